@@ -41,6 +41,8 @@ def model():
         ("Ada Byron | born in | LONDON.", 1, 1, ["ada byron", "london"]),
         ("Ada | born in | Paris; Ada | lived in | London", 1, 2, ["ada", "london"]),
         ("Ada | is | Ada\nAda | London\nAda || London", 0, 3, ["ada", "london"]),
+        ('Ada, born in, "London, in 1815"; Ada, born', 1, 2, ["ada", "london in 1815"]),
+        ("London, in 1815 | saw | Ada", 1, 1, ["london in 1815", "ada"]),
         ("Ad | born in | Lon", 0, 1, []),
         ("", 0, 1, []),
     ],

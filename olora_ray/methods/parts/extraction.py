@@ -13,6 +13,8 @@ from olora_ray.recipe import Examples
 
 Triple = tuple[str, str, str]
 
+# Flan-T5 answers this with "subject, relation, object; …". An example only makes it worse.
+_QUESTION = "Sentence: {}\n\nWhat data can be extracted from this sentence?"
 _REQUEST = "List the facts in the text, as subject | relation | object.\nText: {}\nFacts:"
 _EXAMPLE = (
     "The Rhine rises in Switzerland and flows past Cologne.",
@@ -42,7 +44,7 @@ def extract(extractor: Model, team: Team, texts: Sequence[str]) -> list[Extracte
 def parse(text: str, answer: str) -> Extracted:
     """A triple is valid if it has three parts, and its two different ends stand in the text."""
     lines = [line for line in answer.replace("\n", ";").split(";") if line.strip()]
-    attempts = [[_plain(part) for part in line.split("|")] for line in lines]
+    attempts = [list(map(_plain, _parts(line))) for line in lines]
     passage = f" {_plain(text)} "
     ends = (part for parts in attempts for part in parts[::2])
     entities = list(dict.fromkeys(end for end in ends if end and f" {end} " in passage))
@@ -65,12 +67,18 @@ def _answers(extractor: Model, texts: tuple[str, ...]) -> list[str]:
 
 
 def _request(extractor: Model, text: str) -> list[int]:
-    tokenizer, turns = extractor.tokenizer, [_REQUEST.format(_EXAMPLE[0]), _EXAMPLE[1]]
+    tokenizer = extractor.tokenizer
     if not tokenizer.chat_template:
-        return list(tokenizer(f"{' '.join(turns)}\n\n{_REQUEST.format(text)}").input_ids)
-    pairs = zip(("user", "assistant", "user"), [*turns, _REQUEST.format(text)], strict=True)
+        return list(tokenizer(_QUESTION.format(text)).input_ids)
+    turns = _REQUEST.format(_EXAMPLE[0]), _EXAMPLE[1], _REQUEST.format(text)
+    pairs = zip(("user", "assistant", "user"), turns, strict=True)
     chat = [{"role": role, "content": content} for role, content in pairs]
     return list(tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"])
+
+
+def _parts(line: str) -> list[str]:
+    """Where commas separate them, any further ones belong to the object."""
+    return line.split("|") if "|" in line else line.split(", ", 2)
 
 
 def _plain(text: str) -> str:
