@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from olora_ray.backbone.batch import IGNORED, Batch, padded, unpadded
+from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
+from olora_ray.methods.parts.stored_rows import read_rows, write_rows
 from olora_ray.recipe import Examples, Finding, Stage, StageSettings
 
 
@@ -66,7 +67,7 @@ class Remembering(Method):
             nearest = int(_errors(history, features).mean(dim=0).argmin())
             old = int(owners[self.team.broadcast(nearest)])
             self.restore([history[old]])
-            self._teacher, self._stored = self.model.snapshot(), _memory(history[old])
+            self._teacher, self._stored = self.model.snapshot(), read_rows("memory", history[old])
             owners = owners.masked_fill(owners == old, new)
         self._lora.freeze([])
         self._lora.add(self._stage)
@@ -132,18 +133,11 @@ class Remembering(Method):
         rng = np.random.default_rng(self._stage.seed_for("memory"))
         own = rng.permutation(len(examples))[: -(-room // (old_tasks + 1))]
         old = rng.permutation(len(self._stored))[: room - len(own)]
-        return _memory_state(Examples.joined([self._stored.subset(old), examples.subset(own)]))
+        kept = Examples.joined([self._stored.subset(old), examples.subset(own)])
+        return write_rows("memory", kept)
 
 
 def _errors(history: Sequence[State], features: Tensor) -> Tensor:
     """(rows, tasks): the squared error of each task's autoencoder."""
     bases = [state["autoencoder"] for state in history]
     return torch.stack([(features - features @ b.T @ b).square().sum(dim=1) for b in bases], dim=1)
-
-
-def _memory(state: State) -> Examples:
-    return Examples.of(unpadded(state["memory:sources"]), unpadded(state["memory:targets"]))
-
-
-def _memory_state(rows: Examples) -> State:
-    return {"memory:sources": padded(rows.sources), "memory:targets": padded(rows.targets)}

@@ -6,12 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from olora_ray.backbone.batch import padded, unpadded
 from olora_ray.methods.base import Learned, State
+from olora_ray.methods.parts.stored_rows import read_rows, write_rows
 from olora_ray.methods.seqft import SeqFT
 from olora_ray.recipe import Examples, Stage
-
-_SOURCES, _TARGETS = "buffer:sources", "buffer:targets"
 
 
 class Replay(SeqFT):
@@ -28,14 +26,8 @@ class Replay(SeqFT):
     def consolidate(self, history: Sequence[State], stage: Stage, examples: Examples) -> State:
         count = math.ceil(round(stage.settings.replay_share * len(examples), 6))
         kept = np.random.default_rng(stage.seed_for("buffer")).permutation(len(examples))[:count]
-        old = _buffer(history[:-1])
-        return {
-            _SOURCES: padded([*old.sources, *(examples.sources[row] for row in kept)]),
-            _TARGETS: padded([*old.targets, *(examples.targets[row] for row in kept)]),
-        }
+        return write_rows("buffer", Examples.joined([_buffer(history[:-1]), examples.subset(kept)]))
 
 
 def _buffer(history: Sequence[State]) -> Examples:
-    if not history:
-        return Examples.of([], [])
-    return Examples.of(unpadded(history[-1][_SOURCES]), unpadded(history[-1][_TARGETS]))
+    return read_rows("buffer", history[-1]) if history else Examples.of([], [])

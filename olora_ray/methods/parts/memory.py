@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 import torch
 
-from olora_ray.backbone.batch import padded, unpadded
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.extraction import Triple, extract
+from olora_ray.methods.parts.stored_rows import read_rows, write_rows
 from olora_ray.recipe import Examples, Retrieval, seed_of
 
 
@@ -26,16 +26,13 @@ class Memory:
 
     @classmethod
     def read(cls, state: State) -> Self:
-        rows = Examples.of(unpadded(state["memory:sources"]), unpadded(state["memory:targets"]))
-        return cls(rows, **json.loads(state["memory:index"].numpy().tobytes()))
+        index = json.loads(state["memory:index"].numpy().tobytes())
+        return cls(read_rows("memory", state), **index)
 
     def state(self) -> State:
         index = json.dumps({"texts": self.texts, "triples": self.triples, "stages": self.stages})
-        return {
-            "memory:sources": padded(self.rows.sources),
-            "memory:targets": padded(self.rows.targets),
-            "memory:index": torch.tensor(list(index.encode()), dtype=torch.uint8),
-        }
+        encoded = torch.tensor(list(index.encode()), dtype=torch.uint8)
+        return write_rows("memory", self.rows) | {"memory:index": encoded}
 
     def added(
         self, rows: Examples, texts: Sequence[str], triples: Sequence[Sequence[Triple]]

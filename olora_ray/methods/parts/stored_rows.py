@@ -1,0 +1,13 @@
+"""Rows that a stage keeps in its state, under a name."""
+
+from olora_ray.backbone.batch import padded, unpadded
+from olora_ray.methods.base import State
+from olora_ray.recipe import Examples
+
+
+def write_rows(name: str, rows: Examples) -> State:
+    return {f"{name}:sources": padded(rows.sources), f"{name}:targets": padded(rows.targets)}
+
+
+def read_rows(name: str, state: State) -> Examples:
+    return Examples.of(unpadded(state[f"{name}:sources"]), unpadded(state[f"{name}:targets"]))
