@@ -12,7 +12,7 @@ from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.featured import order_name
 from olora_ray.analysis.intervals import HIGHER, LOWER, UNCLEAR
 from olora_ray.analysis.metrics import METRICS
-from olora_ray.methods import METHODS
+from olora_ray.analysis.summaries import title_of
 
 MISSING = "–"
 
@@ -97,7 +97,7 @@ def _paper_table(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
 
 def _schedules(rows: pd.DataFrame) -> "pd.Series[str]":
     """A method with its schedule, unless that only repeats its name."""
-    titles = rows.method.map(lambda name: METHODS[name].title if name in METHODS else name)
+    titles = rows.method.map(title_of)
     names = (titles + ": " + rows.schedule).str.removeprefix(": ")
     return names.mask(rows.schedule == titles, titles)
 

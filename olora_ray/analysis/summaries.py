@@ -32,6 +32,10 @@ def summary(results: Results) -> pd.DataFrame:
     return table.sort_values(["setup", "task_order"], kind="stable", ignore_index=True)
 
 
+def title_of(method: str) -> str:
+    return METHODS[method].title if method in METHODS else method
+
+
 def caveat_of(method: str) -> str:
     """What a method is given that the others are not, such as the task id or old rows."""
     return METHODS[method].caveat if method in METHODS else ""

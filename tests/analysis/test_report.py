@@ -12,7 +12,7 @@ import pytest
 from olora_ray import analysis
 from olora_ray.analysis import formats, report
 from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.figures import search, streams
+from olora_ray.analysis.figures import front, streams
 from olora_ray.analyze import main
 from tests.analysis.stores import TASKS, Store
 
@@ -172,7 +172,18 @@ def test_the_front_holds_the_points_that_nothing_beats():
     points = pd.DataFrame(
         {"forgetting": [1, 1, 2, 3, 4], "learning_accuracy": [50, 60, 60, 70, 65]}
     )
-    assert list(search.pareto_front(points).index) == [1, 3]
+    assert list(front.pareto_front(points).index) == [1, 3]
+
+
+def test_without_a_search_the_front_is_on_test_and_names_each_method_in_its_legend(tmp_path):
+    store = Store(tmp_path)
+    for method in ("olora", "seqlora", "ewc"):
+        store.add(method=method, splits=("validation", "test"))
+    (chapter,) = chapters(analysis.load(tmp_path))
+    figure = front.front(chapter, chapter.streams[0])
+    assert figure.axes[0].get_xlabel().startswith("forgetting (test")
+    names = [text.get_text() for text in figure.legends[0].texts]
+    assert names == ["Pareto front", "EWC", "O-LoRA", "SeqLoRA"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.figures import contrasts, modules, search, streams
+from olora_ray.analysis.figures import contrasts, front, modules, search, streams
 from olora_ray.analysis.figures.style import STYLE
 
 
@@ -46,7 +46,7 @@ _FIGURES = {
         "A flat line is a task that was kept. Mean over seeds.",
     ),
     "front": _Kind(
-        search.front,
+        front.front,
         "Learning against forgetting",
         "One point per schedule; the upper left is best. Nothing beats the front at both.",
     ),

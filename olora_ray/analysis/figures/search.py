@@ -3,92 +3,12 @@
 import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
-from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.effects import form_of
 from olora_ray.analysis.featured import Stream, best_trials, order_name
 from olora_ray.analysis.figures import style
 from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels, short
-
-_MARKERS = "os^DvP<X>"
-_DASHES = ["-", "--", ":", "-."]
-
-
-def pareto_front(points: pd.DataFrame) -> pd.DataFrame:
-    """The rows that no other beats in both forgetting and learning accuracy, left to right."""
-    ranked = points.sort_values(["forgetting", "learning_accuracy"], ascending=[True, False])
-    return ranked[~(ranked.learning_accuracy <= ranked.learning_accuracy.cummax().shift())]
-
-
-def front(chapter: Chapter, stream: Stream) -> Figure | None:
-    results = chapter.results
-    scored = results.metrics[results.metrics.task_order == stream.order]
-    scored = scored.assign(best=best_trials(scored)).dropna(subset="forgetting")
-    split = "validation" if (scored.split == "validation").any() else "test"
-    scored = scored[(scored.split == split) & scored.own_setup]
-    later = results.stages.dropna(subset="strength").merge(results.runs[["run_id", "method"]])
-    schedules = later.assign(form=form_of(later)).groupby("run_id")
-    about = schedules.agg(strength=("strength", "mean"), form=("form", "max")).reset_index()
-    scored = scored.merge(about, how="left").fillna({"form": ""})
-    if scored.method.nunique() > 1:  # Their values of λ1 have nothing to do with each other.
-        scored = scored.assign(form="", strength=np.nan)
-    points = (
-        scored.assign(
-            best=scored.best & (scored.study == stream.study), published=scored.label == "published"
-        )
-        .groupby("recipe")
-        .agg(
-            dict.fromkeys(["forgetting", "learning_accuracy", "strength"], "mean")
-            | {"form": "first", "label": "first", "best": "any", "published": "any"}
-        )
-    )
-    if len(points) < 2:
-        return None
-    figure, axes = panels(1, 1, 3.5, 5.4)
-    panel = axes[0, 0]
-    positive = points.strength[points.strength > 0]
-    low = 10 ** np.floor(np.log10(positive.min())) if len(positive) else 1.0
-    high = 10 ** np.ceil(np.log10(positive.max())) if len(positive) else 1.0
-    norm = SymLogNorm(low, linscale=0.6, vmin=0, vmax=high)
-    forms = points.groupby("form")
-    for index, (form, rows) in enumerate(forms):
-        marker = _MARKERS[index % len(_MARKERS)]
-        colour = {"c": rows.strength.fillna(0), "norm": norm} if len(positive) else {"color": BLUE}
-        size = 26 if len(points) < 100 else 9
-        dots = panel.scatter(
-            rows.forgetting, rows.learning_accuracy, size, marker=marker, edgecolors="0.25",
-            linewidths=0.4, zorder=3, **colour,
-        )  # fmt: skip
-        edge = pareto_front(rows)
-        panel.plot(
-            edge.forgetting, edge.learning_accuracy, drawstyle="steps-post", color="0.35", lw=0.9,
-            linestyle=_DASHES[index % len(_DASHES)], marker=marker, markersize=3,
-            label="Pareto front" if len(forms) == 1 else f"front of {form}",
-        )  # fmt: skip
-    for name, label, colour_of_ring, area in [
-        ("best", "found", ORANGE, 120),
-        ("published", "published", "black", 190),
-    ]:
-        if len(rows := points[points[name]]):
-            panel.scatter(
-                rows.forgetting, rows.learning_accuracy, area, facecolors="none",
-                edgecolors=colour_of_ring, linewidths=1, label=label, zorder=4,
-            )  # fmt: skip
-    if len(positive):
-        ticks = [0, *np.geomspace(low, high, round(np.log10(high / low)) + 1)]
-        style.colour_bar(figure, dots, panel, "mean λ1", ticks=ticks, format="{x:g}")
-    else:
-        for row in points.head(20).itertuples():
-            place = (row.forgetting, row.learning_accuracy)
-            panel.annotate(
-                short(row.label, 24), place, (0, 6), textcoords="offset points", ha="center"
-            )
-    panel.margins(0.12)
-    panel.set(xlabel=f"forgetting ({split}; lower is better)", ylabel="learning accuracy")
-    style.legend(figure, panel)
-    return figure
 
 
 def tree(chapter: Chapter, stream: Stream) -> Figure | None:

@@ -1,0 +1,107 @@
+"""Learning against forgetting, with a point for each schedule."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import SymLogNorm
+from matplotlib.figure import Figure
+
+from olora_ray.analysis.chapters import Chapter
+from olora_ray.analysis.effects import form_of
+from olora_ray.analysis.featured import Stream, best_trials
+from olora_ray.analysis.figures import style
+from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels, short
+from olora_ray.analysis.results import Results
+from olora_ray.analysis.summaries import title_of
+
+# Their counts have no common factor, so 45 names each get a look of their own.
+_MARKERS, _COLOURS = "os^DvP<X>", (BLUE, ORANGE, GREEN, PINK, GREY)
+_MOST_NAMES = len(_MARKERS) * len(_COLOURS)
+_DASHES = ["-", "--", ":", "-."]
+_DOT: dict[str, Any] = {"edgecolors": "0.25", "linewidths": 0.4, "zorder": 3}
+_RINGS = [("best", "found", ORANGE, 120), ("published", "published schedule", "black", 190)]
+
+
+def pareto_front(points: pd.DataFrame) -> pd.DataFrame:
+    """The rows that no other beats in both forgetting and learning accuracy, left to right."""
+    ranked = points.sort_values(["forgetting", "learning_accuracy"], ascending=[True, False])
+    return ranked[~(ranked.learning_accuracy <= ranked.learning_accuracy.cummax().shift())]
+
+
+def front(chapter: Chapter, stream: Stream) -> Figure | None:
+    points, split = _points(chapter.results, stream)
+    if len(points) < 2:
+        return None
+    has_strengths = (points.strength > 0).any()
+    names = 0 if has_strengths else min(points.label.nunique(), _MOST_NAMES)
+    figure, axes = panels(1, 1, 3.5 + 0.06 * names, 5.4 if names < 8 else style.WIDTH)
+    panel, size = axes[0, 0], 26 if len(points) < 100 else 9
+    forms = points.groupby("form")
+    for index, (form, rows) in enumerate(forms):
+        edge = pareto_front(rows)
+        panel.plot(
+            edge.forgetting, edge.learning_accuracy, drawstyle="steps-post", color="0.35", lw=0.9,
+            linestyle=_DASHES[index % len(_DASHES)], markersize=3,
+            marker=_MARKERS[index % len(_MARKERS)] if has_strengths else "",
+            label="Pareto front" if len(forms) == 1 else f"front of {form}",
+        )  # fmt: skip
+    if has_strengths:
+        _by_strength(figure, panel, points, size)
+    else:
+        _by_name(panel, points, size)
+    for name, label, colour, area in _RINGS:
+        if len(rows := points[points[name]]):
+            panel.scatter(
+                rows.forgetting, rows.learning_accuracy, area, facecolors="none",
+                edgecolors=colour, linewidths=1, label=label, zorder=4,
+            )  # fmt: skip
+    panel.margins(0.08)
+    panel.set(xlabel=f"forgetting ({split}; lower is better)", ylabel="learning accuracy")
+    style.legend(figure, panel)
+    return figure
+
+
+def _points(results: Results, stream: Stream) -> tuple[pd.DataFrame, str]:
+    """Means over seeds, and their split: test, unless a schedule has only validation scores."""
+    scored = results.metrics[results.metrics.task_order == stream.order]
+    scored = scored.assign(best=best_trials(scored)).dropna(subset="forgetting")
+    tested = set(scored.recipe[scored.split == "test"]) == set(scored.recipe)
+    split = "test" if tested and not scored.searched.any() else "validation"
+    scored = scored[(scored.split == split) & scored.own_setup]
+    later = results.stages.dropna(subset="strength").merge(results.runs[["run_id", "method"]])
+    schedules = later.assign(form=form_of(later)).groupby("run_id")
+    about = schedules.agg(strength=("strength", "mean"), form=("form", "max")).reset_index()
+    scored = scored.merge(about, how="left").fillna({"form": ""})
+    scored = scored.assign(
+        best=scored.best & (scored.study == stream.study), published=scored.label == "published"
+    )
+    if scored.method.nunique() > 1:  # Their values of λ1 have nothing to do with each other.
+        names = scored.label.where(scored.twin_id.notna(), scored.method.map(title_of))
+        scored = scored.assign(form="", strength=np.nan, label=names, published=False)
+    means = dict.fromkeys(["forgetting", "learning_accuracy", "strength"], "mean")
+    others = {"form": "first", "label": "first", "best": "any", "published": "any"}
+    return scored.groupby("recipe").agg(means | others), split
+
+
+def _by_strength(figure: Figure, panel: Axes, points: pd.DataFrame, size: int) -> None:
+    exponents = np.log10(points.strength[points.strength > 0])
+    decades = 10.0 ** np.arange(np.floor(exponents.min()), np.ceil(exponents.max()) + 1)
+    norm = SymLogNorm(decades[0], linscale=0.6, vmin=0, vmax=decades[-1])
+    for index, (_, rows) in enumerate(points.groupby("form")):
+        dots = panel.scatter(
+            rows.forgetting, rows.learning_accuracy, size, rows.strength.fillna(0), norm=norm,
+            marker=_MARKERS[index % len(_MARKERS)], **_DOT,
+        )  # fmt: skip
+    style.colour_bar(figure, dots, panel, "mean λ1", ticks=[0, *decades], format="{x:g}")
+
+
+def _by_name(panel: Axes, points: pd.DataFrame, size: int) -> None:
+    """Names go in the legend, since beside points that lie close they would cover each other."""
+    for index, (name, rows) in enumerate(points.groupby("label")):
+        panel.scatter(
+            rows.forgetting, rows.learning_accuracy, size, _COLOURS[index % len(_COLOURS)],
+            marker=_MARKERS[index % len(_MARKERS)],
+            label=short(name, 26) if index < _MOST_NAMES else None, **_DOT,
+        )  # fmt: skip
