@@ -1,0 +1,41 @@
+"""Copy the `runs`, `stages` and `scores` of each study into one small file apiece.
+
+    python findings/pack.py RESULTS findings/constraints lambda1 controls
+
+Weights, reports and the commands, which name folders of the machine that ran them, stay behind.
+"""
+
+import argparse
+
+import pyarrow as pa
+
+from olora_ray import analysis
+from olora_ray.store import tables
+from olora_ray.store.files import Files
+
+
+def pack(results: str, folder: str, studies: list[str]) -> None:
+    target = Files(folder)
+    for study in studies:
+        loaded = analysis.load(results, study)
+        for table in ("runs", "stages", "scores"):
+            parts = [_part(loaded.files, table, run_id) for run_id in loaded.runs.run_id]
+            tables.write_part(target, table, study, pa.concat_tables(parts).combine_chunks())
+        record = loaded.files.read_json(name := f"studies/{study}/study.json")
+        if record and record["winners"]:
+            target.write_json(name, {"study": study, "winners": record["winners"]})
+
+
+def _part(files: Files, table: str, run_id: str) -> pa.Table:
+    found = tables.read_part(files, table, run_id)
+    if found is None:
+        raise SystemExit(f"The {table} of run {run_id} are missing or damaged.")
+    return found[0]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("results")
+    parser.add_argument("folder")
+    parser.add_argument("studies", nargs="+")
+    pack(**vars(parser.parse_args()))
