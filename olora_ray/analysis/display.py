@@ -113,7 +113,8 @@ def _watched(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 def _summary(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows, ["method", "schedule", "task_order"])
     numbers = {words(name): _spreads(rows, name) for name in _measured(rows)}
-    return _cells(rows, ["task_order", "method", "schedule", "caveat", "split", "seeds"], numbers)
+    rows = rows.assign(schedule=_schedules(rows))
+    return _cells(rows, ["task_order", "schedule", "split", "seeds"], numbers)
 
 
 def _runs(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
