@@ -6,7 +6,7 @@ import pytest
 
 from olora_ray import analysis
 from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.figures.search import front
+from olora_ray.analysis.figures.front import front
 from olora_ray.analysis.importing import import_logs
 from olora_ray.analyze import main
 from olora_ray.errors import InputError
@@ -45,8 +45,9 @@ def test_runs_with_no_lambda1_are_points_of_learning_against_forgetting(tmp_path
         write(tmp_path / "logs" / name, logs)
     import_logs(tmp_path / "logs", tmp_path / "results")
     [chapter] = chapters(analysis.load(tmp_path / "results"))
-    points = front(chapter, chapter.streams[0]).axes[0].collections[0].get_offsets()
-    assert sorted(points.tolist()) == [[10, 70], [30, 70]]
+    marks = front(chapter, chapter.streams[0]).axes[0].collections
+    points = [point for mark in marks for point in mark.get_offsets().tolist()]
+    assert sorted(points) == [[10, 70], [30, 70]]
 
 
 def test_a_terminal_that_knows_only_ascii_is_no_error(tmp_path, monkeypatch):
