@@ -117,9 +117,13 @@ class Cluster:
         except ConnectionError as error:
             raise StudyError(f"no Ray cluster answers at {self._address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
-        if threading.current_thread() is threading.main_thread():
-            # `ray job stop` then acts as Ctrl-C does. Ray's own handler prints a crash report.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _stop_gently()  # Ray has just put in a handler of its own.
+
+
+def _stop_gently() -> None:
+    """`ray job stop`, `kill` and batch schedulers then act as Ctrl-C does."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 _open: list[Cluster] = []
@@ -135,6 +139,7 @@ def open_cluster() -> Iterator[Cluster]:
             _open[0].release()
             raise
         return
+    _stop_gently()
     with ExitStack() as cleanup:
         _open.append(cluster := Cluster(cleanup))
         try:

@@ -26,6 +26,8 @@ def private_ray() -> Iterator[None]:
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
     was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    # That handler would answer SIGTERM with a crash report, and leave Ray's agents running.
+    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
     with tempfile.TemporaryDirectory() as home, _environment(settings):
         # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless
         # it finds this file at home. Its daemons get a home that has it; workers keep the user's.

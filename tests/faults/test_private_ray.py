@@ -13,6 +13,11 @@ from benchmarks.local_cluster import until
 SEARCH = "--preset demo --tasks CB,RTE --trials 1 --confirm 1 --set train_rows=32"
 
 
+def assert_all_end(processes):
+    alive = psutil.wait_procs(processes, timeout=30)[1]
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
 def test_it_keeps_to_loopback_outlasts_the_search_and_leaves_no_process(tmp_path):
     command = [sys.executable, "-m", "olora_ray.tune", *SEARCH.split(), "--results", tmp_path]
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "GLOO_"))}
@@ -32,5 +37,15 @@ def test_it_keeps_to_loopback_outlasts_the_search_and_leaves_no_process(tmp_path
     assert "winner minus this" in driver.communicate()[0]
     assert {address.removeprefix("::ffff:") for address in addresses} - {"::1"} == {"127.0.0.1"}
     assert len(started) > 5
-    alive = psutil.wait_procs(started - {driver}, timeout=30)[1]
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert_all_end(started - {driver})
+
+
+def test_sigterm_stops_it_as_ctrl_c_does(tmp_path):
+    command = [sys.executable, "-m", "olora_ray.tune", "--preset", "demo", "--order", "5"]
+    driver = psutil.Popen([*command, "--results", tmp_path], stderr=subprocess.PIPE, text=True)
+    until(lambda: any(tmp_path.glob("stages/*/record.json")), "a stage")
+    started = driver.children(recursive=True)
+    driver.terminate()
+    assert "The same command goes on from here." in driver.communicate(timeout=120)[1]
+    assert driver.returncode == 130
+    assert_all_end(started)
