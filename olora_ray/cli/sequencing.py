@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 
-import numpy as np
-
 from olora_ray.cli import summary
 from olora_ray.cli.choices import Choices
 from olora_ray.cli.conduct import Study
@@ -14,7 +12,7 @@ from olora_ray.cluster.connection import Cluster
 from olora_ray.data.catalogue import Order
 from olora_ray.errors import InputError, StudyError
 from olora_ray.search.confirmation import WINNER, Replays, fresh_seeds
-from olora_ray.search.curriculum import Curriculum
+from olora_ray.search.curriculum import Curriculum, shuffled
 from olora_ray.search.problem import Problem
 from olora_ray.search.runner import Runner
 from olora_ray.settings.schedule import to_yaml
@@ -91,8 +89,7 @@ def _contenders(
     """Each task keeps the settings that it ended with, so that only the order differs."""
     runs = []
     for seed in seeds:
-        shuffled = np.random.default_rng(seed).permutation(sorted(chosen.tasks)).tolist()
-        orders = {WINNER: chosen, "random order": Order.of(shuffled)}
+        orders = {WINNER: chosen, "random order": shuffled(chosen, seed)}
         orders |= {str(o) if o.name.isdecimal() else "given order": o for o in given}
         for label, order in orders.items():
             settings = curriculum.problem.on(order, curriculum.settings)

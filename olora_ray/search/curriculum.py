@@ -145,5 +145,13 @@ class Curriculum:
                 self.trials.record(outcome)
 
 
+def shuffled(chosen: Order, seed: int) -> Order:
+    """A random order as a control, and so another than the chosen one wherever there is another."""
+    rng, tasks = np.random.default_rng(seed), tuple(chosen.tasks)
+    while tasks == tuple(chosen.tasks) and len(set(tasks)) > 1:
+        tasks = tuple(rng.permutation(sorted(tasks)).tolist())
+    return Order.of(tasks)
+
+
 def _accuracy(tried: Tried, task: str) -> float:
     return fmean(outcome.answers("validation")[task].accuracy for outcome in tried)

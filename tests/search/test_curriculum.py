@@ -1,12 +1,14 @@
 """The real strategy, on a stream whose scores a test dictates."""
 
 from concurrent.futures import Future
+from itertools import permutations
 
 import numpy as np
 
 from benchmarks.simulation import Simulation, Stream
+from olora_ray.data.catalogue import Order
 from olora_ray.recipe import Answers, Evaluation
-from olora_ray.search.curriculum import Curriculum
+from olora_ray.search.curriculum import Curriculum, shuffled
 from olora_ray.store.stages import Record, Result
 from olora_ray.study.run import Outcome
 
@@ -108,3 +110,9 @@ def test_a_task_that_always_diverges_leaves_no_winner():
     curriculum = followed(accuracy=lambda task, *_: None if task == B else 90)
     assert curriculum.problem.winner is None
     assert {o.status for o in curriculum.trials.recorded.values()} == {"failed", "pruned"}
+
+
+def test_the_random_control_is_every_order_but_the_chosen_one():
+    drawn = {shuffled(Order.of([A, B, C]), seed).tasks for seed in range(60)}
+    assert drawn == set(permutations([A, B, C])) - {(A, B, C)}
+    assert shuffled(Order.of([A]), 1).tasks == (A,)
