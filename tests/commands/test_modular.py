@@ -68,7 +68,11 @@ def test_a_curriculum_is_chosen_confirmed_replayed_and_resumed(store):
 
 @pytest.mark.parametrize(
     "flags",
-    ["remembering", "hipporag --set memory_use=demonstrations --set retrieval=nearest"],
+    [
+        "remembering",
+        # Two demonstrations with different labels would leave the demo model in an exact tie.
+        "hipporag --set memory_use=demonstrations --set retrieval=nearest --set demonstrations=1",
+    ],
 )
 def test_predict_gives_the_stored_answers_and_export_says_why_it_cannot(store, tmp_path, flags):
     store(f"train --tasks agnews,RTE --set test_rows=16 --method {flags}", quick=False)
