@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TYPE_CHECKING, Any
 
 from olora_ray.cluster.connection import Cluster
@@ -12,6 +12,7 @@ from olora_ray.cluster.hardware import Layout
 from olora_ray.errors import StudyError
 from olora_ray.search.problem import Pending, StoppedError
 from olora_ray.search.request import Keep, Request
+from olora_ray.search.turns import Turns
 from olora_ray.store.stages import Job, Result, StageStore
 from olora_ray.study import estimate, recording
 from olora_ray.study.folder import StudyFolder
@@ -47,7 +48,7 @@ class Runner:
         self._cluster, self._store = cluster, StageStore(planner.files)
         self._deadline = time.monotonic() + 3600 * (max_hours or math.inf)
         # One more than there are groups, so that a group finds its next job waiting.
-        self._threads = ThreadPoolExecutor(layout.groups + 1)
+        self._turns = Turns(layout.groups + 1)
         self._tune: TuneLoop | None = None
         self._requests: set[Request] = set()
         self._run_ids: set[str] = set()
@@ -77,7 +78,7 @@ class Runner:
             self._run_ids.update(walk.route.run_id for walk in walks)
         request.future.add_done_callback(lambda _: self._requests.discard(request))
         if not searched:
-            self._threads.submit(self._walk, request)
+            self._turns.add(self._walk(request))
         elif self._needs_work(request):
             self._hand_to_tune(request)
         return request.future
@@ -149,7 +150,7 @@ class Runner:
             self._cluster.release()
         if self._tune:
             self._tune.close()
-        self._threads.shutdown(cancel_futures=True)
+        self._turns.close()
         self.progress.close()
 
     def _needs_work(self, request: Request) -> bool:
@@ -164,13 +165,14 @@ class Runner:
                 return True
         return False
 
-    def _walk(self, request: Request) -> None:
+    def _walk(self, request: Request) -> Iterator[str]:
         try:
             if self._needs_work(request):
                 from olora_ray.search.trial import ask
 
                 dispatcher = self._pool(request).dispatcher
                 while not request.future.done():
+                    yield request.jobs()[0].stage_id
                     request.advance(ask(dispatcher, request.walks))
         except BaseException as error:  # Or its future would be waited for forever.
             request.fail(error)
