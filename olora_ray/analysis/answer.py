@@ -2,7 +2,7 @@
 
 One interval in twenty misses by chance, so they never search the tables for what stands out.
 They state the same few contrasts every time: what raising λ1, λ2 and rank did overall, the
-winner against its three references, and the variants of a small ablation.
+winner against its three references, and the variants of small ablations.
 """
 
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ _BASES = {
     SIBLINGS: "sibling stages",
 }
 _MOST_VARIANTS = _MOST_ORDERS = 3
+_MOST_ABLATIONS = 2
 
 
 def sentences(chapter: Chapter) -> list[str]:
@@ -78,22 +79,24 @@ def _levels(chapter: Chapter) -> Iterator[str]:
                 yield f"{text} ({count(len(arm.run_ids), 'run' if imported else 'seed')})."
 
 
-def _latest(chapter: Chapter, role: str) -> pd.DataFrame:
-    """The comparisons of the latest study that has any, on test and over all its orders."""
+def _by_study(chapter: Chapter, role: str) -> Iterator[pd.DataFrame]:
+    """Each study's differences in average accuracy, on test and over all its orders.
+
+    The latest study comes first.
+    """
     rows = chapter.frames["comparisons"]
-    rows = one_split(rows[rows.role == role], ["study"])
+    rows = one_split(rows[(rows.role == role) & (rows.metric == "average_accuracy")], ["study"])
     studies = chapter.results.runs.study
-    studies = studies[studies.isin(rows.study)]
-    if studies.empty:
-        return rows
-    rows = rows[rows.study == studies.iloc[-1]]
-    pooled = rows[rows.task_order == ALL_ORDERS]
-    return rows if pooled.empty else pooled
+    for study in studies[studies.isin(rows.study)][::-1].unique():
+        own = rows[rows.study == study]
+        pooled = own[own.task_order == ALL_ORDERS]
+        yield own if pooled.empty else pooled
 
 
 def _confirmation(chapter: Chapter) -> Iterator[str]:
-    rows = _latest(chapter, "confirmation")
-    rows = rows[(rows.label == "winner") & (rows.metric == "average_accuracy")]
+    if (rows := next(_by_study(chapter, "confirmation"), None)) is None:
+        return
+    rows = rows[rows.label == "winner"]
     runs, names = chapter.results.runs, _REFERENCES
     if runs.lambda1[runs.study.isin(rows.study)].isna().all():
         names = names | {"best constant": "the best constant schedule"}
@@ -103,16 +106,18 @@ def _confirmation(chapter: Chapter) -> Iterator[str]:
 
 
 def _variants(chapter: Chapter) -> Iterator[str]:
-    rows = _latest(chapter, "ablation")
-    rows = rows[rows.metric == "average_accuracy"]
-    if len(rows) > _MOST_VARIANTS:
+    studies = list(_by_study(chapter, "ablation"))
+    stated = [rows for rows in studies if len(rows) <= _MOST_VARIANTS][:_MOST_ABLATIONS]
+    for rows in stated:
+        for row in rows.itertuples():
+            base = f"the base run of “{row.study}”" if len(studies) > 1 else "its base run"
+            yield f"Against {base}, “{row.label}” {_contrast(row, 'seed')}"
+    if left := sum(map(len, studies)) - sum(map(len, stated)):
         yield (
-            f"{len(rows)} variants were paired with their base run. That is too many to single "
-            "one out, so they stand together under “Paired runs”."
+            f"Under “Paired runs” {'stands' if left == 1 else 'stand'} "
+            f"{count(left, 'more variant' if stated else 'variant')}, each beside its base run. "
+            "There are too many to single one out."
         )
-        return
-    for row in rows.itertuples():
-        yield f"Against its base run, “{row.label}” {_contrast(row, 'seed')}"
 
 
 def _contrast(row: Any, seed: str) -> str:

@@ -42,7 +42,8 @@ def order_name(order: str) -> str:
 
 
 def featured(results: Results) -> list[Stream]:
-    """Per order: from its latest study, the winner or base run against the least constrained."""
+    """Per order: from its latest study, the winner against the least constrained run, or an
+    ablation's base against the variant whose λ1 is the furthest from it."""
     scored = results.metrics[results.metrics.whole]
     streams = []
     for _, rows in scored.groupby("task_order"):
@@ -90,17 +91,21 @@ def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
             (~rows.searched | (rows.role == "baseline") | (rows.label == "constant"), 6),
         ]
     )
-    strength = results.stages.groupby("run_id").strength.mean()
-    strength = rows.run_id.map(strength).astype(float)
+    strengths = results.stages.groupby("run_id").strength.mean()
+    strength = rows.run_id.map(strengths).astype(float)
     names = rows.label.mask(rows.searched & (strength == 0), "constant λ1 = 0")
+    distance = (strength - rows.twin_id.map(strengths).astype(float)).abs()
+    rescaled = results.stages.run_id[results.stages.target_norm.notna()]
     rows = rows.assign(
         place=place,
+        nearness=-distance.fillna(0),
+        rescaled=rows.run_id.isin(rescaled),
         name=names.mask(best, "best so far").mask(best & rows.won, "winner"),
         # `runs` is sorted by the time of ending.
         latest=rows.index.to_series().groupby(rows.study).transform("max"),
         strength=strength,
     ).dropna(subset="place")
-    keys = ["latest", "place", "split", "strength", "label", "seed"]
+    keys = ["latest", "place", "split", "nearness", "strength", "rescaled", "label", "seed"]
     return rows.sort_values(keys, ascending=[key != "latest" for key in keys])
 
 

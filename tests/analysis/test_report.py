@@ -168,6 +168,30 @@ def test_the_featured_run_is_chosen_on_validation_and_drawn_from_the_top(tmp_pat
     assert all(panel.yaxis_inverted() for panel in streams.matrix(chapter, stream).axes[:2])
 
 
+def ablation(store, study, base, *values):
+    common = {"study": study, "role": "ablation"}
+    twin = store.add(label="base", lambda1=base, **common)
+    for value in values:
+        store.add(label=f"lambda1={value}", lambda1=value, twin_id=twin, **common)
+
+
+@pytest.mark.parametrize(("base", "furthest"), [(0.0, 50.0), (40.0, 0.05)])
+def test_a_base_run_is_drawn_beside_the_variant_furthest_from_it(tmp_path, base, furthest):
+    ablation(Store(tmp_path), "sweep", base, 0.05, 50.0, 5.0)
+    (chapter,) = chapters(analysis.load(tmp_path))
+    assert [arm.name for arm in chapter.streams[0].arms] == ["base", f"lambda1={furthest}"]
+
+
+def test_the_opening_accounts_for_the_variants_of_every_ablation(tmp_path):
+    store = Store(tmp_path)
+    ablation(store, "small", 0.0, 1.0)
+    ablation(store, "large", 0.0, 2.0, 3.0, 4.0, 5.0)
+    text = Page(report.render(str(tmp_path))).text
+    assert "Against the base run of “small”, “lambda1=1.0” went with +7.5 points" in text
+    assert "Under “Paired runs” stand 4 more variants" in text
+    assert "the base run of “large”" not in text
+
+
 def test_the_front_holds_the_points_that_nothing_beats():
     points = pd.DataFrame(
         {"forgetting": [1, 1, 2, 3, 4], "learning_accuracy": [50, 60, 60, 70, 65]}
