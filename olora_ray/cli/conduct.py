@@ -137,4 +137,5 @@ class Study:
             log.info("Hours: unknown until this store has timed a whole run of the model.")
         else:
             hours = left * cost.seconds / runner.layout.groups / 3600
-            log.info("Hours: about %.2f, at the pace of the store's latest run.", hours)
+            amount = "under 0.01" if hours < 0.01 else f"about {hours:,.2f}"
+            log.info("Hours: %s, at the pace of the store's latest run.", amount)

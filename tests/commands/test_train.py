@@ -107,4 +107,5 @@ def test_a_dry_run_writes_nothing_and_knows_what_is_stored(store):
     store("train --tasks dbpedia,agnews")
     output = store(TRAIN, "--dry-run")
     assert "Stages to train: 1. Already stored: 2." in output
-    assert "Hours: about" in output
+    assert "at the pace of" in output
+    assert "about 0.00" not in output
