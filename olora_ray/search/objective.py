@@ -24,6 +24,10 @@ class Gain:
     def is_clear(self) -> bool:
         return self.mean > self.standard_error
 
+    @property
+    def is_clear_loss(self) -> bool:
+        return -self.mean > self.standard_error
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -54,10 +58,12 @@ class Objective:
     def gain(self, new: Sequence[Outcome], old: Sequence[Outcome]) -> Gain:
         """`value(new) - value(old)`, with its standard error from the rows that both answered.
 
-        The seeds of a search share their rows, so a row's gain is first averaged over them.
+        `old` may have gone further, and is taken where `new` stands. The seeds of a search share
+        their rows, so a row's gain is first averaged over them.
         """
+        position = new[0].position
         pairs = [
-            (a.answers("validation"), b.answers("validation"))
+            (a.answers("validation"), b.answers("validation", position))
             for a, b in zip(new, old, strict=True)
         ]
         by_task = [
@@ -67,7 +73,7 @@ class Objective:
         variance = sum(
             rows.var(ddof=1) / len(rows) if len(rows) > 1 else math.inf for rows in by_task
         )
-        return Gain(self.value(new) - self.value(old), math.sqrt(variance) / len(by_task))
+        return Gain(self.value(new) - self.value(old, position), math.sqrt(variance) / len(by_task))
 
     def _cost(self, outcome: Outcome, position: int | None = None) -> float:
         return self.rank_cost * sum(outcome.run.settings.rank[: position or outcome.position])

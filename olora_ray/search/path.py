@@ -41,11 +41,19 @@ class Path:
         self._record(losers)
         self._trials.release([outcome for tried in losers for outcome in tried], keep=chosen)
         self._adopted.append(chosen)
-        self.settings, position = chosen[0].run.settings, chosen[0].position
+        self.settings = chosen[0].run.settings
         if change:
             values = ", ".join(f"{key}={value}" for key, value in change.items())
-            task = self._problem.order.tasks[position - 1]
-            self._trials.say(f"{self._problem.name}, task {position} ({task}): takes {values}")
+            self._say(chosen[0].position, f"takes {values}")
+
+    def give_way_if_behind(self) -> None:
+        """A change can cost more later than it gained at once. Then go on from the known run."""
+        latest = self._adopted[-1]
+        if self._known and self._problem.objective.gain(latest, self._known).is_clear_loss:
+            self.abandon()
+            self._trials.release(latest, keep=self._known)
+            self.settings, self._adopted = self._known[0].run.settings, []
+            self._say(latest[0].position, "the changes so far have lost ground, and are dropped")
 
     def abandon(self) -> None:
         self._record([*self._open, *(t for t in self._adopted if not self._is_known(t))])
@@ -65,6 +73,10 @@ class Path:
     def _runs(self, position: int, change: Change) -> list[Run]:
         settings = self.settings.changed_at(position, change, self._problem.space.where)
         return self._problem.runs(settings, "candidate", until=position)
+
+    def _say(self, position: int, news: str) -> None:
+        task = self._problem.order.tasks[position - 1]
+        self._trials.say(f"{self._problem.name}, task {position} ({task}): {news}")
 
     def _is_known(self, tried: Tried) -> bool:
         return self._trials.stage_ids(tried[0].run)[-1] in self._known_ids

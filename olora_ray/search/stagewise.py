@@ -93,6 +93,8 @@ class _Improver:
             if not self._step(position, count):
                 self.path.abandon()
                 return
+            if position < length:
+                self.path.give_way_if_behind()
         tried, objective = self.path.finish(), self.problem.objective
         if is_complete(tried) and objective.accuracy(tried) >= objective.accuracy(self.incumbent):
             self.problem.winner = max(self.incumbent, tried, key=objective.value)

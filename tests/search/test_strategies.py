@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -102,6 +103,24 @@ def test_stagewise_leaves_the_incumbent_only_for_a_gain_above_its_standard_error
                 assert gain.mean > gain.standard_error > 0
                 departures += 1
     assert departures
+
+
+class Trap(Stream):
+    """Rank 16 pays at once on the first task, and costs more at the third. It pays on the last."""
+
+    def effect(self, task, lambda1, lambda2, rank):
+        effect = np.zeros((4, 4))
+        effect[task:, task] = 50 + 30 * (rank == 16) * {0: 1, 3: 1}.get(task, -1)
+        effect[2:, 0] -= 70 * (task == 0 and rank == 16)
+        return effect
+
+
+def test_stagewise_drops_a_change_that_loses_ground_later_and_goes_on(tmp_path):
+    space = space_file(tmp_path, "rank: {choice: [8, 16]}")
+    problem, trials = search("stagewise", Trap(0, 4), 8, space=space)
+    assert problem.winner[0].run.settings.rank == (8, 8, 8, 16)
+    losers = [o for o in trials.recorded.values() if o.run.label == "candidate"]
+    assert [o.position for o in losers if o.run.settings.rank == (16, 8, 8, 8)] == [1, 2, 3]
 
 
 def test_stagewise_candidates_that_lose_end_pruned_at_their_position():
