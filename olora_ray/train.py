@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from olora_ray.cli.command import Parser, later, run
 from olora_ray.cli.flags import add_study_flags
+from olora_ray.settings.shipped import SCHEDULES, names_in
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,8 +14,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--schedule",
         default="paper",
-        metavar="paper|release|FILE",
-        help="the paper's λ values (default), those of its authors' scripts, or a YAML file",
+        metavar="NAME|FILE",
+        help="paper (the default), release (its authors' scripts), one that a search found "
+        f"({', '.join(names_in(SCHEDULES))}), or a YAML file",
     )
     return run(parser, argv, later("olora_ray.cli.training:train"))
 

@@ -11,8 +11,9 @@ from typing import Any, Literal, Self
 from ruamel.yaml import YAML
 
 from olora_ray.data.catalogue import Order
-from olora_ray.errors import InputError, quote, suggest
+from olora_ray.errors import InputError, quote
 from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.shipped import SCHEDULES, named_file
 from olora_ray.store.files import Files
 from olora_ray.yaml_files import parse_mapping, read_mapping
 
@@ -42,16 +43,11 @@ class ScheduleFile:
 
     @classmethod
     def read(cls, name: str) -> Self:
-        """`name` is a file, or the URI of one in a results location."""
+        """`name` is a file, the URI of one in a results location, or that of a shipped one."""
         if "://" in name:
             values = _read_remote(name)
-        elif Path(name).is_file():
-            values = read_mapping(Path(name))
         else:
-            raise InputError(
-                f"--schedule: {quote(name)} is neither a file nor a published schedule.\n"
-                + suggest(name, PUBLISHED)
-            )
+            values = read_mapping(named_file(name, SCHEDULES, "schedule", "--schedule", PUBLISHED))
         tasks = values.pop("tasks", None)
         is_names = isinstance(tasks, list) and all(isinstance(task, str) for task in tasks)
         if tasks is not None and not is_names:

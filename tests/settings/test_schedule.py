@@ -65,3 +65,18 @@ def test_a_list_of_the_wrong_length_is_refused(tmp_path):
 def test_alpha_keeps_the_scale_unless_it_is_fixed():
     assert fitted({"rank": 2}, ONE).stage(1).alpha == 8
     assert fitted({"rank": 2, "alpha": 32}, ONE).stage(1).alpha == 32
+
+
+@pytest.mark.parametrize("order", [FOUR, FIVE, SIX], ids=str)
+def test_a_shipped_schedule_is_called_by_name_and_follows_its_tasks(order):
+    found = ScheduleFile.read("T5-small-order5")
+    home, there = fitted(found.values, FIVE), fitted(found.for_order(order), order)
+    assert dict(zip(order.tasks, there.lambda1, strict=True)) == dict(
+        zip(FIVE.tasks, home.lambda1, strict=True)
+    )
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("papre", "paper"), ("order5", "t5-small-order5")])
+def test_a_misspelt_schedule_gets_the_nearest_name(typed, meant):
+    with pytest.raises(InputError, match=f"nor a shipped schedule.\nDid you mean {meant}"):
+        ScheduleFile.read(typed)
