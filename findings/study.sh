@@ -1,0 +1,14 @@
+#!/bin/sh
+# The study of docs/findings.md. Every flag goes to each of its commands:
+#
+#     sh findings/study.sh --preset small --groups 2
+#
+# The commands share one store, so a stage is trained once, and a second call resumes the first.
+set -eu
+
+# A sweep chooses nothing, so it needs next to no validation rows.
+for plan in lambda1 controls lambda2 rank; do
+    python -m olora_ray.ablate "$plan" --study "$plan" --tasks dbpedia,amazon,agnews \
+        --set validation_rows=20 "$@"
+done
+python -m olora_ray.tune --order 5 --study order5 --set matrix=diagonal "$@"
