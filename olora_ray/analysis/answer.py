@@ -64,8 +64,11 @@ def _levels(chapter: Chapter) -> Iterator[str]:
             mean = seeds.mean(skipna=False)
             if pd.isna(mean.average_accuracy):
                 continue
+            name = f"“{arm.name}”"
+            if arm.name == "base" and runs.study[runs.label == "base"].nunique() > 1:
+                name = f"the base run of “{runs.study[arm.run_ids[0]]}”"
             text = (
-                f"On {stream.title}, “{arm.name}” ended at {mean.average_accuracy:.2f} average "
+                f"On {stream.title}, {name} ended at {mean.average_accuracy:.2f} average "
                 f"{stream.split} accuracy"
             )
             if pd.notna(mean.forgetting):

@@ -189,7 +189,17 @@ def test_the_opening_accounts_for_the_variants_of_every_ablation(tmp_path):
     text = Page(report.render(str(tmp_path))).text
     assert "Against the base run of “small”, “lambda1=1.0” went with +7.5 points" in text
     assert "Under “Paired runs” stand 4 more variants" in text
-    assert "the base run of “large”" not in text
+    assert "Against the base run of “large”" not in text
+
+
+def test_a_base_run_is_named_with_its_study_where_there_are_several(tmp_path):
+    store = Store(tmp_path)
+    ablation(store, "weak", 0.0, 1.0)
+    ablation(store, "strong", 5.0, 50.0)
+    page = Page(report.render(str(tmp_path)))
+    assert "the base run of “strong” ended at" in page.text
+    drawn = set().union(*map(texts, page.figures.values()))
+    assert {"lambda1=1.0 − base of weak", "lambda1=50.0 − base of strong"} <= drawn
 
 
 def test_the_front_holds_the_points_that_nothing_beats():
