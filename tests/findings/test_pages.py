@@ -1,23 +1,15 @@
 """The manual's tables say what the tables in `findings/` hold."""
 
 import re
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
 from olora_ray import analysis
 from olora_ray.analyze import main as analyze
+from tests.findings.pages import ROOT, table_rows
 
-ROOT = Path(__file__).parents[2]
 FOLDERS = sorted(path.parent for path in ROOT.glob("findings/*/tables"))
-
-
-def table_rows(text):
-    """Each row of a Markdown page's tables, as cells by column name."""
-    for block in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
-        lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in block.splitlines()]
-        yield from (dict(zip(lines[0], cells, strict=True)) for cells in lines[2:])
 
 
 def figures_by_label(results):

@@ -1,0 +1,149 @@
+"""docs/findings.md, the README's headline and the shipped schedule say what the tables hold."""
+
+from collections import Counter
+from functools import cache
+
+import numpy as np
+import pytest
+
+from olora_ray import analysis
+from olora_ray.data.catalogue import ORDERS, Order
+from olora_ray.data.sources import open_source
+from olora_ray.settings.presets import PRESETS
+from olora_ray.settings.schedule import ScheduleFile
+from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.shipped import SCHEDULES
+from olora_ray.study.datasets import Datasets
+from tests.findings.pages import ROOT, table_rows
+
+BENCHMARK = ROOT.parent / "shared" / "CL_Benchmark"
+METRICS = {
+    "average": "average_accuracy",
+    "learning": "learning_accuracy",
+    "forgetting": "forgetting",
+}
+FIVE = Order.of(ORDERS[5])
+
+
+@cache
+def page(name="docs/findings.md"):
+    return (ROOT / name).read_text().replace("−", "-")
+
+
+@cache
+def load(study=None, folder="constraints"):
+    return analysis.load(ROOT / "findings" / folder, study)
+
+
+def rows_under(heading):
+    return list(table_rows(page().partition(f"# {heading}\n")[2].partition("\n#")[0]))
+
+
+def levels(runs):
+    return {name: f"{runs[metric].mean():z.1f}" for name, metric in METRICS.items()}
+
+
+def variants(results):
+    """By label, its cells in a table of the page."""
+    runs = results.metrics.query("split == 'test'")
+    cells = {label: levels(seeds) for label, seeds in runs.groupby("label")}
+    for name, metric in METRICS.items():
+        for row in analysis.comparisons(results).itertuples():
+            if (row.split, row.metric) == ("test", metric):
+                interval = f"{row.difference:+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
+                cells[row.label][f"Δ {name}"] = interval
+    return cells
+
+
+@pytest.mark.parametrize(
+    ("heading", "study", "folder"),
+    [
+        ("λ1", "lambda1", "constraints"),
+        ("Controls", "controls", "constraints"),
+        ("On a second CPU", "lambda1", "second-cpu"),
+    ],
+)
+def test_each_variant_has_its_row(heading, study, folder):
+    printed = {}
+    for row in rows_under(heading):
+        label = row.pop("run").partition(" (")[0]
+        printed[label] = {name: cell for name, cell in row.items() if cell}
+    assert printed == variants(load(study, folder))
+
+
+@pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
+def test_the_headline_is_that_of_the_tables(name):
+    text = " ".join(page(name).partition("\n## Commands")[0].split())
+    here, there = (variants(load("lambda1", folder)) for folder in ("constraints", "second-cpu"))
+    for cells in (here, there):
+        free, held = cells["base"], cells["lambda1=5"]
+        assert f"from {free['forgetting']} to {held['forgetting']}" in text
+        assert held["Δ average"] in text
+    assert here["lambda1=5"]["Δ learning"] in text
+
+
+@pytest.mark.parametrize("folder", ["constraints", "second-cpu"])
+def test_forgetting_fell_on_every_seed(folder):
+    runs = load("lambda1", folder).metrics.query("split == 'test'")
+    forgetting = runs.pivot(index="seed", columns="label", values="forgetting")
+    assert list(forgetting["lambda1=5"] < forgetting["base"]) == [True] * 3
+
+
+def test_each_whole_trial_of_order_5_has_its_row():
+    expected = {}
+    for run_id, run in load("order5").metrics.query("searched and whole").groupby("run_id"):
+        trial = load("order5").run(run_id)
+        name = f"constant λ1 = {trial.lambda1[-1]:g}" if trial.label == "constant" else trial.label
+        expected[name] = levels(run)
+    rows = [row for row in rows_under("Order 5") if "trial" in row]
+    assert {row.pop("trial"): row for row in rows} == expected
+
+
+def test_what_is_said_of_the_search():
+    results, text = load("order5"), " ".join(page().split())
+    runs = results.runs.assign(first=results.runs.lambda1.str[2], last=results.runs.lambda1.str[-1])
+    (incumbent,) = runs.query("label == 'constant' and last == 50").run_id
+    (dropped,) = [
+        run.run_id
+        for run in runs.query("positions == 11 and first == 0").itertuples()
+        if (run.lambda1[10], run.rank[10], run.lambda2[10]) == (50, 8, 0)
+    ]
+    lead = results.matrices[dropped, "validation"] - results.matrices[incumbent, "validation"]
+    assert f"{lead[3, :3].mean():.1f} points ahead at task 3" in text
+    assert f"task 11 it was {-lead[11, :11].mean():.1f} behind" in text
+
+    published, constant = (
+        results.stages[results.stages.run_id == run].reset_index()
+        for run in runs.query("last == 5 and whole").sort_values("trial").run_id
+    )
+    shrunk, free = (stages.update_norm[published.lambda2 > 0] for stages in (published, constant))
+    assert len(shrunk) == 10
+    assert f"{shrunk.max():.1f} or less, against {free.min():.1f} or more" in text
+
+
+def test_the_shipped_schedule_is_the_winner_and_names_its_model():
+    (winner,) = load("order5").runs.query("won").itertuples()
+    values = ScheduleFile.read("t5-small-order5").for_order(FIVE)
+    names = [name for name in PER_TASK if name in values]
+    assert set(names) == {"lambda1", "lambda2", "rank"}
+    assert [values[name] for name in names] == [tuple(getattr(winner, name)) for name in names]
+    heading = (SCHEDULES / "t5-small-order5.yaml").read_text()
+    assert winner.run_id in heading
+    assert f"Model: {winner.model}." in heading
+
+
+def test_each_task_has_its_learning_accuracy():
+    results = load("order5")
+    constants = results.runs.query("label == 'constant'").run_id
+    learned = np.mean([results.matrices[run, "validation"][1:].diagonal() for run in constants], 0)
+    row = rows_under("What t5-small learns")[0]
+    assert [row[task] for task in FIVE.tasks] == [f"{value:.0f}" for value in learned]
+
+
+@pytest.mark.skipif(not BENCHMARK.is_dir(), reason="no copy of the benchmark")
+def test_each_task_has_its_majority_rate():
+    datasets, small = Datasets(open_source(BENCHMARK)), Settings(**PRESETS["small"].settings)
+    printed = rows_under("What t5-small learns")[1]
+    for task in FIVE.tasks:
+        labels = Counter(row.label for row in datasets.rows(task, "validation", small))
+        assert printed[task] == f"{100 * max(labels.values()) / labels.total():.0f}", task
