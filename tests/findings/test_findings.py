@@ -43,6 +43,10 @@ def levels(runs):
     return {name: f"{runs[metric].mean():z.1f}" for name, metric in METRICS.items()}
 
 
+def interval(row):
+    return f"{row.difference:+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
+
+
 def variants(results):
     """By label, its cells in a table of the page."""
     runs = results.metrics.query("split == 'test'")
@@ -50,8 +54,23 @@ def variants(results):
     for name, metric in METRICS.items():
         for row in analysis.comparisons(results).itertuples():
             if (row.split, row.metric) == ("test", metric):
-                interval = f"{row.difference:+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
-                cells[row.label][f"Δ {name}"] = interval
+                cells[row.label][f"Δ {name}"] = interval(row)
+    return cells
+
+
+def contenders():
+    """By label, its cells in the table of the confirmation."""
+    results = load("order5")
+    columns = {"average": "average_accuracy", "learning": "learning_accuracy"}
+    columns["backward transfer"] = "backward_transfer"
+    cells = {
+        label: {name: f"{seeds[metric].mean():z.1f}" for name, metric in columns.items()}
+        for label, seeds in results.metrics.query("role == 'confirmation'").groupby("label")
+    }
+    for row in analysis.comparisons(results).query("label == 'winner'").itertuples():
+        for name in ("average", "learning"):
+            if row.metric == columns[name]:
+                cells[row.against][f"winner's lead in {name}"] = interval(row)
     return cells
 
 
@@ -80,6 +99,9 @@ def test_the_headline_is_that_of_the_tables(name):
         assert f"from {free['forgetting']} to {held['forgetting']}" in text
         assert held["Δ average"] in text
     assert here["lambda1=5"]["Δ learning"] in text
+    for rival in ("best constant", "published", "unconstrained"):
+        assert contenders()[rival]["winner's lead in average"] in text
+    assert contenders()["unconstrained"]["winner's lead in learning"] in text
 
 
 @pytest.mark.parametrize("folder", ["constraints", "second-cpu"])
@@ -89,19 +111,26 @@ def test_forgetting_fell_on_every_seed(folder):
     assert list(forgetting["lambda1=5"] < forgetting["base"]) == [True] * 3
 
 
+def test_each_contender_has_its_row():
+    rows = [
+        {name: cell for name, cell in row.items() if cell} for row in rows_under("Confirmation")
+    ]
+    assert {row.pop("schedule").partition(" (")[0]: row for row in rows} == contenders()
+
+
 def test_each_whole_trial_of_order_5_has_its_row():
     expected = {}
     for run_id, run in load("order5").metrics.query("searched and whole").groupby("run_id"):
         trial = load("order5").run(run_id)
         name = f"constant λ1 = {trial.lambda1[-1]:g}" if trial.label == "constant" else trial.label
         expected[name] = levels(run)
-    rows = [row for row in rows_under("Order 5") if "trial" in row]
-    assert {row.pop("trial"): row for row in rows} == expected
+    assert {row.pop("trial"): row for row in rows_under("Search")} == expected
 
 
 def test_what_is_said_of_the_search():
     results, text = load("order5"), " ".join(page().split())
-    runs = results.runs.assign(first=results.runs.lambda1.str[2], last=results.runs.lambda1.str[-1])
+    runs = results.runs.query("role != 'confirmation'")
+    runs = runs.assign(first=runs.lambda1.str[2], last=runs.lambda1.str[-1])
     (incumbent,) = runs.query("label == 'constant' and last == 50").run_id
     (dropped,) = [
         run.run_id
