@@ -78,6 +78,7 @@ def contenders():
     ("heading", "study", "folder"),
     [
         ("λ1", "lambda1", "constraints"),
+        ("λ2", "lambda2", "constraints"),
         ("Controls", "controls", "constraints"),
         ("On a second CPU", "lambda1", "second-cpu"),
     ],
@@ -102,6 +103,12 @@ def test_the_headline_is_that_of_the_tables(name):
     for rival in ("best constant", "published", "unconstrained"):
         assert contenders()[rival]["winner's lead in average"] in text
     assert contenders()["unconstrained"]["winner's lead in learning"] in text
+
+
+def test_the_opening_gives_the_trade_that_lambda2_makes():
+    text = " ".join(page().partition("\n## Commands")[0].split())
+    cells = variants(load("lambda2"))["lambda2=0.1"]
+    assert f"by {cells['Δ forgetting']}, but learning by {cells['Δ learning']}" in text
 
 
 @pytest.mark.parametrize("folder", ["constraints", "second-cpu"])
