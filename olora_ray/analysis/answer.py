@@ -65,8 +65,8 @@ def _levels(chapter: Chapter) -> Iterator[str]:
             if pd.isna(mean.average_accuracy):
                 continue
             name = f"“{arm.name}”"
-            if arm.name == "base" and runs.study[runs.label == "base"].nunique() > 1:
-                name = f"the base run of “{runs.study[arm.run_ids[0]]}”"
+            if arm.name == "base":
+                name = _base(chapter, runs.study[arm.run_ids[0]], alone=name)
             text = (
                 f"On {stream.title}, {name} ended at {mean.average_accuracy:.2f} average "
                 f"{stream.split} accuracy"
@@ -113,7 +113,7 @@ def _variants(chapter: Chapter) -> Iterator[str]:
     stated = [rows for rows in studies if len(rows) <= _MOST_VARIANTS][:_MOST_ABLATIONS]
     for rows in stated:
         for row in rows.itertuples():
-            base = f"the base run of “{row.study}”" if len(studies) > 1 else "its base run"
+            base = _base(chapter, row.study, alone="its base run")
             yield f"Against {base}, “{row.label}” {_contrast(row, 'seed')}"
     if left := sum(map(len, studies)) - sum(map(len, stated)):
         yield (
@@ -121,6 +121,10 @@ def _variants(chapter: Chapter) -> Iterator[str]:
             f"{count(left, 'more variant' if stated else 'variant')}, each beside its base run. "
             "There are too many to single one out."
         )
+
+
+def _base(chapter: Chapter, study: str, alone: str) -> str:
+    return f"the base run of “{study}”" if chapter.has_several_bases else alone
 
 
 def _contrast(row: Any, seed: str) -> str:

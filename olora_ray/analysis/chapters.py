@@ -47,6 +47,12 @@ class Chapter:
     def generated(self) -> bool:
         return bool((self.results.runs.data_source == "generated").any())
 
+    @property
+    def has_several_bases(self) -> bool:
+        """Each ablation has a base run of its own. Among several, it goes by its study's name."""
+        runs = self.results.runs
+        return bool(runs.study[runs.label == "base"].nunique() > 1)
+
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:
         return {name: make(self.results) for name, make in FRAMES.items()}

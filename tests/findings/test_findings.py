@@ -2,11 +2,12 @@
 
 from collections import Counter
 from functools import cache
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from olora_ray import analysis
+from olora_ray import analysis, analyze
 from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.data.sources import open_source
 from olora_ray.settings.presets import PRESETS
@@ -37,6 +38,16 @@ def load(study=None, folder="constraints"):
 
 def rows_under(heading):
     return list(table_rows(page().partition(f"# {heading}\n")[2].partition("\n#")[0]))
+
+
+def cells_under(heading, column):
+    """The filled cells of each row, by its name in `column` less any remark in brackets."""
+    rows = [{name: cell for name, cell in row.items() if cell} for row in rows_under(heading)]
+    return {row.pop(column).partition(" (")[0]: row for row in rows}
+
+
+def opening(name="docs/findings.md"):
+    return " ".join(page(name).partition("\n## Commands")[0].split())
 
 
 def levels(runs):
@@ -84,16 +95,12 @@ def contenders():
     ],
 )
 def test_each_variant_has_its_row(heading, study, folder):
-    printed = {}
-    for row in rows_under(heading):
-        label = row.pop("run").partition(" (")[0]
-        printed[label] = {name: cell for name, cell in row.items() if cell}
-    assert printed == variants(load(study, folder))
+    assert cells_under(heading, "run") == variants(load(study, folder))
 
 
 @pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
 def test_the_headline_is_that_of_the_tables(name):
-    text = " ".join(page(name).partition("\n## Commands")[0].split())
+    text = opening(name)
     here, there = (variants(load("lambda1", folder)) for folder in ("constraints", "second-cpu"))
     for cells in (here, there):
         free, held = cells["base"], cells["lambda1=5"]
@@ -106,9 +113,18 @@ def test_the_headline_is_that_of_the_tables(name):
 
 
 def test_the_opening_gives_the_trade_that_lambda2_makes():
-    text = " ".join(page().partition("\n## Commands")[0].split())
     cells = variants(load("lambda2"))["lambda2=0.1"]
-    assert f"by {cells['Δ forgetting']}, but learning by {cells['Δ learning']}" in text
+    assert f"by {cells['Δ forgetting']}, but learning by {cells['Δ learning']}" in opening()
+
+
+def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
+    def marks(path):
+        return [float(mark.get("x")) for mark in ElementTree.parse(path).iterfind(".//{*}use")]
+
+    analyze.main([f"{ROOT}/findings/constraints", "--study", "lambda1", "--figures", str(tmp_path)])
+    drawn = marks(tmp_path / "comparisons.svg")
+    assert len(drawn) > 4 * len(METRICS)
+    assert marks(ROOT / "docs/lambda1.svg") == pytest.approx(drawn, abs=0.5)
 
 
 @pytest.mark.parametrize("folder", ["constraints", "second-cpu"])
@@ -119,10 +135,7 @@ def test_forgetting_fell_on_every_seed(folder):
 
 
 def test_each_contender_has_its_row():
-    rows = [
-        {name: cell for name, cell in row.items() if cell} for row in rows_under("Confirmation")
-    ]
-    assert {row.pop("schedule").partition(" (")[0]: row for row in rows} == contenders()
+    assert cells_under("Confirmation", "schedule") == contenders()
 
 
 def test_each_whole_trial_of_order_5_has_its_row():
@@ -131,7 +144,7 @@ def test_each_whole_trial_of_order_5_has_its_row():
         trial = load("order5").run(run_id)
         name = f"constant λ1 = {trial.lambda1[-1]:g}" if trial.label == "constant" else trial.label
         expected[name] = levels(run)
-    assert {row.pop("trial"): row for row in rows_under("Search")} == expected
+    assert cells_under("Search", "trial") == expected
 
 
 def test_what_is_said_of_the_search():

@@ -22,10 +22,9 @@ def comparisons(chapter: Chapter) -> Figure | None:
         return None
     pooled = rows.task_order == ALL_ORDERS
     rows = rows[pooled | ~pooled.groupby([rows.study, rows.label, rows.against]).transform("any")]
-    bases = rows.against == "base"
     against = rows.against
-    if rows.study[bases].nunique() > 1:  # Each ablation has a base of its own.
-        against = against.mask(bases, "base of " + rows.study.map(short))
+    if chapter.has_several_bases:
+        against = against.mask(against == "base", "base of " + rows.study.map(short))
     rows = rows.assign(name=rows.label.map(lambda label: short(label, 44)) + " − " + against)
     if rows.task_order.nunique() > 1:
         orders = rows.task_order.map(order_name).mask(pooled, "all orders")
