@@ -146,10 +146,11 @@ def _settings(chapter: Chapter) -> Iterator[str]:
         ).replace(" and went with ", " and ")
         first = next(rows.itertuples())
         form = "" if first.form == "olora" else f" under “{first.form}”"
+        pooled = f"pooled over {first.orders} orders, " if first.orders > 1 else ""
         yield (
             f"Raising {name}{form}, on average from {first.lower_value:.2g} to "
             f"{first.higher_value:.2g}, {changes}; {_BASES[first.source]}, {first.split} split, "
-            f"{_support(first, 'seed')}."
+            f"{pooled}{_support(first, 'seed')}."
         )
 
 

@@ -126,7 +126,7 @@ def _runs(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 
 def _comparisons(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows[rows.metric.isin(HEADLINE_METRICS)], ["study", "label", "against"])
-    rows = rows.sort_values(["study", "task_order", "label", "against"], kind="stable")
+    rows = rows.sort_values(["study", "task_order"], kind="stable")
     rows = rows.assign(metric=rows.metric.map(words), schedule=rows.label)
     texts = ["study"] if rows.study.nunique() > 1 else []
     texts += ["task_order", "schedule", "against", "split", "metric"]
@@ -138,7 +138,8 @@ def _effects(rows: pd.DataFrame, _: Chapter, by: tuple[str, ...] = ()) -> pd.Dat
     rows = rows.sort_values(["setting", "form", "source", "split", *by], kind="stable")
     texts = ["setting", *(["form"] if (rows.form != "olora").any() else []), "source", "split"]
     raised = {"from": _numbers(rows.lower_value, ".3g"), "to": _numbers(rows.higher_value, ".3g")}
-    numbers = raised | {"pairs": _numbers(rows.pairs, ",d")} | _intervals(rows, "effect")
+    counts = {name: _numbers(rows[name], ",d") for name in ("pairs", "orders")}
+    numbers = raised | counts | _intervals(rows, "effect")
     return _cells(rows, [*texts, *by, "outcome"], numbers)
 
 

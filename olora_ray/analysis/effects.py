@@ -26,7 +26,8 @@ _NUMBERS = [
 ]
 _PLACE = ["setup", "form", "split", "seed", "position", "task"]
 _ALIKE = [*_PLACE, "context", "evaluations"]
-_ESTIMATE = ["effect", "low", "high", "seeds", "verdict", "lower_value", "higher_value", "pairs"]
+_ESTIMATE = ["effect", "low", "high", "seeds", "verdict"]
+_SUPPORT = ["lower_value", "higher_value", "pairs", "orders"]
 
 
 def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
@@ -38,6 +39,8 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
     - "twins": runs of one order and seed that differ in this setting alone, compared at each
       position: the effect accumulated up to there. The higher one has the higher mean so far.
 
+    All orders of a set-up are pooled, and `orders` counts them.
+
     Args:
         by: None for the overall effect, "position" or "task".
     """
@@ -45,9 +48,12 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
     keys = ["setup", "setting", "form", "source", "split", *slices, "outcome"]
     families = _family_effects(results)
     if families is None:
-        return pd.DataFrame(columns=[*keys, *_ESTIMATE])
+        return pd.DataFrame(columns=[*keys, *_ESTIMATE, *_SUPPORT])
     sizes = families.groupby(keys, as_index=False).agg(
-        {"lower_value": "mean", "higher_value": "mean", "pairs": "sum"}
+        lower_value=("lower_value", "mean"),
+        higher_value=("higher_value", "mean"),
+        pairs=("pairs", "sum"),
+        orders=("task_order", "nunique"),
     )
     return over_seeds(families, keys, "effect").merge(sizes)
 
@@ -132,5 +138,5 @@ def _pair_means(families: pd.DataFrame, setting: str) -> pd.DataFrame:
     sums = terms.groupby(["family", "outcome"], as_index=False).sum().query("pairs > 0")
     means = ["effect", "lower_value", "higher_value"]
     sums[means] = sums[means].div(sums.pairs, axis=0)
-    about = families.drop_duplicates("family")[["family", *_PLACE]]
+    about = families.drop_duplicates("family")[["family", "task_order", *_PLACE]]
     return sums.assign(outcome=sums.outcome.map(OUTCOMES)).merge(about)

@@ -49,6 +49,22 @@ def test_a_planted_effect_is_found_with_its_sign_and_size(tmp_path):
         assert (row.verdict, row.seeds) == (HIGHER if size > 0 else LOWER, 10)
 
 
+def test_an_effect_says_when_it_pools_several_orders(tmp_path):
+    store = ablation(Store(tmp_path), range(2), {"lambda1=5": {"lambda1": 5.0}})
+    assert "pooled" not in said(tmp_path)[0]
+    ablation(store, range(2, 4), {"lambda1=5": {"lambda1": 5.0}}, TASKS[::-1])
+    assert said(tmp_path)[0].endswith("pooled over 2 orders, 4 seeds.")
+    assert set(effects(tmp_path).orders) == {2}
+
+
+def test_the_variants_of_a_sweep_stand_in_the_order_of_their_values(tmp_path):
+    values = ["0", "1e-05", "0.0001", "0.5", "2", "16", "1e+06"]
+    variants = {f"lambda1={value}": {"lambda1": float(value)} for value in values}
+    ablation(Store(tmp_path), [1], dict(sorted(variants.items())), lambda1=7.0)
+    (chapter,) = chapters(analysis.load(tmp_path))
+    assert list(chapter.frames["comparisons"].label.unique()) == list(variants)
+
+
 def test_with_no_effect_about_95_in_100_intervals_cover_zero(tmp_path):
     store, variants = Store(tmp_path, inert, noise=2), {"a": {"lambda1": 1.0}, "b": {"rank": 2}}
     for number in range(60):  # Each model is an experiment of its own.
