@@ -8,7 +8,7 @@ run: install
 	$(BIN)/python -m olora_ray.tune --order 5 --preset demo
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,19 @@ import os
 
 import pytest
 
+# `make test` runs two processes at once. Threads of torch would only fight them for the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+SLOWEST_FOLDERS = ("commands", "faults")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A process takes whole folders, whose tests share their fixtures, and the slowest first."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment(tmp_path_factory):
@@ -12,12 +25,3 @@ def _own_environment(tmp_path_factory):
         patch.setenv("OLORA_RAY_RESULTS", str(tmp_path_factory.mktemp("default-results")))
         patch.setenv("RAY_ADDRESS", "local")
         yield
-
-
-@pytest.fixture(scope="session")
-def cluster():
-    """One private Ray. Commands that are called in a test share it, and its warm groups."""
-    from olora_ray.cluster.connection import open_cluster
-
-    with open_cluster() as shared:
-        yield shared

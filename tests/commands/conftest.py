@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from olora_ray.cluster.connection import open_cluster
+
 # A few steps a stage: these tests are about what is run and stored, not about what is learned.
 QUICK = ["--set", "train_rows=32", "--set", "validation_rows=12", "--set", "test_rows=12"]
 
@@ -31,6 +33,13 @@ class Store:
         """Every file of a stage or a table, and when it was last written."""
         files = [*self.path.glob("stages/*/*"), *self.path.glob("tables/*/*")]
         return {path: path.stat().st_mtime_ns for path in files}
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    """One private Ray. Commands that are called in a test share it, and its warm groups."""
+    with open_cluster() as shared:
+        yield shared
 
 
 @pytest.fixture
