@@ -90,6 +90,7 @@ def contenders():
     [
         ("λ1", "lambda1", "constraints"),
         ("λ2", "lambda2", "constraints"),
+        ("Rank", "rank", "constraints"),
         ("Controls", "controls", "constraints"),
         ("On a second CPU", "lambda1", "second-cpu"),
     ],
@@ -127,11 +128,19 @@ def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
     assert marks(ROOT / "docs/lambda1.svg") == pytest.approx(drawn, abs=0.5)
 
 
-@pytest.mark.parametrize("folder", ["constraints", "second-cpu"])
-def test_forgetting_fell_on_every_seed(folder):
-    runs = load("lambda1", folder).metrics.query("split == 'test'")
-    forgetting = runs.pivot(index="seed", columns="label", values="forgetting")
-    assert list(forgetting["lambda1=5"] < forgetting["base"]) == [True] * 3
+@pytest.mark.parametrize(
+    ("study", "folder", "label", "metric"),
+    [
+        ("lambda1", "constraints", "lambda1=5", "forgetting"),
+        ("lambda1", "second-cpu", "lambda1=5", "forgetting"),
+        ("rank", "constraints", "rank=2", "learning"),
+        ("rank", "constraints", "rank=4", "learning"),
+    ],
+)
+def test_what_is_said_to_fall_on_every_seed_does(study, folder, label, metric):
+    runs = load(study, folder).metrics.query("split == 'test'")
+    values = runs.pivot(index="seed", columns="label", values=METRICS[metric])
+    assert list(values[label] < values["base"]) == [True] * 3
 
 
 def test_each_contender_has_its_row():
