@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from olora_ray.cluster.connection import open_cluster
+from olora_ray.cluster.hardware import Node
 
 # A few steps a stage: these tests are about what is run and stored, not about what is learned.
 QUICK = ["--set", "train_rows=32", "--set", "validation_rows=12", "--set", "test_rows=12"]
@@ -39,6 +40,8 @@ class Store:
 def cluster():
     """One private Ray. Commands that are called in a test share it, and its warm groups."""
     with open_cluster() as shared:
+        # With more, a worker's threads would spin while the other test process holds a core.
+        shared.nodes = [Node(cpus=1)]
         yield shared
 
 
