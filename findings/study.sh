@@ -7,7 +7,7 @@
 set -eu
 
 # A sweep chooses nothing, so it needs next to no validation rows.
-for plan in lambda1 controls lambda2 rank; do
+for plan in lambda1 controls lambda2 rank penalty; do
     python -m olora_ray.ablate "$plan" --study "$plan" --tasks dbpedia,amazon,agnews \
         --set validation_rows=20 "$@"
 done

@@ -92,6 +92,7 @@ def contenders():
         ("λ2", "lambda2", "constraints"),
         ("Rank", "rank", "constraints"),
         ("Controls", "controls", "constraints"),
+        ("Form and factor", "penalty", "constraints"),
         ("On a second CPU", "lambda1", "second-cpu"),
     ],
 )
@@ -141,6 +142,16 @@ def test_what_is_said_to_fall_on_every_seed_does(study, folder, label, metric):
     runs = load(study, folder).metrics.query("split == 'test'")
     values = runs.pivot(index="seed", columns="label", values=METRICS[metric])
     assert list(values[label] < values["base"]) == [True] * 3
+
+
+def test_a_penalty_on_b_shrinks_the_update():
+    results = load("penalty")
+    stages = results.stages.query("task == 'amazon'").merge(results.runs[["run_id", "label"]])
+    norms = stages.groupby("label").update_norm.mean()
+    a, b = (norms[f"penalty=l1, factor={factor}, lambda1=5"] for factor in "AB")
+    text = " ".join(page().split())
+    assert f"its norm is {norms['base']:.1f} with no penalty" in text
+    assert f"it is {a:.1f} on `A` but {b:.1f} on `B`" in text
 
 
 def test_each_contender_has_its_row():
