@@ -11,6 +11,7 @@ from olora_ray.analysis.correlations import HEADLINE_METRICS, PREDICTORS
 from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.featured import order_name
 from olora_ray.analysis.intervals import HIGHER, LOWER, UNCLEAR
+from olora_ray.analysis.labels import by_value
 from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.summaries import title_of
 
@@ -105,7 +106,7 @@ def _schedules(rows: pd.DataFrame) -> "pd.Series[str]":
 def _watched(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = rows.assign(schedule=_schedules(rows), task=rows.eval_task, rows=rows.examples)
     texts = ["task", *(["subject"] if "subject" in rows else []), "task_order", "schedule"]
-    rows = rows.sort_values(texts, kind="stable")
+    rows = rows.sort_values(texts, key=by_value, kind="stable")
     numbers = {name: _numbers(rows[name]) for name in ("before", "after")}
     return _cells(rows, [*texts, "seeds", "rows"], numbers | {"change": _spreads(rows, "change")})
 
@@ -182,6 +183,7 @@ def _compute(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 
 
 def _additions(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    rows = rows.sort_values(["method", "schedule"], key=by_value, kind="stable")
     numbers = {words(n): _numbers(rows[n], ",.0f") for n in ("added_parameters", "stored_rows")}
     return _cells(rows.assign(schedule=_schedules(rows)), ["task_order", "schedule"], numbers)
 
@@ -189,7 +191,7 @@ def _additions(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 def _internals(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows[rows.part.isna()], ["method", "schedule", "task_order"])
     keys = ["task_order", "method", "schedule", "split", "measure"]
-    rows = rows.groupby(keys, as_index=False).value.mean()
+    rows = rows.groupby(keys, as_index=False).value.mean().sort_values(keys, key=by_value)
     texts = ["task_order", "schedule", "split", "measure"]
     return _cells(rows.assign(schedule=_schedules(rows)), texts, {"%": _numbers(rows.value)})
 

@@ -1,11 +1,10 @@
 """Whole runs compared with their twin of the same order and seed."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from olora_ray.analysis.intervals import over_seeds
+from olora_ray.analysis.labels import by_value
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
 from olora_ray.analysis.results import Results
 
@@ -38,15 +37,8 @@ def comparisons(results: Results) -> pd.DataFrame:
     finished = pairs.groupby([*_COMPARISON, "seed"], dropna=False).task_order.transform("nunique")
     pooled = pairs[(orders > 1) & (finished.to_numpy() == orders)].assign(task_order=ALL_ORDERS)
     rows = over_seeds(pd.concat([pairs, pooled]), [*_COMPARISON, "task_order"], "difference")
-    labels = sorted(set(rows.label), key=_by_value)
-    rows = rows.sort_values("label", key=lambda column: column.map(labels.index), kind="stable")
+    rows = rows.sort_values("label", key=by_value, kind="stable")
     return rows.sort_values(["setup", "study", "role"], kind="stable", ignore_index=True)
-
-
-def _by_value(label: str) -> list[str | float]:
-    """So that a sweep reads rank=2, rank=4, rank=16."""
-    parts = re.split(r"(?<==)(\d+\.?\d*(?:e[-+]?\d+)?)", label)
-    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def _confirmed(scored: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from olora_ray.analysis import published
+from olora_ray.analysis.labels import by_study, schedule_names
 from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.results import Results
 from olora_ray.errors import choose
@@ -20,9 +21,11 @@ def summary(results: Results) -> pd.DataFrame:
     scored = results.metrics
     scored = scored[~scored.searched & scored.whole]
     scored = scored.assign(schedule=schedule_names(scored), comparable=published.comparable(scored))
+    keys = [*_ROW, "task_order"]
+    scored = scored.assign(place=by_study(scored).groupby(keys, sort=False).ngroup())
     # Two studies may hold the same run, which is still one seed.
-    scored = scored.drop_duplicates([*_ROW, "task_order", "seed"], keep="last")
-    groups = scored.groupby([*_ROW, "task_order"], sort=False)
+    scored = scored.drop_duplicates([*keys, "seed"], keep="last")
+    groups = scored.sort_values("place", kind="stable").groupby(keys, sort=False)
     table = groups.agg(seeds=("run_id", "size"), comparable=("comparable", "all"))
     for metric in METRICS:
         table[metric] = groups[metric].mean(skipna=False)
@@ -101,15 +104,3 @@ def compute(results: Results) -> pd.DataFrame:
         seconds_saved=seconds.where(reused, 0),
     )
     return costs.groupby(["setup", "study"], as_index=False).sum()
-
-
-def schedule_names(scored: pd.DataFrame) -> "pd.Series[str]":
-    """Each run's label, lengthened where one label stands for different settings."""
-    names = scored.label
-    first_study = scored.groupby(["label", "recipe"]).study.transform("first")
-    first_run = scored.groupby(["label", "recipe"]).run_id.transform("first")
-    for detail in (first_study, first_run):
-        cells = scored.assign(name=names).groupby(["setup", "method", "name", "task_order"])
-        clash = cells.recipe.transform("nunique") > 1
-        names = names.mask(clash, scored.label + " (" + detail + ")")
-    return names

@@ -63,6 +63,22 @@ def test_the_variants_of_a_sweep_stand_in_the_order_of_their_values(tmp_path):
     ablation(Store(tmp_path), [1], dict(sorted(variants.items())), lambda1=7.0)
     (chapter,) = chapters(analysis.load(tmp_path))
     assert list(chapter.frames["comparisons"].label.unique()) == list(variants)
+    for name in ("summary", "paper_table"):
+        assert list(chapter.frames[name].schedule) == ["base", *variants]
+
+
+def test_studies_that_ran_at_once_are_summarised_one_after_the_other(tmp_path):
+    store = Store(tmp_path)
+    for rank, study in enumerate("baba", 1):
+        store.add(study=study, label=f"{study}{rank}", rank=rank)
+    assert list(analysis.summary(analysis.load(tmp_path)).schedule) == ["b1", "b3", "a2", "a4"]
+
+
+def test_a_base_that_two_ablations_share_stands_with_the_first(tmp_path):
+    store = Store(tmp_path)
+    for rank in (4, 2):
+        ablation(store, [1], {f"rank={rank}": {"rank": rank}}, study=f"rank{rank}")
+    assert list(analysis.summary(analysis.load(tmp_path)).schedule) == ["base", "rank=4", "rank=2"]
 
 
 def test_with_no_effect_about_95_in_100_intervals_cover_zero(tmp_path):
