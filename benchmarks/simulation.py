@@ -23,6 +23,7 @@ from olora_ray.search.request import Keep
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
 from olora_ray.settings.space import Space
+from olora_ray.settings.space_file import read_space
 from olora_ray.store.stages import Record, Result
 from olora_ray.study.run import Outcome, Run
 
@@ -45,7 +46,7 @@ class Stream:
 
     def problem(self, streams: int, space: str = "default", **options: Any) -> Problem:
         base = Settings().updated(published(self.order), "").fitted(self.order, "")
-        laid = Space.read(space, self.order, base)
+        laid = read_space(space, self.order, base)
         return Problem(laid, {self.order: base}, [self.seed], streams, **options)
 
     def effect(self, task: int, lambda1: float, lambda2: float, rank: int) -> np.ndarray:

@@ -65,7 +65,7 @@ class Workload(ABC):
         """Call once before `history`."""
 
     def history(self, network: Any, count: int) -> list[State]:
-        return _faint_adapters(network, count)
+        return faint_adapters(network, count)
 
     def engine(self, precision: Precision = "fp32", **execution: Any) -> Engine:
         return Engine(
@@ -95,7 +95,13 @@ class Real(Workload):
         return AutoTokenizer.from_pretrained(self.model)
 
     def examples(
-        self, task: str, part: Part, count: int, seed: int = 0, row_characters: int | None = None
+        self,
+        task: str,
+        part: Part,
+        count: int,
+        seed: int = 0,
+        row_characters: int | None = None,
+        tokens: int = 512,
     ) -> Examples:
         from olora_ray.data.prompts import PromptSettings, tokenise
         from olora_ray.data.sources import open_source
@@ -104,7 +110,7 @@ class Real(Workload):
         rows = source.rows(task, part)
         rows = [rows[i] for i in np.random.default_rng(seed).permutation(len(rows))[:count]]
         rows = [row._replace(text=row.text[:row_characters]) for row in rows]
-        return tokenise(source.task(task), rows, _tokenizer_of(self), PromptSettings())
+        return tokenise(source.task(task), rows, _tokenizer_of(self), PromptSettings(tokens))
 
     def max_new_tokens(self, examples: Examples) -> int:
         return 50
@@ -122,7 +128,7 @@ class Real(Workload):
             save_file(learned.state, file)
 
     def history(self, network: Any, count: int) -> list[State]:
-        return [load_file(self.adapter), *_faint_adapters(network, count - 1)]
+        return [load_file(self.adapter), *faint_adapters(network, count - 1)]
 
 
 @dataclass(frozen=True)
@@ -176,7 +182,7 @@ def stage(position: int, **settings: Any) -> Stage:
     return Stage("stage", "parent", position, "task", 0, "rows", replace(SETTINGS, **settings))
 
 
-def _faint_adapters(network: Any, count: int) -> list[State]:
+def faint_adapters(network: Any, count: int) -> list[State]:
     """Adapters that cost what learned ones do, and barely change the model's answers."""
     generator = torch.Generator().manual_seed(0)
     states = [{"scale": torch.tensor([SETTINGS.alpha / SETTINGS.rank])} for _ in range(count)]

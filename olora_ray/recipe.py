@@ -15,7 +15,7 @@ Split = Literal["validation", "test", "watched"]
 Scoring = Literal["one_pass", "generate"]
 Norm = Literal["l1", "squared"]
 Factor = Literal["A", "B"]
-Constraint = Literal["olora", "nlora", "ella", "clora", "random"]
+Projection = Literal["none", "nullspace", "inflora", "random"]
 Trainable = Literal["lora", "full"]
 MemoryUse = Literal["replay", "demonstrations"]
 Retrieval = Literal["graph", "nearest", "random"]
@@ -49,6 +49,24 @@ class Base:
 
 
 @dataclass(frozen=True)
+class StatisticsRecipe:
+    """How the statistics of a learned task are measured."""
+
+    target_modules: tuple[str, ...]
+    rows: int
+    rank: int
+    """How many leading directions of the inputs are kept."""
+
+    def directions(self, side: str) -> int:
+        """Gradients lie in far fewer directions than inputs do."""
+        return self.rank if side == "inputs" else -(-self.rank // 4)
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.target_modules, self.rows, self.rank)
+
+
+@dataclass(frozen=True)
 class StageSettings:
     """How one task is learned. The defaults are the published recipe without its penalties."""
 
@@ -63,7 +81,7 @@ class StageSettings:
     lora_dropout: float = 0.1
     max_grad_norm: float = 1.0
     target_modules: tuple[str, ...] = ("q", "v")
-    constraint: Constraint = "olora"
+    constraint: str = "olora"
     penalty: Norm = "l1"
     factor: Factor = "A"
     subspace_rank: int = 64
@@ -87,6 +105,14 @@ class StageSettings:
     memory_use: MemoryUse = "replay"
     retrieval: Retrieval = "graph"
     demonstrations: int = 2
+    projection: Projection = "none"
+    energy: float = 0.9
+    statistics_rows: int = 48
+    statistics_rank: int = 160
+
+    @property
+    def statistics(self) -> StatisticsRecipe:
+        return StatisticsRecipe(self.target_modules, self.statistics_rows, self.statistics_rank)
 
 
 @dataclass(frozen=True)

@@ -85,11 +85,25 @@ def examples(count=10, seed=0):
     return tokenised(prompts, [options[i] for i in rng.integers(3, size=count)], options)
 
 
+def train(engine, history, next_stage, rows):
+    """With the statistics of the earlier tasks, if the stage needs them."""
+    needs = engine._method_class.needs_statistics(next_stage.settings)
+    old = old_tasks(engine, history, next_stage.settings.statistics, len(rows)) if needs else ()
+    return engine.train(history, next_stage, rows, old)
+
+
+def old_tasks(engine, history, recipe, count=10):
+    return [
+        engine.statistics(history[:position], stage(position), examples(count, position), recipe)
+        for position in range(1, len(history) + 1)
+    ]
+
+
 def stream(engine, stages, count=10, history=()):
     """Train `stages` one after another, each on rows of its own. Returns their `Trained`."""
     history, results = list(history), []
     for next_stage in stages:
-        results.append(engine.train(history, next_stage, examples(count, next_stage.position)))
+        results.append(train(engine, history, next_stage, examples(count, next_stage.position)))
         history.append(results[-1].learned.state)
     return results
 

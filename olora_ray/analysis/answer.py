@@ -2,7 +2,7 @@
 
 One interval in twenty misses by chance, so they never search the tables for what stands out.
 They state the same few contrasts every time: what raising λ1, λ2 and rank did overall, the
-winner against its three references, and the variants of small ablations.
+winner against its rivals, and the variants of small ablations.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ from typing import Any
 import pandas as pd
 
 from olora_ray.analysis.chapters import Chapter, one_split
+from olora_ray.analysis.correlations import PREDICTORS
 from olora_ray.analysis.effects import OUTCOMES, SETTINGS, SIBLINGS, TWINS, best_supported
 from olora_ray.analysis.featured import order_name
-from olora_ray.analysis.intervals import DESCRIPTIVE, UNCLEAR
+from olora_ray.analysis.intervals import DESCRIPTIVE, HIGHER, LOWER, UNCLEAR
 from olora_ray.analysis.metrics import matrix_metrics
 from olora_ray.analysis.pairing import ALL_ORDERS
 
@@ -23,6 +24,7 @@ GENERATED = (
 )
 _REFERENCES = {
     "best constant": "the best constant λ1",
+    "best O-LoRA constant": "O-LoRA's best constant",
     "published": "the published schedule",
     "unconstrained": "no constraint",
 }
@@ -37,6 +39,7 @@ _MOST_ABLATIONS = 2
 def sentences(chapter: Chapter) -> list[str]:
     """The answer that these runs give to "which settings curb forgetting?"."""
     contrasts = [*_settings(chapter), *_confirmation(chapter), *_variants(chapter)]
+    contrasts += _forecast(chapter)
     is_long = contrasts and len(chapter.streams) > _MOST_ORDERS
     said = contrasts if is_long else [*contrasts, *_levels(chapter)]
     if not said:
@@ -105,7 +108,12 @@ def _confirmation(chapter: Chapter) -> Iterator[str]:
         names = names | {"best constant": "the best constant schedule"}
     for against, name in names.items():
         for row in rows[rows.against == against].itertuples():
-            yield f"Against {name}, the winner {_contrast(row, 'fresh seed')}"
+            winner = (
+                "the winner"
+                if row.constraint in ("", "olora")
+                else f"the winner ({row.constraint})"
+            )
+            yield f"Against {name}, {winner} {_contrast(row, 'fresh seed')}"
 
 
 def _variants(chapter: Chapter) -> Iterator[str]:
@@ -120,6 +128,30 @@ def _variants(chapter: Chapter) -> Iterator[str]:
             f"Under “Paired runs” {'stands' if left == 1 else 'stand'} "
             f"{count(left, 'more variant' if stated else 'variant')}, each beside its base run. "
             "There are too many to single one out."
+        )
+
+
+def _forecast(chapter: Chapter) -> Iterator[str]:
+    rows = one_split(chapter.frames["forecast_lead"], ["setup"])
+    if (rows.among == "same task").any():
+        rows = rows[rows.among == "same task"]
+    verdicts = {HIGHER: "better than", LOWER: "worse than"}
+    parts = [
+        f"{verdicts.get(row.verdict, 'not clearly better or worse than')} "
+        f"{PREDICTORS[row.against]} (rank correlation {row.lead:+z.2f}"
+        + (
+            ")"
+            if row.verdict == DESCRIPTIVE
+            else f", 95% interval {row.low:+z.2f} to {row.high:+z.2f})"
+        )
+        for row in rows.itertuples()
+    ]
+    if parts:
+        first = next(rows.itertuples())
+        among = first.among.replace("same task", "stages of the same task")
+        yield (
+            f"The forecast ranks what a stage forgets {' and '.join(parts)}; among "
+            f"{among}, {_support(first, 'seed')}."
         )
 
 

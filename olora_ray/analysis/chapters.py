@@ -27,6 +27,7 @@ FRAMES = {
     "transfer": summaries.transfer,
     "interference": correlations.interference,
     "predictors": correlations.predictors,
+    "forecast_lead": correlations.forecast_lead,
     "importances": correlations.importances,
     "compute": summaries.compute,
     "additions": additions,

@@ -8,7 +8,7 @@ from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results
 
-PREDICTORS = {"overlap": "subspace overlap", "update_norm": "update size"}
+PREDICTORS = {"overlap": "subspace overlap", "update_norm": "update size", "forecast": "forecast"}
 HEADLINE_METRICS = ["average_accuracy", "learning_accuracy", "forgetting"]
 
 # Any three points correlate strongly with something.
@@ -28,17 +28,33 @@ def stage_drops(results: Results) -> pd.DataFrame:
     """Per stage, the mean accuracy that it cost the old tasks, beside its overlap and size."""
     keys = ["setup", "split", "seed", "stage_id"]
     drops = -_changes(results).groupby(keys, dropna=False).change.mean().rename("drop")
-    stages = results.stages.drop_duplicates("stage_id")
+    # Of the runs that share a stage, only some may have asked for its forecast.
+    stages = results.stages.sort_values("forecast", kind="stable").drop_duplicates("stage_id")
     return drops.reset_index().merge(stages[["stage_id", "position", "task", *PREDICTORS]])
 
 
 def predictors(results: Results) -> pd.DataFrame:
-    """Rank correlation of a stage's overlap and update size with the accuracy that it cost.
+    """Rank correlation of a stage's overlap, size and forecast with the accuracy it cost.
 
     Overlap grows with position whatever happens to accuracy, so `among` "same task" ranks only
     stages of one task and position against each other. Each seed gives one correlation.
     """
-    drops = stage_drops(results)
+    found = _correlations(stage_drops(results))
+    return over_seeds(found, ["setup", "split", "predictor", "among"], "correlation")
+
+
+def forecast_lead(results: Results) -> pd.DataFrame:
+    """The forecast's correlation minus that of each other predictor, on the same stages."""
+    found = _correlations(stage_drops(results).dropna(subset="forecast"))
+    keys = ["setup", "split", "among"]
+    own = found.loc[found.predictor == "forecast", [*keys, "seed", "correlation"]]
+    others = found[found.predictor != "forecast"].rename(columns={"predictor": "against"})
+    pairs = others.merge(own, on=[*keys, "seed"], suffixes=("", "_of_forecast"))
+    pairs = pairs.assign(lead=pairs.correlation_of_forecast - pairs.correlation)
+    return over_seeds(pairs, [*keys, "against"], "lead")
+
+
+def _correlations(drops: pd.DataFrame) -> pd.DataFrame:
     keys = ["setup", "split", "seed"]
     found = []
     for predictor in PREDICTORS:
@@ -53,7 +69,7 @@ def predictors(results: Results) -> pd.DataFrame:
             sums = sums[(sums.free > _FEWEST - 1.5) & (sums.xx * sums.yy > 0)]
             correlation = sums.xy / (sums.xx * sums.yy) ** 0.5
             found.append(sums.assign(predictor=predictor, among=among, correlation=correlation))
-    return over_seeds(pd.concat(found), ["setup", "split", "predictor", "among"], "correlation")
+    return pd.concat(found)
 
 
 def importances(results: Results) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from olora_ray.analysis.intervals import HIGHER, LOWER, UNCLEAR
 from olora_ray.analysis.labels import by_value
 from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.summaries import title_of
+from olora_ray.methods.forms import UNCONSTRAINED
 
 MISSING = "–"
 
@@ -93,13 +94,17 @@ def _paper_table(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
             for key, text in zip(rows[keys].itertuples(index=False), plain, strict=True)
         ]
     names = _schedules(rows).mask(rows.source == "paper", rows.method + " (paper, T5-large)")
-    return _cells(rows.assign(schedule=names), ["schedule", "split", "caveat"], columns)
+    return _cells(
+        rows.assign(schedule=names), ["schedule", "constraint", "split", "caveat"], columns
+    )
 
 
 def _schedules(rows: pd.DataFrame) -> "pd.Series[str]":
     """A method with its schedule, unless that only repeats its name."""
     titles = rows.method.map(title_of)
     names = (titles + ": " + rows.schedule).str.removeprefix(": ")
+    if "constraint" in rows:  # Under another constraint, only the stack of adapters is O-LoRA's.
+        names = names.mask(~rows.constraint.isin(["", "olora", UNCONSTRAINED]), rows.schedule)
     return names.mask(rows.schedule == titles, titles)
 
 
@@ -115,12 +120,12 @@ def _summary(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows, ["method", "schedule", "task_order"])
     numbers = {words(name): _spreads(rows, name) for name in _measured(rows)}
     rows = rows.assign(schedule=_schedules(rows))
-    return _cells(rows, ["task_order", "schedule", "split", "seeds"], numbers)
+    return _cells(rows, ["task_order", "schedule", "constraint", "split", "seeds"], numbers)
 
 
 def _runs(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows[rows.status != "pruned"], ["run_id"])
-    texts = ["run_id", "study", "role", "label", "task_order", "seed", "split"]
+    texts = ["run_id", "study", "role", "label", "constraint", "task_order", "seed", "split"]
     texts += ["status"] if (rows.status != "complete").any() else []
     return _cells(rows, texts, {words(name): _numbers(rows[name]) for name in _measured(rows)})
 
@@ -130,7 +135,15 @@ def _comparisons(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = rows.sort_values(["study", "task_order"], kind="stable")
     rows = rows.assign(metric=rows.metric.map(words), schedule=rows.label)
     texts = ["study"] if rows.study.nunique() > 1 else []
-    texts += ["task_order", "schedule", "against", "split", "metric"]
+    texts += [
+        "task_order",
+        "schedule",
+        "constraint",
+        "against",
+        "against_constraint",
+        "split",
+        "metric",
+    ]
     return _cells(rows, texts, _intervals(rows, "difference"))
 
 
@@ -168,6 +181,12 @@ def _predictors(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
         high=rows.high.clip(upper=1),
     )
     return _cells(rows, ["predictor", "among", "split"], _intervals(rows, "correlation", "+z.2f"))
+
+
+def _forecast_lead(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    verdicts = {HIGHER: "the forecast is better", LOWER: "the forecast is worse"}
+    rows = rows.assign(against=rows.against.map(PREDICTORS), verdict=rows.verdict.replace(verdicts))
+    return _cells(rows, ["against", "among", "split"], _intervals(rows, "lead", "+z.2f"))
 
 
 def _importances(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
@@ -242,10 +261,15 @@ _TABLES: dict[str, tuple[str, str, Callable[[pd.DataFrame, Chapter], pd.DataFram
         _interference,
     ),
     "predictors": (
-        "Does overlap or update size predict forgetting?",
+        "What predicts forgetting?",
         "Rank correlation with the old-task accuracy that a stage lost. Overlap grows with "
         "position anyway, so trust the rows that compare stages of the same task.",
         _predictors,
+    ),
+    "forecast_lead": (
+        "Does the forecast predict it better?",
+        "The forecast's rank correlation minus the other's, on the stages that have a forecast.",
+        _forecast_lead,
     ),
     "importances": (
         "Correlations over search trials",

@@ -22,7 +22,7 @@ TWINS, SIBLINGS = "twins", "siblings"
 _NUMBERS = [
     *SETTINGS,
     *("alpha", "learning_rate", "epochs", "batch_size", "dropout", "lora_dropout"),
-    *("max_grad_norm", "subspace_rank"),
+    *("max_grad_norm", "subspace_rank", "energy"),
 ]
 _PLACE = ["setup", "form", "split", "seed", "position", "task"]
 _ALIKE = [*_PLACE, "context", "evaluations"]
@@ -78,6 +78,10 @@ def form_of(stages: pd.DataFrame) -> "pd.Series[str]":
     form = stages.constraint.fillna(stages.method).replace("", "olora")
     form = form.mask(stages.penalty == "squared", form + ", squared")
     form = form.mask(stages.factor == "B", form + ", on B")
+    projects = stages.projection.fillna("none") != "none"
+    form = form.mask(
+        projects, form + " + " + stages.projection.replace("random", "random projection")
+    )
     return form.mask(stages.target_norm.notna(), form + ", norm-matched")
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 from olora_ray.analysis.results import Results
 from olora_ray.errors import InputError
+from olora_ray.methods.forms import UNCONSTRAINED
 
-_CONFIRMED = ["winner", "unconstrained", "best constant", "published"]
+_CONFIRMED = ["winner", "unconstrained", "best constant", "best O-LoRA constant", "published"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +86,17 @@ def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     place = pd.Series(np.nan, rows.index).case_when(
         [
             *((confirmed == name, rank) for rank, name in enumerate(_CONFIRMED)),
-            (best, 4),
-            ((rows.role == "ablation") & (rows.label == "base"), 5),
+            (best, 5),
+            ((rows.role == "ablation") & (rows.label == "base"), 6),
             # Beside a search's winner, its run without the constraint says more than the baseline.
-            (~rows.searched | (rows.role == "baseline") | (rows.label == "constant"), 6),
+            (~rows.searched | (rows.role == "baseline") | (rows.label == "constant"), 7),
         ]
     )
     strengths = results.stages.groupby("run_id").strength.mean()
     strength = rows.run_id.map(strengths).astype(float)
-    names = rows.label.mask(rows.searched & (strength == 0), "constant λ1 = 0")
+    names = rows.label.mask(
+        rows.searched & (strength == 0) & rows.form.isin(["", UNCONSTRAINED]), "constant λ1 = 0"
+    )
     distance = (strength - rows.twin_id.map(strengths).astype(float)).abs()
     rescaled = results.stages.run_id[results.stages.target_norm.notna()]
     rows = rows.assign(

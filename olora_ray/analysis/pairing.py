@@ -12,9 +12,12 @@ ALL_ORDERS = "all"
 
 CONFIRMATIONS = [
     ("winner", "best constant"),
+    ("winner", "best O-LoRA constant"),
     ("winner", "published"),
     ("winner", "unconstrained"),
+    ("best constant", "best O-LoRA constant"),
     ("best constant", "unconstrained"),
+    ("best O-LoRA constant", "unconstrained"),
     ("published", "unconstrained"),
 ]
 
@@ -28,6 +31,7 @@ def comparisons(results: Results) -> pd.DataFrame:
     It covers a search's confirmation runs and an ablation's variants. Where a study has several
     orders, `task_order` "all" is their mean, on the seeds that have finished every one. A
     variant that ends early is compared with its twin as both stood at that position.
+    `constraint` and `against_constraint` name what each side trained under.
     """
     scored = results.metrics[results.metrics.status == "complete"]
     pairs = pd.concat([_confirmed(scored), _variants(results, scored)]).dropna(subset="difference")
@@ -37,6 +41,9 @@ def comparisons(results: Results) -> pd.DataFrame:
     finished = pairs.groupby([*_COMPARISON, "seed"], dropna=False).task_order.transform("nunique")
     pooled = pairs[(orders > 1) & (finished.to_numpy() == orders)].assign(task_order=ALL_ORDERS)
     rows = over_seeds(pd.concat([pairs, pooled]), [*_COMPARISON, "task_order"], "difference")
+    names = scored.groupby(["study", "role", "label"]).form.agg(lambda own: ", ".join(own.unique()))
+    for column, label in {"constraint": "label", "against_constraint": "against"}.items():
+        rows = rows.join(names.rename(column), on=["study", "role", label])
     rows = rows.sort_values("label", key=by_value, kind="stable")
     return rows.sort_values(["setup", "study", "role"], kind="stable", ignore_index=True)
 

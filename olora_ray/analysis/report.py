@@ -45,7 +45,7 @@ _SECTIONS = [
         "Correlations",
         "Nothing in this section is a controlled comparison. It suggests what to ablate next.",
         "figure:interference folded:interference figure:predictors table:predictors "
-        "table:importances",
+        "table:forecast_lead table:importances",
     ),
     _Section(
         "Modules and memory",

@@ -11,7 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
+from olora_ray.analysis.upgrading import upgraded
 from olora_ray.errors import InputError, quote, suggest
+from olora_ray.methods import forms
+from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.store.files import Files
 from olora_ray.store.tables import METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS, read_part
 
@@ -37,6 +40,7 @@ class Results:
       ablation's variant takes that of its base run; `own_setup` is False where it differs.
     - `context`: equal for runs that differ at most in order, schedule and seed.
     - `recipe`: equal for runs that differ at most in seed.
+    - `form`: the constraint that was at work, in words. Empty for a method without one.
     - `whole`: whether it reached the end of its order. An ablation's variant may not mean to.
     - `searched`: whether the run is a trial of a search. `won`: whether it won one.
 
@@ -160,7 +164,7 @@ def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
         )
     damaged: list[str] = []
     # A run's own file is written last, so reading runs first never meets half a run.
-    runs = everything = _describe(_read(files, "runs", _parts(files, "runs"), damaged))
+    runs = everything = _describe(upgraded(_read(files, "runs", _parts(files, "runs"), damaged)))
     if study is not None:
         if study not in set(runs.study):
             hint = suggest(study, runs.study) if len(runs) else "No run has ended there yet."
@@ -183,6 +187,7 @@ def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
 def run_metrics(results: Results) -> pd.DataFrame:
     """Every metric of every run, one row per split. A run that stopped early has none."""
     about = results.runs[["run_id", *IDENTITY, "model", "data_source", "status"]]
+    about = about.assign(constraint=results.runs.form)
     return about.merge(results.metrics[["run_id", "split", *METRICS]], how="left")
 
 
@@ -231,11 +236,16 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(
         setup=setup,
         own_setup=setup == own,
+        form=pd.Series(map(_form, runs.to_dict("records")), dtype="str"),
         context=context,
         recipe=_equal_rows(schedule),
         whole=(runs.status == "complete") & (runs.positions == runs.tasks.map(len)),
         searched=runs.role.isin(["trial", "baseline"]) | (runs.label == "constant sweep"),
     )
+
+
+def _form(run: dict[Any, Any]) -> str:
+    return "" if run["constraint"] is None else forms.name_of(run)
 
 
 def _equal_rows(rows: pd.DataFrame) -> np.ndarray:
@@ -272,6 +282,7 @@ def _with_settings(stages: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
             values = [None if lists[run] is None else lists[run][index] for run, index in places]
             stages[column] = pd.Series(values, dtype="str" if kind == pa.string() else float)
     # On the first task there is no earlier adapter for λ1 to act against, unless one came before.
-    acts = (stages.position > 1) | stages.constraint.isin(["nlora", "clora"])
+    from_the_start = [name for name, spec in CONSTRAINTS.items() if not spec.looks_back]
+    acts = (stages.position > 1) | stages.constraint.isin(from_the_start)
     acts |= stages.run_id.isin(runs.run_id[runs.init_adapter.notna() | runs.prelude.notna()])
     return stages.assign(strength=stages.lambda1.where(acts))

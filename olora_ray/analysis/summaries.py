@@ -30,8 +30,7 @@ def summary(results: Results) -> pd.DataFrame:
     for metric in METRICS:
         table[metric] = groups[metric].mean(skipna=False)
         table[f"{metric}_std"] = groups[metric].std(skipna=False)
-    table = table.reset_index()
-    table = table.assign(caveat=table.method.map(caveat_of))
+    table = table.assign(caveat=groups.caveat.first(), constraint=groups.form.first()).reset_index()
     return table.sort_values(["setup", "task_order"], kind="stable", ignore_index=True)
 
 
@@ -57,7 +56,10 @@ def paper_table(results: Results, metric: str = "average_accuracy") -> pd.DataFr
         for mean, orders in published.BLOCKS.items():
             if all(order in row for order in orders):
                 row[mean] = sum(row[order] for order in orders) / len(orders)
-        row["caveat"] = group.caveat.iloc[0]
+        row["caveat"], row["constraint"] = (
+            group.caveat.iloc[0],
+            ", ".join(group.constraint.unique()),
+        )
         rows.append({**dict(zip(_ROW, key, strict=True)), "source": "measured", **row})
     present = {name for row in rows for name in row}
     if metric == "average_accuracy":
@@ -67,10 +69,11 @@ def paper_table(results: Results, metric: str = "average_accuracy") -> pd.DataFr
             for method, figures in published.AVERAGE_ACCURACY.items():
                 cells = zip(published.COLUMNS, figures, strict=True)
                 names = {"method": method, "caveat": caveat_of(method.lower().replace("-", ""))}
+                names["constraint"] = "olora" if method == "O-LoRA" else ""
                 rows.append({**about, **names, **{k: v for k, v in cells if k in shown}})
     orders = [name for name in published.COLUMNS if name in present]
     orders += sorted(set(means.task_order) - set(orders))
-    return pd.DataFrame(rows, columns=[*_ROW, "caveat", "source", *orders])
+    return pd.DataFrame(rows, columns=[*_ROW, "constraint", "caveat", "source", *orders])
 
 
 def transfer(results: Results) -> pd.DataFrame:

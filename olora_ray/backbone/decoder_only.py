@@ -22,6 +22,11 @@ class DecoderOnly(Model):
         logits: Tensor = self._run(encoded, targets).logits.float()
         return logits
 
+    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        encoded, answered = self.encode(batch), batch.targets != IGNORED
+        real = torch.cat([encoded.mask, answered[:, 1:]], dim=1)
+        return self.logits(encoded, batch.targets), [real, answered]  # The head sees the second.
+
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
         encoded = self.encode(batch)
         layers = self._run(encoded, batch.targets, output_hidden_states=True).hidden_states

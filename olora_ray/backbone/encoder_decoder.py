@@ -3,6 +3,7 @@
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from transformers import StoppingCriteriaList, T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -23,16 +24,16 @@ class EncoderDecoder(Model):
         logits: Tensor = output.logits.float()
         return logits
 
+    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        length = batch.targets.shape[1]
+        targets = pad(batch.targets, (0, int(length == batch.mask.shape[1])), value=IGNORED)
+        return self._run(batch, targets).logits[:, :length].float(), [
+            batch.mask,
+            targets != IGNORED,
+        ]
+
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
-        embedded = self._embed(batch)
-        with self.autocast():
-            output = self.network(
-                inputs_embeds=embedded.states,
-                attention_mask=embedded.mask,
-                decoder_input_ids=self.network.prepare_decoder_input_ids_from_labels(batch.targets),
-                output_hidden_states=True,
-                use_cache=False,
-            )
+        output = self._run(batch, batch.targets, output_hidden_states=True)
         stacks = {
             "encoder": (output.encoder_hidden_states, batch.mask),
             "decoder": (output.decoder_hidden_states, batch.targets != IGNORED),
@@ -42,6 +43,17 @@ class EncoderDecoder(Model):
             for stack, (layers, real) in stacks.items()
             for layer, states in enumerate(layers[1:], 1)  # The first entry is the embedding.
         }
+
+    def _run(self, batch: Batch, targets: Tensor, **options: Any) -> Any:
+        embedded = self._embed(batch)
+        with self.autocast():
+            return self.network(
+                inputs_embeds=embedded.states,
+                attention_mask=embedded.mask,
+                decoder_input_ids=self.network.prepare_decoder_input_ids_from_labels(targets),
+                use_cache=False,
+                **options,
+            )
 
     @property
     def _is_t5(self) -> bool:

@@ -164,6 +164,14 @@ class Model(ABC):
         """Teacher-forced logits in fp32: (rows, target length, vocabulary)."""
 
     @abstractmethod
+    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """Teacher-forced logits with no short cut: every layer is called, on padded rows.
+
+        Also returns a mask of the real tokens for each shape of input that a layer may get. Masks
+        of equal size are equal, so an input's size tells which is its own.
+        """
+
+    @abstractmethod
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
         """(tokens, width) without padding or soft prompts. A stack's last has its final norm."""
 

@@ -102,7 +102,7 @@ class Choices:
         settings = starting_point(self.preset, order, choice, version)
         for values, where in layers:
             settings = settings.updated({**values, **choice}, where).fitted(order, where)
-        return settings
+        return settings.with_own_weights(given)
 
     def _order(self, names: Sequence[str], where: str) -> Order:
         names = [member for name in names for member in expanded(name)]

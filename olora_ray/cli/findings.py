@@ -40,7 +40,8 @@ def _winner(problem: Problem, winner: Tried, order: Order, study: Study, choices
     """Print and save the schedule. Returns its run id."""
     best = next(outcome for outcome in winner if outcome.run.order == order)
     pinned = [name for name in choices.pinned if name in PER_TASK]
-    names = list(dict.fromkeys(["lambda1", "lambda2", "rank", *problem.space.names, *pinned]))
+    searched = problem.space.kind_of(winner[0].run.settings).names
+    names = list(dict.fromkeys(["lambda1", "lambda2", "rank", *searched, *pinned]))
     names = [name for name in names if name not in best.run.settings.unused]
     names += [name for name in ("method", "trainable") if name in best.run.settings.recipe()]
     scores = f"{_accuracy(winner, order):.1f} on validation"

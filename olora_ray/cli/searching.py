@@ -10,13 +10,15 @@ from olora_ray.cli.conduct import Study
 from olora_ray.cluster.connection import open_cluster
 from olora_ray.data.catalogue import Order
 from olora_ray.errors import InputError
+from olora_ray.methods.forms import OLORA
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import Problem
+from olora_ray.search.race import entrant_count
 from olora_ray.search.stagewise import ROUND
 from olora_ray.search.strategies import CURRICULUM
 from olora_ray.search.tuning import Tuning
 from olora_ray.settings.schedule import published
-from olora_ray.settings.space import Space
+from olora_ray.settings.space_file import read_space
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +43,12 @@ def tune(arguments: Namespace) -> None:
         problems = [_problem(choices, group, strategy) for group in groups]
         tuning = Tuning(problems, strategy, _confirm(choices, orders))
         identity = [
-            (
-                p.space.base.recipe(),
-                p.space.dimensions(),
-                p.seeds,
-                p.objective,
-                p.match,
-                p.keep_share,
-            )
-            for p in problems
+            (*p.space.identity(), p.seeds, p.objective, p.match, p.keep_share) for p in problems
         ]
         study = Study("tune", choices, cluster, orders, strategy, identity)
         known, streams = tuning.known_runs(), problems[0].streams
-        at_once = {"stagewise": max(min(streams // 2 - 1, ROUND), 1), "joint": ROUND, "relax": 1}
+        constants = max(min(streams // 2 - 1, ROUND), entrant_count(problems[0]), 1)
+        at_once = {"stagewise": constants, "joint": ROUND, "relax": 1}
         log.info("Strategy %s, with a budget of %d streams for each search.", strategy, streams)
         if not study.conduct(
             tuning.run,
@@ -72,11 +67,12 @@ def _problem(choices: Choices, orders: Sequence[Order], strategy: str) -> Proble
     for order in orders:
         base = choices.settings(order)
         base.check_used(choices.pinned, "--set")
-        spaces[order] = Space.read(
-            arguments.space or _own_space(base.method, first), order, base, choices.pinned
-        )
-        schedule = published(order, method=base.method)
-        baselines[order] = spaces[order].base.updated(schedule, "").fitted(order, "")
+        name = arguments.space or _own_space(base.method, first)
+        space = read_space(name, order, base, choices.pinned)
+        weight = None if arguments.space else base.own_weight
+        spaces[order] = space.around(weight) if weight else space
+        paper = OLORA | published(order, method=base.method)
+        baselines[order] = space.base.updated(paper, "").fitted(order, "")
     problem = Problem(
         spaces[first],
         baselines,
@@ -86,6 +82,8 @@ def _problem(choices: Choices, orders: Sequence[Order], strategy: str) -> Proble
         arguments.match or "name",
         arguments.keep_share or Problem.keep_share,
     )
+    if strategy == "stagewise" and problem.space.branches and base.matrix == "diagonal":
+        problem.constant_matrix = "diagonal"
     if any(len(order) != len(first) for order in orders):
         raise InputError(f"--shared: {problem.name} differ in length, so no schedule fits all.")
     if problem.objective.pareto and len(first) < 2:
@@ -94,6 +92,11 @@ def _problem(choices: Choices, orders: Sequence[Order], strategy: str) -> Proble
         raise InputError(f"--objective pareto: {base.method} is one stage, so it cannot forget.")
     if arguments.rank_cost:
         base.check_used(["rank"], "--rank-cost")
+    if problem.space.branches and strategy in ("relax", CURRICULUM):
+        raise InputError(
+            f"--strategy {strategy} works with one kind of constraint, but {problem.space.where} "
+            "has several.\nChoose one with --set constraint=NAME, or use stagewise or joint."
+        )
     if strategy == "relax" and not any(
         "lambda1" in problem.space.free_at(p) for p in problem.space.positions
     ):

@@ -54,12 +54,15 @@ def contrasts(runs: Sequence[Scored], split: Split, reference: str, *, ahead: bo
     for scored in runs:
         if scored.error is None:
             by_label[scored.run.label][scored.run.seed] = metrics(scored, split)
-    caveats = {scored.run.label: scored.run.settings.about.caveat for scored in runs}
+    caveats = {scored.run.label: scored.run.settings.caveat for scored in runs}
+    forms = {scored.run.label: scored.run.settings.form for scored in runs}
     twins = by_label.get(reference, {})
     heading = f"{reference} minus this" if ahead else f"minus {reference}"
     rows = []
     for label, seeds in by_label.items():
-        row: dict[str, object] = {"schedule": label, "seeds": len(seeds)}
+        row: dict[str, object] = {"schedule": label}
+        row |= {"constraint": forms[label]} if any(forms.values()) else {}
+        row |= {"seeds": len(seeds)}
         row |= {name: fmean(m[name] for m in seeds.values()) for name in _METRICS.values()}
         gaps = [seeds[seed]["average"] - twins[seed]["average"] for seed in seeds if seed in twins]
         row |= dict.fromkeys([heading, "95% interval", "verdict"], "")

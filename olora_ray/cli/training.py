@@ -9,6 +9,7 @@ from olora_ray.cli.choices import Choices
 from olora_ray.cli.conduct import Study
 from olora_ray.cluster.connection import open_cluster
 from olora_ray.data.catalogue import Order
+from olora_ray.methods.forms import OLORA
 from olora_ray.search.runner import Runner
 from olora_ray.settings.schedule import PUBLISHED, ScheduleFile
 from olora_ray.settings.schema import Settings
@@ -62,13 +63,15 @@ def _label(choices: Choices) -> str:
     """A schedule that the command line has changed does not go by its old name."""
     name = choices.arguments.schedule
     label = "published" if name.casefold() == "paper" else Path(name).stem
-    changed = [f"{k}={v}" for k, v in choices.pinned.items() if k in ("lambda1", "lambda2", "rank")]
+    telling = "lambda1", "lambda2", "rank", "energy", *OLORA
+    changed = [f"{key}={value}" for key, value in choices.pinned.items() if key in telling]
     return ", ".join(changed if changed and label == "published" else [label, *changed])
 
 
 def _rows(runs: list[Scored]) -> list[dict[str, object]]:
     return [
         {"run_id": scored.run_id, "order": scored.run.order.name, "seed": scored.run.seed}
+        | ({"constraint": scored.run.settings.form} if scored.run.settings.form else {})
         | {"split": split, **summary.metrics(scored, split)}
         for scored in runs
         for split in scored.run.splits

@@ -14,8 +14,9 @@ from olora_ray.cluster.history import Link, LostWeightsError, States, path_of
 from olora_ray.engine import drift
 from olora_ray.engine.engine import Engine
 from olora_ray.errors import StudyError
-from olora_ray.methods import METHODS
-from olora_ray.recipe import Answers, Evaluation, Examples
+from olora_ray.methods import METHODS, method_class
+from olora_ray.methods.base import State
+from olora_ray.recipe import Answers, Evaluation, Examples, Stage, StatisticsRecipe
 from olora_ray.store.files import Files
 from olora_ray.store.models import on_this_machine
 from olora_ray.store.stages import Job, Record, Result, StageStore, checksum_of
@@ -29,6 +30,7 @@ class Worker:
         self._examples = lru_cache(maxsize=256)(fetch)
         self._open = lru_cache(maxsize=1)(self._open_store)
         self._loaded: tuple[Any, Engine] | None = None
+        self._statistics: dict[object, State] = {}
 
     def do(self, job: Job) -> Result:
         self._store, self._states = self._open(job.results)
@@ -40,10 +42,12 @@ class Worker:
             found = {how: self._answers(job, record, path, how) for how in job.evaluations}
             for how in job.drift:
                 self._drift(job, record, path, how)
+            forecast = self._forecast(job, path, job.forecast) if job.forecast else None
         except LostWeightsError:
             return Result(Record(), lost_weights=True)
         answers = {how: answers for how, (answers, _) in found.items()}
-        return Result(record, answers, sum(seconds for _, seconds in found.values()))
+        seconds = sum(seconds for _, seconds in found.values())
+        return Result(record, answers, seconds, forecast=forecast)
 
     def _stage(self, job: Job) -> Record:
         if stored := self._first(self._store.record, job.stage_id, job.parent_checksum):
@@ -53,7 +57,11 @@ class Worker:
         examples = self._examples(stage.rows)
         engine.after(history)  # Loading the model is no part of the stage's time.
         start = time.perf_counter()
-        trained = engine.train(history, stage, examples)
+        old_tasks = []
+        if method_class(job.base.method).needs_statistics(stage.settings):
+            old_tasks = self._old_tasks(job, path, stage.settings.statistics)
+            history = self._states.of(_needed(job, path), path)
+        trained = engine.train(history, stage, examples, old_tasks)
         seconds, learned = time.perf_counter() - start, trained.learned
         weights = safetensors.torch.save(learned.state) if learned else b""
         record = Record(
@@ -96,11 +104,47 @@ class Worker:
         place = job.stage_id, record.checksum, how
         if self._first(self._store.has_drift, *place):
             return
-        before, after = _needed(job, path[:-1], how.task), _needed(job, path, how.task)
-        states = self._states.of([*before, *after], path)
-        histories = states[: len(before)], states[len(before) :]
+        histories = self._around(job, path, how.task)
         layers = self._first(drift.measure, self._engine(job), *histories, self._examples(how.rows))
         self._first(self._store.save_drift, *place, layers)
+
+    def _forecast(self, job: Job, path: list[Link], recipe: StatisticsRecipe) -> float:
+        place = job.stage_id, path[-1].checksum, recipe
+        if (stored := self._first(self._store.forecast, *place)) is not None:
+            return stored
+        old_tasks = self._old_tasks(job, path[:-1], recipe)
+        value = self._first(self._engine(job).forecast, *self._around(job, path), old_tasks)
+        self._first(self._store.save_forecast, *place, value)
+        return value
+
+    def _around(
+        self, job: Job, path: list[Link], task: str | None = None
+    ) -> tuple[list[State], list[State]]:
+        """The histories before and after the last stage of `path`."""
+        before, after = _needed(job, path[:-1], task), _needed(job, path, task)
+        states = self._states.of([*before, *after], path)
+        return states[: len(before)], states[len(before) :]
+
+    def _old_tasks(self, job: Job, path: list[Link], recipe: StatisticsRecipe) -> list[State]:
+        """The statistics of each stage of `path`. The user's adapter has no rows, and so none."""
+        found: dict[object, State] = {}
+        for count, stage in enumerate(job.stages[: len(path) - bool(job.initial)], start=1):
+            so_far = path[: count + bool(job.initial)]
+            key = job.results, so_far[-1], recipe
+            found[key] = self._statistics.get(key) or self._measure(job, so_far, stage, recipe)
+        self._statistics = found
+        return list(found.values())
+
+    def _measure(self, job: Job, path: list[Link], stage: Stage, recipe: StatisticsRecipe) -> State:
+        """The statistics of the last stage of `path`: from the store, or else into it."""
+        place = stage.id, path[-1].checksum, recipe
+        if not (content := self._first(self._store.statistics, *place)):
+            history, rows = self._states.of(_needed(job, path), path), self._examples(stage.rows)
+            state = self._engine(job).statistics(history, stage, rows, recipe)
+            content = self._first(
+                self._store.save_statistics, *place, safetensors.torch.save(state)
+            )
+        return safetensors.torch.load(content)
 
     def _engine(self, job: Job) -> Engine:
         key = replace(job.base, method=""), job.execution, job.results

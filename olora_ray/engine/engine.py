@@ -8,15 +8,24 @@ import numpy as np
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.engine import scoring
+from olora_ray.engine import scoring, statistics
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.training import Trained, train_stage
 from olora_ray.methods import method_class
 from olora_ray.methods.base import Learned, Method, Probe, State
-from olora_ray.recipe import Answers, Evaluation, Examples, Execution, Finding, Stage
+from olora_ray.recipe import (
+    Answers,
+    Evaluation,
+    Examples,
+    Execution,
+    Finding,
+    Stage,
+    StatisticsRecipe,
+)
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
+_CPU_STATISTICS_TOKENS = 1024
 
 
 class Engine:
@@ -30,6 +39,9 @@ class Engine:
         self._method: Method | None = None
         # Budgets outlive a stage, so that each is found once.
         self._score_budget = TokenBudget.for_device(team.device, execution.token_budget)
+        self._statistics_budget = TokenBudget.for_device(team.device, execution.token_budget)
+        if team.device.type == "cpu":  # It runs the stock forward pass, on every padded token.
+            self._statistics_budget.tokens = execution.token_budget or _CPU_STATISTICS_TOKENS
         self._train_budget = TokenBudget.for_device(team.device, execution.token_budget)
         if execution.shards_model and execution.token_budget is None:
             self._train_budget.tokens = min(self._train_budget.tokens, _ZERO3_TOKENS)
@@ -41,7 +53,17 @@ class Engine:
             self._method.restore([])
             self._method = self._method_class(self._method.model, self._team)
 
-    def train(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
+    def train(
+        self,
+        history: Sequence[State],
+        stage: Stage,
+        examples: Examples,
+        old_tasks: Sequence[State] = (),
+    ) -> Trained:
+        """`old_tasks` are the `statistics` of the earlier stages, if the method needs them."""
+        if self._method_class.needs_statistics(stage.settings):
+            measure = partial(self.statistics, history, stage, examples)
+            self._loaded().use_statistics(stage, old_tasks, measure)
         learned, steps = Learned({}, 0.0), np.zeros((0, 4), np.float32)
         for count, phase in enumerate(self._method_class.phases(stage, len(history))):
             trained = self._train([*history, learned.state] if count else history, phase, examples)
@@ -53,6 +75,18 @@ class Engine:
         state = learned.state | method.consolidate([*history, learned.state], stage, examples)
         facts = learned.facts | method.facts(state)
         return Trained(replace(learned, state=state, facts=facts), steps)
+
+    def statistics(
+        self, history: Sequence[State], stage: Stage, examples: Examples, recipe: StatisticsRecipe
+    ) -> State:
+        """Those of `stage`'s task, on the model as `history` left it."""
+        model, budget = self.after(history), self._statistics_budget
+        return statistics.measure(model, stage, examples, recipe, self._team, budget)
+
+    def forecast(
+        self, before: Sequence[State], after: Sequence[State], old_tasks: Sequence[State]
+    ) -> float:
+        return statistics.forecast(self.after(after), before, after, old_tasks)
 
     def score(self, history: Sequence[State], examples: Examples, how: Evaluation) -> Answers:
         parts = self._loaded().answering(history, examples)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 LORA = ("rank", "alpha", "lora_dropout", "target_modules")
 _CONSTRAINT = ("lambda1", "lambda2", "constraint", "penalty", "factor", "subspace_rank")
+_PROJECTION = ("projection", "energy", "statistics_rows", "statistics_rank")
 _EITHER = ("trainable", *LORA)
 _FUSION = ("reduction", "fusion_epochs", "fusion_rate")
 _MEMORY = ("memory_rows", "memory_use", "retrieval", "demonstrations", "encoder", "extractor")
@@ -76,7 +77,7 @@ def _mixture(title: str, uses: tuple[str, ...], **defaults: float) -> About:
 
 
 METHODS = {
-    "olora": About("O-LoRA", (*LORA, *_CONSTRAINT, "update_norm")),
+    "olora": About("O-LoRA", (*LORA, *_CONSTRAINT, *_PROJECTION, "update_norm")),
     "seqft": _one_model("SeqFT"),
     "seqlora": About("SeqLoRA", LORA, last_state_only=True),
     "inclora": About("IncLoRA", LORA, stages_of="olora"),

@@ -12,7 +12,7 @@ from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.recipe import Answers, Examples, Finding, Stage, StageSettings
+from olora_ray.recipe import Answers, Examples, Finding, Stage, StageSettings, StatisticsRecipe
 
 State = dict[str, Tensor]
 """What one stage leaves, on the CPU, as it is stored. It is never changed."""
@@ -72,6 +72,16 @@ class Method(ABC):
         its history. The last one's state is the stage's.
         """
         return [stage]
+
+    @staticmethod
+    def needs_statistics(settings: StageSettings) -> bool:
+        """Whether `use_statistics` is to be called for a stage with these settings in effect."""
+        return False
+
+    def use_statistics(  # noqa: B027 (optional)
+        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsRecipe], State]
+    ) -> None:
+        """Take those of the `old` tasks. `measure` gives the new task's, before it is learned."""
 
     @abstractmethod
     def restore(self, history: Sequence[State]) -> None:

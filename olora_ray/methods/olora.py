@@ -1,11 +1,13 @@
-"""O-LoRA (Wang et al., 2023, arXiv 2310.14152).
+"""O-LoRA (Wang et al., 2023, arXiv 2310.14152), and later constraints on its stack of adapters.
 
 Each task trains a new LoRA on top of the frozen earlier ones, with
 
-    loss = cross-entropy + λ1 · orthogonality + λ2 · size.
+    loss = cross-entropy + λ1 · constraint + λ2 · size.
+
+A projection may also keep the new A out of the old tasks' inputs altogether.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,10 +16,12 @@ from torch import Tensor
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.methods.base import Learned, Method, State
-from olora_ray.methods.parts.adapters import Factors, by_shape, stacked, subspace_overlap
+from olora_ray.methods.constraints import CONSTRAINTS, Penalty
+from olora_ray.methods.parts.adapters import Earlier, Factors, by_shape, stacked, subspace_overlap
 from olora_ray.methods.parts.lora import Lora
-from olora_ray.methods.parts.penalties import CONSTRAINTS, Penalty, size_penalty
-from olora_ray.recipe import Stage, StageSettings
+from olora_ray.methods.parts.moments import TASKS_WORTH, OldTasks, from_state
+from olora_ray.methods.parts.projections import inflora_factor, protected_directions
+from olora_ray.recipe import Stage, StageSettings, StatisticsRecipe
 
 
 @dataclass(frozen=True)
@@ -41,25 +45,41 @@ class OLoRA(Method):
         self._lora = Lora(model.network)
         self._groups: list[_Group] = []
         self._settings = StageSettings()
+        self._old_tasks: OldTasks | None = None
+        self._new_task: State = {}
 
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
-        default = StageSettings()
-        looks_back = settings.constraint in ("olora", "random", "ella")
-        if settings.lambda1 == 0 or (position == 1 and looks_back):
-            return replace(
-                settings,
-                lambda1=0.0,
-                constraint=default.constraint,
-                penalty=default.penalty,
-                factor=default.factor,
-                subspace_rank=default.subspace_rank,
-            )
-        if settings.constraint not in ("olora", "random"):
-            settings = replace(settings, penalty=default.penalty, factor=default.factor)
-        if settings.constraint != "clora":
-            settings = replace(settings, subspace_rank=default.subspace_rank)
+        def without(*names: str) -> StageSettings:
+            return replace(settings, **{name: getattr(StageSettings, name) for name in names})
+
+        spec = CONSTRAINTS[settings.constraint]
+        owned = {name for other in CONSTRAINTS.values() for name in other.uses}
+        if settings.lambda1 == 0 or (position == 1 and spec.looks_back):
+            settings = without("lambda1", "constraint", *owned)
+        else:
+            settings = without(*owned.difference(spec.uses))
+        if position == 1 and settings.projection != "inflora":
+            settings = without("projection")
+        if position == 1 or settings.projection == "none":
+            settings = without("energy")
+        if not OLoRA.needs_statistics(settings):
+            settings = without("statistics_rows", "statistics_rank")
         return settings
+
+    @staticmethod
+    def needs_statistics(settings: StageSettings) -> bool:
+        return CONSTRAINTS[settings.constraint].statistics or settings.projection != "none"
+
+    def use_statistics(
+        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsRecipe], State]
+    ) -> None:
+        self._old_tasks = OldTasks(old, self.model.device)
+        if stage.settings.projection == "inflora":
+            # Its leading directions are mostly the old tasks', so it takes more to find others.
+            recipe = stage.settings.statistics
+            count = max(TASKS_WORTH * recipe.rank, stage.settings.rank)
+            self._new_task = measure(replace(recipe, rank=count))
 
     def restore(self, history: Sequence[State]) -> None:
         self._groups = []
@@ -69,16 +89,33 @@ class OLoRA(Method):
         self.restore(history)
         self._lora.add(stage)
         self._settings, device = stage.settings, self.model.device
+        if stage.settings.projection != "none":
+            self._project(stage)
         rank, alpha = stage.settings.rank, stage.settings.alpha
         scale = torch.full((rank,), alpha / rank, device=device)
         for names in by_shape(self.model.network, self._lora.layers):
-            old = stacked(history, names, device) if history else None
-            constraint = CONSTRAINTS[stage.settings.constraint](old, stage)
+            old = None
+            if history:
+                factors = stacked(history, names, device)
+                old = Earlier(**vars(factors), names=names, tasks=self._old_tasks)
+            constraint = CONSTRAINTS[stage.settings.constraint].build(old, stage)
             self._groups.append(_Group(self._lora, names, old, constraint, scale))
+        self._old_tasks, self._new_task = None, {}
+
+    def _project(self, stage: Stage) -> None:
+        assert self._old_tasks is not None
+        for name, layer in self._lora.layers.items():
+            old = self._old_tasks.moment(name, "inputs", layer.in_features)
+            protected = protected_directions(old, stage, name)
+            if stage.settings.projection == "inflora":
+                new = from_state(self._new_task, name, "inputs", self.model.device)
+                self._lora.fix(name, inflora_factor(new, protected, stage.settings.rank))
+            else:
+                self._lora.project(name, protected)
 
     def penalties(self) -> Sequence[Tensor]:
         terms = [
-            torch.stack([group.constraint(new := group.new()), size_penalty(new)])
+            torch.stack([group.constraint(new := group.new()), new.size()])
             for group in self._groups
         ]
         orthogonality, size = torch.stack(terms).sum(dim=0)

@@ -73,5 +73,7 @@ class Ablation:
             norms = [result.record.update_norm for result in outcome.results[1:]]
             changes["update_norm"] = norms[position - 1] if position else norms
         if position:
-            return base.settings.changed_at(position, changes, where)
+            own = self.settings(base.order, changes).at(position)  # A constraint brings its λs.
+            names = "lambda1", "lambda2", *changes
+            return base.settings.changed_at(position, {n: own[n] for n in names}, where)
         return self.settings(base.order, changes)

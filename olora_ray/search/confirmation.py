@@ -7,15 +7,18 @@ from itertools import count, islice
 
 from olora_ray.data.catalogue import Order
 from olora_ray.errors import InputError
+from olora_ray.methods.forms import OLORA
 from olora_ray.recipe import Split
-from olora_ray.search.problem import Problem, Trials, all_of, is_complete
+from olora_ray.search.problem import Problem, Trials, Tried, all_of, is_complete
 from olora_ray.settings.schema import Settings
+from olora_ray.settings.space import WEIGHTS, Space
 from olora_ray.study.run import Run
 
 WINNER, CONSTANT, PUBLISHED, UNCONSTRAINED = "winner", "best constant", "published", "unconstrained"
-CONTENDERS = (WINNER, CONSTANT, PUBLISHED, UNCONSTRAINED)
+OLORA_CONSTANT = "best O-LoRA constant"
+CONTENDERS = (WINNER, CONSTANT, OLORA_CONSTANT, PUBLISHED, UNCONSTRAINED)
 SWEEP = (5.0, 0.5, 50.0)
-"""Constant values of λ1, for a space that has no range for it."""
+"""Constant values of O-LoRA's λ1, where no range for it is searched."""
 _FIRST_FRESH_SEED = 1001
 
 log = logging.getLogger(__name__)
@@ -59,32 +62,73 @@ def transfers(problem: Problem, replays: Replays, orders: Sequence[Order]) -> It
             yield from replays.of(order, settings, f"winner of {problem.order}")
 
 
-def best_constant(problem: Problem, trials: Trials) -> Settings | None:
-    """Chosen on validation. A search that has tried too few constants gets a sweep first."""
-    constants = [tried for tried in problem.ended if tried[0].run.label == "constant"]
-    if len({tried[0].run.settings.lambda1 for tried in constants}) < len(SWEEP):
-        known = {trials.stage_ids(tried[0].run)[-1] for tried in constants}
-        bundles = [problem.runs(s, "constant sweep", role="confirmation") for s in _sweep(problem)]
-        new = {trials.stage_ids(runs[0])[-1]: runs for runs in bundles}
-        for tried in all_of(trials, [trials.submit(new[key]) for key in new if key not in known]):
-            for outcome in tried:
+def best_constants(problem: Problem, winner: Settings, trials: Trials) -> dict[str, Settings]:
+    """By label: that of the winner's own constraint and, if it is another, that of O-LoRA.
+
+    They are chosen on validation. One of which the search has tried too few gets a sweep first.
+    """
+    space = problem.space.kind_of(winner)
+    tried = [t for t in problem.ended if t[0].run.label == "constant" and t[0].run.until is None]
+    own = [t for t in tried if problem.space.kind_of(t[0].run.settings) is space]
+    own = [t for t in own if _form(t[0].run.settings) == _form(winner)]
+    rivals = {CONSTANT: (own, _sweep(space, winner, problem.order))}
+    if not winner.is_olora:
+        published = problem.published[problem.order]
+        sweep = [_constant(published, problem.order, value) for value in SWEEP]
+        rivals[OLORA_CONSTANT] = [t for t in tried if t[0].run.settings.is_olora], sweep
+    pending = {
+        label: [trials.submit(runs) for runs in _missing(problem, trials, *rival)]
+        for label, rival in rivals.items()
+    }
+    best = {}
+    for label, (constants, _) in rivals.items():
+        for swept in all_of(trials, pending[label]):
+            for outcome in swept:
                 trials.record(outcome)
-            trials.release(tried)
-            constants.append(tried)
-    constants.sort(key=lambda tried: tried[0].run.settings.lambda1)
-    best = max(filter(is_complete, constants), key=problem.objective.value, default=None)
-    return best[0].run.settings if best else None
+            trials.release(swept)
+            constants.append(swept)
+        if whole := sorted(filter(is_complete, constants), key=_strength):
+            best[label] = max(whole, key=problem.objective.value)[0].run.settings
+    return best
 
 
-def _sweep(problem: Problem) -> list[Settings]:
-    space, order = problem.space, problem.order
-    if "lambda1" in space.base.unused:
+def _form(settings: Settings) -> dict[str, object]:
+    return {key: getattr(settings, key) for key in OLORA}
+
+
+def _strength(tried: Tried) -> tuple[tuple[float, ...], ...]:
+    return tuple(getattr(tried[0].run.settings, key) for key in WEIGHTS)
+
+
+def _missing(
+    problem: Problem, trials: Trials, constants: Sequence[Tried], sweep: Sequence[Settings]
+) -> list[list[Run]]:
+    if len(set(map(_strength, constants))) >= len(SWEEP):
         return []
-    if "lambda1" not in space.rules:
-        scale = space.base.about.defaults.get("lambda1", SWEEP[1]) / SWEEP[1]
-        return [_constant(space.base, order, scale * value) for value in SWEEP]
-    rungs = [space.settings(point) for point in problem.ladder()[: len(SWEEP)]]
-    return [_constant(settings, order, settings.lambda1[-1]) for settings in rungs]
+    known = {trials.stage_ids(tried[0].run)[-1] for tried in constants}
+    bundles = [
+        problem.runs(
+            settings, "constant sweep", role="confirmation", matrix=problem.constant_matrix
+        )
+        for settings in sweep
+    ]
+    by_last_stage = {trials.stage_ids(runs[0])[-1]: runs for runs in bundles}
+    return [runs for last, runs in by_last_stage.items() if last not in known]
+
+
+def _sweep(space: Space, winner: Settings, order: Order) -> list[Settings]:
+    """Three strengths of the winner's constraint."""
+    if "lambda1" in winner.unused:
+        return []
+    form = _form(winner)
+    if any(key in space.rules for key in WEIGHTS):
+        rungs = [space.settings(point) for point in space.ladder()[: len(SWEEP)]]
+        return [_constant(s.updated(form, ""), order, s.lambda1[-1]) for s in rungs]
+    base = space.base.updated(form, "")
+    if base.own_weight:
+        return [_constant(base, order, base.own_weight * factor) for factor in (1, 0.1, 10)]
+    scale = base.about.defaults.get("lambda1", SWEEP[1]) / SWEEP[1]
+    return [_constant(base, order, scale * value) for value in SWEEP]
 
 
 def _constant(settings: Settings, order: Order, lambda1: float) -> Settings:

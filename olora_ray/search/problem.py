@@ -10,18 +10,14 @@ from olora_ray.data.catalogue import Order
 from olora_ray.recipe import seed_of
 from olora_ray.search.objective import Objective
 from olora_ray.search.request import Keep
-from olora_ray.settings.ranges import ZERO_BAND, Point, Span
 from olora_ray.settings.schedule import Match, carried
-from olora_ray.settings.schema import Settings
+from olora_ray.settings.schema import Matrix, Settings
 from olora_ray.settings.space import Space
 from olora_ray.study.run import Outcome, Role, Run
 
 Pending = Future[list[Outcome]]
 Tried = list[Outcome]
 """One schedule on each stream of a search. The first is on the order that the space is laid on."""
-
-# How far up its range each constant lies. For the shipped λ1 that is 5, 0.5, 50 and 0.05.
-_LADDER = (0.75, 0.5, 1.0, 0.25)
 
 
 class StoppedError(Exception):
@@ -54,6 +50,8 @@ class Problem:
     objective: Objective = field(default_factory=Objective)
     match: Match = "name"
     keep_share: float = 0.9
+    constant_matrix: Matrix = "seen"
+    """What constants and the baseline are scored on. Other trials are compared at every task."""
 
     baseline: Tried | None = None
     ended: list[Tried] = field(default_factory=list)
@@ -81,12 +79,13 @@ class Problem:
         trial: int | None = None,
         until: int | None = None,
         role: Role = "trial",
+        matrix: Matrix = "seen",
     ) -> list[Run]:
         return [
             Run(
                 order,
                 seed,
-                _for_search(self.on(order, settings)),
+                _for_search(self.on(order, settings), matrix),
                 role,
                 label,
                 until=until,
@@ -98,7 +97,14 @@ class Problem:
 
     def baseline_runs(self) -> list[Run]:
         return [
-            Run(order, seed, _for_search(settings), "baseline", "published", trial=1)
+            Run(
+                order,
+                seed,
+                _for_search(settings, self.constant_matrix),
+                "baseline",
+                "published",
+                trial=1,
+            )
             for order, settings in self.published.items()
             for seed in self.seeds
         ]
@@ -106,24 +112,15 @@ class Problem:
     def on(self, order: Order, settings: Settings) -> Settings:
         return carried(settings, self.order, order, self.match, "--match")
 
-    def ladder(self) -> list[Point]:
-        """Constant schedules that span the range of λ1, or else of the first setting searched."""
-        dimensions = self.space.dimensions(tied=True)
-        name = next(
-            (name for name in dimensions if name.startswith("lambda1")), next(iter(dimensions))
-        )
-        span = dimensions[name]
-        start = ZERO_BAND if isinstance(span, Span) and span.zero else 0.0
-        key = name.partition("@")[0].partition(".")[0]
-        return [self.space.constant(key, start + share * (1 - start)) for share in _LADDER]
-
-    def accept(self, trials: Trials, tried: Tried, *, may_win: bool = True) -> None:
+    def accept(
+        self, trials: Trials, tried: Tried, *, may_win: bool = True, heir_of: Collection[str] = ()
+    ) -> None:
         """Record a trial over whole streams that has ended."""
         for outcome in tried:
-            trials.record(outcome)
+            trials.record(outcome, heir_of)
         if tried[0].run.role == "baseline":
             self.baseline = tried
-            may_win &= self._holds_published()
+            may_win &= len(self.published) == 1 and self.space.allows(self.published[self.order])
         former = self.winner or []
         if may_win:
             self.ended.append(tried)
@@ -155,14 +152,6 @@ class Problem:
         """Of equals the earlier trial wins, whichever ended first."""
         return self.objective.value(tried), -(tried[0].run.trial or 0)
 
-    def _holds_published(self) -> bool:
-        """Not if it is several schedules, or breaks a value that the user has fixed."""
-        published, base = self.published[self.order], self.space.base
-        return len(self.published) == 1 and all(
-            name in self.space.rules or getattr(published, name) == getattr(base, name)
-            for name in ("lambda1", "lambda2")
-        )
-
 
 def is_complete(tried: Tried) -> bool:
     return all(outcome.status == "complete" for outcome in tried)
@@ -180,9 +169,6 @@ def all_of(trials: Trials, futures: Sequence[Pending]) -> list[Tried]:
     return [future.result() for future in futures]
 
 
-def _for_search(settings: Settings) -> Settings:
-    """Trials are compared on every task seen, whatever part of the matrix other runs score.
-
-    Watched tasks are scored on test rows, which a search never reads.
-    """
-    return settings.model_copy(update={"matrix": "seen", "watch": ()})
+def _for_search(settings: Settings, matrix: Matrix) -> Settings:
+    """Watched tasks are scored on test rows, which a search never reads."""
+    return settings.model_copy(update={"matrix": matrix, "watch": ()})

@@ -15,7 +15,7 @@ from olora_ray.settings.ranges import ZERO_BAND, Choice, Range
 
 def search(problem: Problem, trials: Trials) -> None:
     problem.accept(trials, _baseline(problem, trials), may_win=False)
-    path = Path(problem, trials, problem.space.settings(problem.ladder()[0]))
+    path = Path(problem, trials, problem.space.settings(problem.space.ladder()[0]))
     for position in problem.space.positions:
         span = problem.space.free_at(position).get("lambda1")
         change = {"lambda1": 0.0} if span else {}

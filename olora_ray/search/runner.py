@@ -217,4 +217,4 @@ class Runner:
 
 
 def _key(job: Job) -> object:
-    return job.stage_id, job.parent_checksum, job.evaluations, job.drift
+    return job.stage_id, job.parent_checksum, job.evaluations, job.drift, job.forecast

@@ -7,7 +7,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
-from olora_ray.settings.ranges import Choice, Point, Range
+from olora_ray.settings.ranges import KIND, SEPARATOR, Choice, Point, Range
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -44,12 +44,24 @@ def proposals(
                 state=seen.state,
                 values=seen.values,
                 params={name: _snapped(dimensions[name], u) for name, u in seen.point.items()},
-                distributions=distributions,
+                distributions={name: distributions[name] for name in seen.point},
                 intermediate_values=dict(enumerate(seen.curve, start=1)),
             )
         )
     while True:
-        yield dict(study.ask(distributions).params)
+        trial = study.ask({n: d for n, d in distributions.items() if SEPARATOR not in n})
+        if KIND in dimensions:
+            prefix = f"{dimensions[KIND].value(trial.params[KIND])}{SEPARATOR}"
+            for name in (name for name in dimensions if name.startswith(prefix)):
+                _suggest(trial, name, distributions[name])
+        yield dict(trial.params)
+
+
+def _suggest(trial: optuna.Trial, name: str, distribution: BaseDistribution) -> None:
+    if isinstance(distribution, CategoricalDistribution):
+        trial.suggest_categorical(name, distribution.choices)
+    else:
+        trial.suggest_float(name, 0, 1)
 
 
 def _distribution(span: Range) -> BaseDistribution:

@@ -1,21 +1,26 @@
 """Find the best constant schedule, then try to improve on it one task at a time.
 
+If the space has several kinds of constraint, a race between them comes first.
+
 Siblings share their parent, data order, initial weights and validation rows, and each differs from
 the incumbent's setting in one value. So every candidate is also a controlled experiment.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, cycle, islice
 from typing import Any
 
 from optuna.trial import TrialState
 
 from olora_ray.search.path import Path
-from olora_ray.search.problem import Problem, Trials, Tried, is_complete, is_sound
+from olora_ray.search.problem import Problem, Trials, Tried, all_of, is_complete, is_sound
+from olora_ray.search.race import race
 from olora_ray.search.sampler import Observation, proposals
 from olora_ray.settings.ranges import Point
 from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.space import WEIGHTS, Space
 
 ROUND = 4
 """Constants proposed at once. It is fixed, so that results do not depend on the hardware."""
@@ -23,45 +28,76 @@ _MAX_DRAWS = 30
 
 
 def search(problem: Problem, trials: Trials) -> None:
-    length = len(problem.order)
-    has_choices = any(problem.space.free_at(position) for position in problem.space.positions)
+    length, space = len(problem.order), problem.space
+    budget, history, first_trial = problem.streams * length, [], 2
+    if space.branches:
+        entrants = race(problem, trials)
+        budget -= sum(entrant.stages for entrant in entrants)
+        whole = [entrant for entrant in entrants if is_complete(entrant.tried)]
+        if not whole:
+            return
+        best = max(whole, key=lambda entrant: problem.objective.value(entrant.tried))
+        trials.say(f"{problem.name}: going on with {best.kind}")
+        space, first_trial = space.branches[best.kind], 2 + len(entrants)
+        history = [_observe(problem, space.ladder()[0], best.tried)]
+    streams = budget // length
     # The path needs a stream of its own and one for candidates.
-    streams = problem.streams
-    constants = min(streams // 2, streams - 2) if has_choices and streams > 2 else streams
-    spent = _try_constants(problem, trials, constants)
-    if problem.winner and has_choices:
-        _Improver(problem, trials, problem.winner).run((streams - spent) * length)
+    count = min(streams // 2, streams - 2) if _has_choices(space) and streams > 2 else streams
+    budget -= length * _try_constants(problem, trials, space, count, history, first_trial)
+    if problem.winner:
+        space = problem.space.kind_of(problem.winner[0].run.settings)
+        if (
+            _has_choices(space) and budget >= 2
+        ):  # A candidate, and the stage that it is held against.
+            _Improver(problem, trials, space, problem.winner).run(budget)
 
 
-def _try_constants(problem: Problem, trials: Trials, count: int) -> int:
-    """First a ladder over the range, then TPE over all settings with one value for every task."""
-    space, dimensions = problem.space, problem.space.dimensions(tied=True)
-    bundles = [problem.baseline_runs()]
-    known = {trials.stage_ids(bundles[0][0])[-1]}
-    history: list[Observation] = []
-    while len(history) < count:
+def _has_choices(space: Space) -> bool:
+    return any(space.free_at(position) for position in space.positions)
+
+
+def _try_constants(
+    problem: Problem,
+    trials: Trials,
+    space: Space,
+    count: int,
+    history: list[Observation],
+    first_trial: int,
+) -> int:
+    """First a ladder over the range, then TPE over all settings with one value for every task.
+
+    Returns how many it tried, which is `count` unless the space holds fewer.
+    """
+    dimensions, spent = space.dimensions(tied=True), 0
+    bundles = [] if problem.baseline else [problem.baseline_runs()]
+    earlier = [problem.baseline_runs()[0], *(tried[0].run for tried in problem.ended)]
+    known = {trials.stage_ids(run)[-1] for run in earlier}
+    while spent < count:
         drawn = proposals(dimensions, history, problem.seed_for("constants", len(history)))
         points: list[Point] = []
-        for point in chain(problem.ladder(), islice(drawn, _MAX_DRAWS)):
-            settings, number = space.settings(point), len(history) + len(points) + 2
-            runs = problem.runs(settings, _label(settings), trial=number)
+        for point in chain(space.ladder(), islice(drawn, _MAX_DRAWS)):
+            settings, number = space.settings(point), first_trial + spent + len(points)
+            runs = problem.runs(
+                settings, _label(settings), trial=number, matrix=problem.constant_matrix
+            )
             if (last := trials.stage_ids(runs[0])[-1]) not in known:
                 known.add(last)
                 points.append(point)
                 bundles.append(runs)
-            if len(points) == min(ROUND, count - len(history)):
+            if len(points) == min(ROUND, count - spent):
                 break
         ended = problem.try_all(trials, bundles)[len(bundles) - len(points) :]
         if not points:
             break
-        bundles = []
-        history += [
-            Observation(point, TrialState.COMPLETE, problem.objective.values(tried))
-            if is_complete(tried)
-            else Observation(point, TrialState.PRUNED)
-            for point, tried in zip(points, ended, strict=True)
-        ]
-    return len(history)
+        bundles, spent = [], spent + len(points)
+        history = [*history, *map(partial(_observe, problem), points, ended)]
+    return spent
+
+
+def _observe(problem: Problem, point: Point, tried: Tried) -> Observation:
+    if is_complete(tried):
+        return Observation(point, TrialState.COMPLETE, problem.objective.values(tried))
+    return Observation(point, TrialState.PRUNED)
 
 
 def _label(settings: Settings) -> str:
@@ -71,17 +107,19 @@ def _label(settings: Settings) -> str:
 
 
 class _Improver:
-    def __init__(self, problem: Problem, trials: Trials, incumbent: Tried) -> None:
-        self.problem, self.trials, self.incumbent = problem, trials, incumbent
-        self.path = Path(problem, trials, incumbent[0].run.settings, known=incumbent)
+    def __init__(self, problem: Problem, trials: Trials, space: Space, incumbent: Tried) -> None:
+        self.problem, self.trials, self.space, self.incumbent = problem, trials, space, incumbent
+        settings, known = incumbent[0].run.settings, incumbent
+        if problem.constant_matrix != "seen":  # The path is held against it at every task.
+            (known,) = all_of(trials, [trials.submit(problem.runs(settings, "candidate"))])
+        self.path = Path(problem, trials, settings, known=known)
         self.gains: defaultdict[str, list[tuple[Any, float]]] = defaultdict(list)
         """By setting: the values tried at any position, and what each gained in all."""
-        keys = list(
-            dict.fromkeys(k for p in problem.space.positions for k in problem.space.free_at(p))
-        )
-        # λ1 is the setting that acts on forgetting, so it gets every other turn.
-        others = [key for key in keys if key != "lambda1"]
-        turns = [turn for key in others for turn in ("lambda1", key) if turn in keys]
+        keys = list(dict.fromkeys(k for p in space.positions for k in space.free_at(p)))
+        # The constraint's strength is what acts on forgetting, so it gets every other turn.
+        weight = space.weight if space.weight in WEIGHTS else None
+        others = [key for key in keys if key != weight]
+        turns = [turn for key in others for turn in (weight, key) if turn in keys]
         self.turns = cycle(turns or keys)
 
     def run(self, budget: int) -> None:
@@ -121,7 +159,7 @@ class _Improver:
 
     def _changes(self, position: int) -> Iterator[dict[str, Any]]:
         """Changes of one value each, no two of which give the same stage."""
-        spans = self.problem.space.free_at(position)
+        spans = self.space.free_at(position)
         drawn = {}
         for key, span in spans.items():
             units = [(span.unit(value), gain) for value, gain in self.gains[key]]

@@ -7,8 +7,9 @@ from pkgutil import resolve_name
 from typing import TypeVar
 
 from olora_ray.data.catalogue import Order
+from olora_ray.methods.forms import OLORA
 from olora_ray.search import confirmation
-from olora_ray.search.confirmation import CONSTANT, CONTENDERS, SWEEP, WINNER, Replays
+from olora_ray.search.confirmation import CONTENDERS, SWEEP, WINNER, Replays
 from olora_ray.search.problem import Problem, StoppedError
 from olora_ray.search.runner import Runner
 from olora_ray.search.strategies import STRATEGIES
@@ -75,11 +76,10 @@ class Tuning:
     def _contenders(self, problem: Problem, runner: Runner) -> list[Run]:
         if problem.winner is None:
             return []
-        runs = list(
-            confirmation.found(problem, self.replays, problem.winner[0].run.settings, WINNER)
-        )
-        if constant := confirmation.best_constant(problem, runner):
-            runs += confirmation.found(problem, self.replays, constant, CONSTANT)
+        winner, runs = problem.winner[0].run.settings, list[Run]()
+        constants = confirmation.best_constants(problem, winner, runner)
+        for label, settings in ({WINNER: winner} | constants).items():
+            runs += confirmation.found(problem, self.replays, settings, label)
         runs += confirmation.controls(problem, self.replays)
         return sorted(runs, key=lambda run: run.seed)  # If time runs out, there are whole pairs.
 
@@ -100,10 +100,12 @@ class Tuning:
     def _stages_after_search(self) -> int:
         stream = sum(map(len, self.orders)) * len(self.replays.seeds)
         stages = (len(self.problems) - 1) * stream
-        if self.confirm:
-            stages += len(CONTENDERS) * stream
-            for problem in self.problems:
-                has_constants = self.strategy == "stagewise" and problem.streams >= 2 * len(SWEEP)
-                if not has_constants or "lambda1" not in problem.space.rules:
-                    stages += len(SWEEP) * self._stages(problem)
+        for problem in self.problems if self.confirm else []:
+            space = problem.space
+            only_olora = space.base.is_olora and OLORA.keys().isdisjoint(space.names)
+            contenders = len(CONTENDERS) - only_olora
+            stages += contenders * self.confirm * sum(map(len, problem.published))
+            has_constants = self.strategy == "stagewise" and problem.streams >= 2 * len(SWEEP)
+            is_swept = has_constants and "lambda1" in space.rules and not space.branches
+            stages += (2 - only_olora - is_swept) * len(SWEEP) * self._stages(problem)
         return stages

@@ -10,6 +10,8 @@ from typing import Any
 
 ZERO_BAND = 0.15
 """The share of a range with `zero: true` that stands for exactly 0."""
+KIND, SEPARATOR = "kind", "/"
+"""A dimension named `kfac/lambda1` exists only where the dimension `kind` is `kfac`."""
 
 
 @dataclass(frozen=True)

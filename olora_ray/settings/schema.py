@@ -1,6 +1,6 @@
 """Every setting, with its rule and its default. The defaults are the published recipe."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
@@ -8,13 +8,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictS
 from olora_ray.data.catalogue import Order
 from olora_ray.data.prompts import PromptSettings
 from olora_ray.errors import InputError, suggest
-from olora_ray.methods import LORA, METHODS, About
+from olora_ray.methods import LORA, METHODS, About, forms
+from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.recipe import (
-    Constraint,
     Execution,
     Factor,
     MemoryUse,
     Norm,
+    Projection,
     Retrieval,
     Scoring,
     StageSettings,
@@ -33,10 +34,13 @@ def _as_tuple(value: Any) -> Any:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def _method(name: str) -> str:
-    if name.casefold() not in METHODS:
-        raise ValueError(f"there is no such method. {suggest(name, METHODS).rstrip('.')}")
-    return name.casefold()
+def _one_of(what: str, known: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name.casefold() not in known:
+            raise ValueError(f"there is no such {what}. {suggest(name, known).rstrip('.')}")
+        return name.casefold()
+
+    return AfterValidator(check)
 
 
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_tuple), Field(min_length=1)]
@@ -67,14 +71,16 @@ class Settings(Strict):
     dropout: OneOrMore[_Rate] = (0.1,)
     lora_dropout: OneOrMore[_Rate] = (0.1,)
     max_grad_norm: OneOrMore[_Positive] = (1.0,)
-    constraint: OneOrMore[Constraint] = ("olora",)
+    constraint: OneOrMore[Annotated[StrictStr, _one_of("constraint", CONSTRAINTS)]] = ("olora",)
     penalty: OneOrMore[Norm] = ("l1",)
     factor: OneOrMore[Factor] = ("A",)
     subspace_rank: OneOrMore[_Rank] = (64,)
     update_norm: OneOrMore[_Weight | None] = (None,)
+    projection: OneOrMore[Projection] = (StageSettings.projection,)
+    energy: OneOrMore[Annotated[float, Field(gt=0, le=1, strict=True)]] = (StageSettings.energy,)
 
     # The method, and what only some methods have.
-    method: Annotated[StrictStr, AfterValidator(_method)] = "olora"
+    method: Annotated[StrictStr, _one_of("method", METHODS)] = "olora"
     trainable: Trainable = StageSettings.trainable
     replay_share: Annotated[float, Field(ge=0, le=1, strict=True)] = StageSettings.replay_share
     fisher_rows: _Count = StageSettings.fisher_rows
@@ -94,6 +100,8 @@ class Settings(Strict):
     memory_use: MemoryUse = StageSettings.memory_use
     retrieval: Retrieval = StageSettings.retrieval
     demonstrations: Annotated[_Few, Field(ge=1)] = StageSettings.demonstrations
+    statistics_rows: _Count = StageSettings.statistics_rows
+    statistics_rank: _Rank = StageSettings.statistics_rank
     encoder: _Name = "sentence-transformers/all-MiniLM-L6-v2"
     extractor: _Name = "google/flan-t5-base"
 
@@ -114,6 +122,7 @@ class Settings(Strict):
     matrix: Matrix = "seen"
     scoring: Scoring = "one_pass"
     drift: StrictBool = False
+    forecast: StrictBool = False
     watch: Annotated[tuple[StrictStr, ...], BeforeValidator(_as_tuple)] = ()
     watch_rows: _Count | None = None
 
@@ -146,11 +155,59 @@ class Settings(Strict):
             raise ValueError(f"{self.method} starts each task afresh, so a prelude would be lost")
         if self.drift and self.about.routes:
             raise ValueError(f"{self.method} has no one model whose states drift=true could follow")
+        if self.forecast and not self._has_one_lora_a_stage:
+            raise ValueError(
+                f"forecast=true weighs a change to a LoRA that answers all tasks, which "
+                f"{self.method} does not make" + " with trainable=full" * self.trains_all
+            )
         return self
 
     @property
     def about(self) -> About:
         return METHODS[self.method]
+
+    @property
+    def _has_one_lora_a_stage(self) -> bool:
+        about = self.about
+        others = about.routes, about.own_layers, about.needs_task_id, about.all_at_once
+        return "rank" not in self.unused and not any(others)
+
+    @property
+    def form(self) -> str:
+        """The constraint that is at work, in words. Empty for a method that has none to choose."""
+        return "" if "constraint" in self.unused else forms.name_of(dict(self))
+
+    @property
+    def is_olora(self) -> bool:
+        """Whether its form is the published one, whatever its weights."""
+        return all(set(getattr(self, name)) == {value} for name, value in forms.OLORA.items())
+
+    @property
+    def keeps_statistics(self) -> bool:
+        return "constraint" not in self.unused and forms.keeps_statistics(dict(self))
+
+    @property
+    def caveat(self) -> str:
+        return forms.caveat(self.about.caveat, self.keeps_statistics)
+
+    @property
+    def own_weight(self) -> float | None:
+        """The default λ1 of the constraint, unless it goes by O-LoRA's published values."""
+        return CONSTRAINTS[self.constraint[-1]].weight
+
+    def with_own_weights(self, given: Collection[str]) -> Self:
+        """Where a constraint has a λ1 of its own, that and λ2 = 0, unless they are `given`.
+
+        The published values belong to O-LoRA's penalty. These settings must be fitted.
+        """
+        weights = [CONSTRAINTS[name].weight for name in self.constraint]
+        own = {"lambda1": weights, "lambda2": [weight and 0.0 for weight in weights]}
+        changes = {
+            name: tuple(old if new is None else new for old, new in pairs)
+            for name in own.keys() - set(given)
+            for pairs in [zip(getattr(self, name), own[name], strict=True)]
+        }
+        return self.model_copy(update=changes)
 
     @property
     def trains_all(self) -> bool:
@@ -229,6 +286,8 @@ class Settings(Strict):
     def recipe(self) -> dict[str, Any]:
         """All but the hardware. Defaults are left out, so that a new setting renames no study."""
         default, idle = type(self)(), self.unused.union(EXECUTION)
+        later = PER_TASK[PER_TASK.index("projection") :]  # Names hold the lists before it in full.
+        idle |= {n for n in later if set(getattr(self, n)) == set(getattr(default, n))}
         return {n: v for n, v in self if n not in idle and v != getattr(default, n)}
 
     def execution(self) -> Execution:
@@ -236,7 +295,10 @@ class Settings(Strict):
 
 
 PER_TASK = tuple(PER_TASK_COLUMNS)
-MEASUREMENT = ("validation_rows", "test_rows", "matrix", "scoring", "drift", "watch", "watch_rows")
+MEASUREMENT = (
+    *("validation_rows", "test_rows", "matrix", "scoring"),
+    *("drift", "forecast", "watch", "watch_rows"),
+)
 HELPERS = ("encoder", "extractor")
 EXECUTION = tuple(Execution.__dataclass_fields__)
 _OPTIONAL = {name for about in METHODS.values() for name in about.uses}

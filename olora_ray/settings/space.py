@@ -1,56 +1,27 @@
 """Search spaces: which settings vary, over what range, and in what shape along the order."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from pydantic import Field, StrictBool, StrictFloat, model_validator
-
-from olora_ray.data.catalogue import BENCHMARK, Order
-from olora_ray.errors import InputError, choose, quote
-from olora_ray.settings.ranges import Choice, Point, Range, Span
-from olora_ray.settings.schema import EXECUTION, MEASUREMENT, PER_TASK, Settings
-from olora_ray.settings.shipped import SPACES, named_file
-from olora_ray.yaml_files import Strict, check_keys, read_mapping, validate
+from olora_ray.methods.forms import OLORA
+from olora_ray.settings.ranges import ZERO_BAND, Choice, Point, Range, Span
+from olora_ray.settings.schema import PER_TASK, Settings
 
 Shape = Literal["free", "constant", "ramp", "step"]
-_WHOLE_NUMBERS = (
-    "rank",
-    "subspace_rank",
-    "epochs",
-    "batch_size",
-    "train_rows",
-    "max_source_tokens",
-    "max_target_tokens",
-    "fisher_rows",
-    "prompt_length",
-    "pool_size",
-    "top_k",
-)
 
-
-class _Entry(Strict):
-    log: tuple[StrictFloat, StrictFloat] | None = None
-    linear: tuple[StrictFloat, StrictFloat] | None = None
-    choice: Annotated[list[Any], Field(min_length=1, max_length=1000)] | None = None
-    zero: StrictBool = False
-    shape: Shape = "free"
-
-    @model_validator(mode="after")
-    def _is_one_range(self) -> Self:
-        if sum(kind is not None for kind in (self.log, self.linear, self.choice)) != 1:
-            raise ValueError("give exactly one of log, linear and choice")
-        if (ends := self.log or self.linear) and not ends[0] < ends[1]:
-            raise ValueError(f"{list(ends)} must run from low to high")
-        if self.log and self.log[0] <= 0:
-            raise ValueError(f"log {list(self.log)} must start above 0; `zero: true` allows 0")
-        if self.choice and self.zero:
-            raise ValueError("`zero` belongs to log or linear; list 0 among the choices")
-        return self
+# How far up its range each of the first constants lies. For the default λ1: 5, 0.5, 50 and 0.05.
+_HIGH_FIRST = (0.75, 0.5, 1.0, 0.25)
+MIDDLE_FIRST = (0.5, 0.75, 0.25, 1.0)
+"""For a range that is laid around its best guess."""
+WEIGHTS = ("lambda1", "energy")
+"""The settings that say how strong a constraint is."""
 
 
 @dataclass(frozen=True)
-class _Rule:
+class Rule:
+    """How one setting is searched."""
+
     range: Range
     shape: Shape
 
@@ -67,50 +38,58 @@ class Space:
     base: Settings
     """What is not searched, with the file's fixed values applied."""
     fixed: tuple[str, ...]
-    rules: dict[str, _Rule]
+    rules: dict[str, Rule]
     overrides: dict[tuple[str, int], Range]
+    pinned: tuple[str, ...] = ()
+    """The settings of the command line."""
+    rungs: tuple[float, ...] = field(default=_HIGH_FIRST, kw_only=True)
 
-    @classmethod
-    def read(cls, name: str, order: Order, base: Settings, pinned: Collection[str] = ()) -> Self:
-        """`pinned` settings were given on the command line, which wins over the file."""
-        path = named_file(name, SPACES, "search space", "--space")
-        where, content = str(path), read_mapping(path)
-        check_keys(content, [*Settings.model_fields, "overrides"], where, "setting")
-        by_task = list(_overrides(content.pop("overrides", None) or {}, order, where))
-        for key in {"method", "trainable"}.intersection(content):
-            raise InputError(
-                f"{where}: {key} decides what the other settings mean, so a search has just one."
-                f"\nGive it as --set {key}=VALUE, or compare several with `ablate`."
-            )
-        base.check_used([*content, *(key for key, _, _ in by_task)], where)
-        entries = {key: entry for key, entry in content.items() if key not in pinned}
-        fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, dict)}
-        rules = {key: _rule(key, e, where) for key, e in entries.items() if key not in fixed}
-        overrides = {}
-        for key, position, entry in by_task:
-            given = entry if isinstance(entry, dict) else {"choice": [entry]}
-            if "shape" in given:
-                raise InputError(f"{where}: an override is for one task, so {key} has no shape.")
-            if key not in pinned:
-                overrides[key, position] = _rule(key, given, where).range
-        for key in base.constant:
-            if key in rules and rules[key].shape == "free":
-                rules[key] = _Rule(rules[key].range, "constant")
-            if key in dict(overrides.keys()) or (key in rules and rules[key].shape != "constant"):
-                raise InputError(
-                    f"{where}: {key} must be the same for all tasks under {base.method}, so it "
-                    "can have no shape and no override."
-                )
-        if unfit := [key for key in entries if key in MEASUREMENT + EXECUTION]:
-            raise InputError(
-                f"{where}: {unfit[0]} says how runs are measured or laid on the hardware, which "
-                f"must be the same for all of them.\nGive it as --set {unfit[0]}=VALUE."
-            )
-        base = base.updated(fixed, where).fitted(order, where)
-        space = cls(where, base, tuple(fixed), rules, overrides)
-        if not space.dimensions():
-            raise InputError(f"{where} leaves nothing to search.\nFor one schedule, use `train`.")
-        return space
+    @property
+    def branches(self) -> dict[str, "Space"]:
+        """A space for each kind, if there are several."""
+        return {}
+
+    def kind_of(self, settings: Settings) -> "Space":
+        """The branch that a schedule came from."""
+        return self
+
+    def identity(self) -> tuple[object, ...]:
+        """What goes into the automatic name of a study."""
+        return self.base.recipe(), self.dimensions()
+
+    def around(self, weight: float) -> "Space":
+        """With λ1 from a tenth of `weight` to ten times it, if λ1 is searched."""
+        if "lambda1" not in self.rules:
+            return self
+        rule = replace(self.rules["lambda1"], range=Span(weight / 10, weight * 10, log=True))
+        return replace(self, rules=self.rules | {"lambda1": rule}, rungs=MIDDLE_FIRST)
+
+    @property
+    def weight(self) -> str | None:
+        """The strength of the constraint, or else the first setting that is searched."""
+        searched = [_setting(name) for name in self.dimensions(tied=True)]
+        return next((key for key in (*WEIGHTS, *searched) if key in searched), None)
+
+    def ladder(self) -> list[Point]:
+        """Constant schedules that span the range of `weight`."""
+        if (key := self.weight) is None:
+            return [{}]
+        span = next(s for name, s in self.dimensions(tied=True).items() if _setting(name) == key)
+        start = ZERO_BAND if isinstance(span, Span) and span.zero else 0.0
+        return [self.constant(key, start + share * (1 - start)) for share in self.rungs]
+
+    def allows(self, settings: Settings) -> bool:
+        """Whether a schedule keeps to the constraint and the λ values that are fixed."""
+        return all(
+            getattr(settings, key) == getattr(self.base, key)
+            if key not in self.rules
+            else key not in OLORA or self.in_range(key, settings)
+            for key in ("lambda1", "lambda2", *OLORA)
+        )
+
+    def in_range(self, key: str, settings: Settings) -> bool:
+        values = getattr(settings, key) if key in PER_TASK else [getattr(settings, key)]
+        return all(self.rules[key].range.unit(value) is not None for value in values)
 
     @property
     def names(self) -> list[str]:
@@ -155,13 +134,13 @@ class Space:
             values = changes.setdefault(key, list(getattr(self.base, key)))
             unit = point.get(f"{key}@{position}")
             values[position - 1] = self._value(key, span, unit, position)
-        return self.base.updated(changes, self.where)
+        return self.base.updated(changes, self.where).with_own_weights([*self.pinned, *self.names])
 
     def constant(self, key: str, unit: float) -> Point:
         """The tied point with one value of `key` throughout, and λ2 = 0 where that is allowed."""
         point = {}
         for name, span in self.dimensions(tied=True).items():
-            setting = name.partition("@")[0].partition(".")[0]
+            setting = _setting(name)
             if setting == key:
                 point[name] = unit
             elif name.endswith(".at"):
@@ -193,7 +172,7 @@ class Space:
             point[name] = unit
         return point if self.settings(point) == settings else None
 
-    def _unit(self, key: str, rule: _Rule, point: Point, position: int) -> float | None:
+    def _unit(self, key: str, rule: Rule, point: Point, position: int) -> float | None:
         if f"{key}.start" not in point:
             return point.get(f"{key}@{position}", point.get(key))
         start, end = point[f"{key}.start"], point[f"{key}.end"]
@@ -216,41 +195,5 @@ def _varies(span: Range) -> bool:
     return not isinstance(span, Choice) or len(span.values) > 1
 
 
-def _rule(key: str, content: dict[Any, Any], where: str) -> _Rule:
-    entry = validate(_Entry, content, f"{where}: {key}")
-    if key not in PER_TASK and entry.shape in ("ramp", "step"):
-        raise InputError(f"{where}: {key} has one value for a whole run, so no {entry.shape}.")
-
-    def checked(value: Any) -> Any:
-        given = [value] if key in PER_TASK else value
-        valid = getattr(Settings().updated({key: given}, where), key)
-        return valid[0] if key in PER_TASK else valid
-
-    span: Range
-    if ends := entry.log or entry.linear:
-        span = Span(*ends, log=bool(entry.log), zero=entry.zero, whole=key in _WHOLE_NUMBERS)
-        for value in span.extremes():
-            checked(value)
-    else:
-        span = Choice(tuple(dict.fromkeys(map(checked, entry.choice or []))))
-        span = Choice(tuple(sorted(span.values))) if span.ordered else span
-    return _Rule(span, entry.shape if key in PER_TASK else "constant")
-
-
-def _overrides(content: Any, order: Order, where: str) -> Iterator[tuple[str, int, Any]]:
-    """(setting, position, entry). A benchmark task that is not in the order is passed over."""
-    where = f"{where}: overrides"
-    if not isinstance(content, Mapping) or not all(isinstance(v, dict) for v in content.values()):
-        raise InputError(f"{where} must map tasks or positions to settings, not {quote(content)}.")
-    for target, entries in content.items():
-        check_keys(entries, PER_TASK, where, "per-task setting")
-        if isinstance(target, int):
-            if not 1 <= target <= len(order):
-                raise InputError(f"{where}: {order} has positions 1 to {len(order)}, not {target}.")
-            position = target
-        else:
-            task = choose(str(target), [*BENCHMARK, *order.tasks], "task", where)
-            if task not in order.tasks:
-                continue
-            position = order.tasks.index(task) + 1
-        yield from ((key, position, entry) for key, entry in entries.items())
+def _setting(dimension: str) -> str:
+    return dimension.partition("@")[0].partition(".")[0]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.recipe import Answers, Base, Evaluation, Execution, Finding, Stage
+from olora_ray.recipe import Answers, Base, Evaluation, Execution, Finding, Stage, StatisticsRecipe
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 
@@ -40,6 +40,8 @@ class Job:
     """The checksum of the user's own adapter, which comes before the first stage."""
     drift: tuple[Evaluation, ...] = ()
     """The rows on which to measure how far the stage moved the hidden states."""
+    forecast: StatisticsRecipe | None = None
+    """With which statistics of the earlier stages to forecast what this one makes them forget."""
 
     @property
     def stage_id(self) -> str:
@@ -75,6 +77,7 @@ class Result:
     eval_seconds: float = 0.0
     lost_weights: bool = False
     """Weights on the way here are missing or damaged: ask again from the first task."""
+    forecast: float | None = None
 
 
 def checksum_of(content: bytes) -> str:
@@ -92,6 +95,10 @@ class StageStore:
             return None if record is None else Result(record)
         if not all(self.has_drift(job.stage_id, record.checksum, rows) for rows in job.drift):
             return None
+        place = job.stage_id, record.checksum
+        forecast = self.forecast(*place, job.forecast) if job.forecast else None
+        if job.forecast and forecast is None:
+            return None
         answers, seconds = {}, 0.0
         for evaluation in job.evaluations:
             found = self.answers(job.stage_id, record.checksum, evaluation)
@@ -99,7 +106,7 @@ class StageStore:
                 return None
             answers[evaluation] = found[0]
             seconds += found[1]
-        return Result(record, answers, seconds)
+        return Result(record, answers, seconds, forecast=forecast)
 
     def has(self, stage_id: str) -> bool:
         return self.files.exists(_record_name(stage_id))
@@ -139,6 +146,39 @@ class StageStore:
     def forget(self, stage_id: str) -> None:
         """Make the next request train the stage again."""
         self.files.delete(_record_name(stage_id))
+
+    def statistics(self, stage_id: str, checksum: str, recipe: StatisticsRecipe) -> bytes | None:
+        """A safetensors file, or None if it is missing or damaged."""
+        name = self._measured(stage_id, checksum, f"statistics-{recipe.id}")
+        return None if name is None else self.weights(stage_id, name)
+
+    def save_statistics(
+        self, stage_id: str, checksum: str, recipe: StatisticsRecipe, content: bytes
+    ) -> bytes:
+        """Store them, unless another writer was first. Returns those that stand."""
+        if standing := self.statistics(stage_id, checksum, recipe):
+            return standing
+        self.files.write(weights_name(stage_id, name := checksum_of(content)), content)
+        self._save_measured(stage_id, checksum, f"statistics-{recipe.id}", name)
+        return content
+
+    def forecast(self, stage_id: str, checksum: str, recipe: StatisticsRecipe) -> float | None:
+        value: float | None = self._measured(stage_id, checksum, f"forecast-{recipe.id}")
+        return value
+
+    def save_forecast(
+        self, stage_id: str, checksum: str, recipe: StatisticsRecipe, value: float
+    ) -> None:
+        self._save_measured(stage_id, checksum, f"forecast-{recipe.id}", value)
+
+    def _measured(self, stage_id: str, checksum: str, name: str) -> Any:
+        """What was measured of a stage, if it was on these very weights."""
+        note = self.files.read_json(f"stages/{stage_id}/{name}.json") or {}
+        return note.get("value") if note.get("checksum") == checksum else None
+
+    def _save_measured(self, stage_id: str, checksum: str, name: str, value: object) -> None:
+        note = {"checksum": checksum, "value": value}
+        self.files.write_json(f"stages/{stage_id}/{name}.json", note)
 
     def answers(
         self, stage_id: str, checksum: str, evaluation: Evaluation

@@ -33,6 +33,8 @@ PER_TASK_COLUMNS = {
     "factor": _TEXT,
     "subspace_rank": _INT,
     "update_norm": _REAL,
+    "projection": _TEXT,
+    "energy": _REAL,
 }
 """In `runs` each is a list with one value per task of the order."""
 
@@ -56,8 +58,10 @@ METHOD_COLUMNS = {
     "memory_use": _TEXT,
     "retrieval": _TEXT,
     "demonstrations": _INT,
+    "statistics_rows": _INT,
+    "statistics_rank": _INT,
 }
-"""Settings of the other methods. Each has one value for a whole run."""
+"""Settings that only some methods have. Each has one value for a whole run."""
 
 _COLUMNS = {
     "runs": {
@@ -75,6 +79,7 @@ _COLUMNS = {
         "model_revision": _TEXT,
         "init_adapter": _TEXT,
         "data_source": _TEXT,
+        "caveat": _TEXT,
         "status": _TEXT,
         "error": _TEXT,
         "positions": _INT,
@@ -100,6 +105,7 @@ _COLUMNS = {
         "matrix": _TEXT,
         "scoring": _TEXT,
         "drift": _FLAG,
+        "forecast": _FLAG,
         "watch": pa.list_(_TEXT),
         "watch_rows": _INT,
         "backend": _TEXT,
@@ -129,6 +135,7 @@ _COLUMNS = {
         "malformed_rows": _INT,
         "added_parameters": _INT,
         "stored_rows": _INT,
+        "forecast": _REAL,
     },
     "scores": {
         "run_id": _TEXT,

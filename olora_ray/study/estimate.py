@@ -32,6 +32,7 @@ def mean_cost(planner: Planner, runs: Sequence[Run], stored: Collection[str]) ->
             cells = route.evaluations[stage.position]
             rows = sum(len(planner.datasets.by_id[cell.rows]) for cell in cells)
             disk = 4 * _kept_numbers(planner, run.settings, stage) + _BYTES_PER_ANSWER * rows
+            disk += _statistics_bytes(planner, run.settings)
             trained, scored = _tokens(planner, route, stage)
             rate = rates[route.base]
             seconds = trained * rate["train"] + scored * rate["score"] if rate else None
@@ -75,6 +76,18 @@ def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
         return float(copies * stage.settings.rank * widths)
     is_thinned = not (settings.about.needs_task_id or settings.about.all_at_once)
     return float(copies * skeleton.num_parameters() / (len(settings.rank) if is_thinned else 1))
+
+
+def _statistics_bytes(planner: Planner, settings: Settings) -> int:
+    """At most, since projections may share their inputs."""
+    if not (settings.keeps_statistics or settings.forecast):
+        return 0
+    recipe = settings.stage(1).statistics
+    return sum(
+        2 * width * min(recipe.directions(side), width)
+        for shape in planner.shapes(settings.model, settings.target_modules)
+        for side, width in zip(("gradients", "inputs"), shape, strict=True)
+    )
 
 
 def _tokens(planner: Planner, route: Route, stage: Stage) -> tuple[int, int]:

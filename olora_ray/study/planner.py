@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,6 +44,7 @@ class Planner:
         self._route = lru_cache(maxsize=1024)(self._plan)
         self._supplied: set[object] = set()
         self._warned_of_rank = False
+        self._warn = cache(partial(log.warning, "warning: %s"))
         self._lock = threading.RLock()  # The searches of several orders share a planner.
 
     def route(self, run: Run) -> Route:
@@ -105,6 +106,7 @@ class Planner:
         return Route(
             digest(*about, last_id, scored), self.files.location, base, root, initial,
             stages, evaluations, settings.execution(), settings.drift,
+            self._stage_settings(settings, 1).statistics if settings.forecast else None,
         )  # fmt: skip
 
     def _stages(
@@ -139,7 +141,7 @@ class Planner:
         is_end = position in (0, len(run.order))
         if settings.about.all_at_once and not is_end:
             return ()
-        tasks = _scored(run.order.tasks, position, settings.matrix)
+        tasks = _scored(run.order.tasks, position, settings.matrix, run.until or len(run.order))
         cells = [(task, split) for split in run.splits for task in tasks]
         cells += [(task, "watched") for task in watched if is_end]
         return tuple(
@@ -178,6 +180,11 @@ class Planner:
             raise InputError(
                 f"--init-adapter is a frozen earlier adapter, which {settings.method} does not "
                 "have.\nTo start any method from a task, use --set prelude=TASK."
+            )
+        if self._init_adapter and settings.keeps_statistics:
+            self._warn(
+                "--init-adapter comes with no rows to measure, so statistics protect only the "
+                "tasks after it."
             )
         longest = settings.max_source_tokens + _soft_tokens(settings)
         if model.is_decoder_only:
@@ -226,11 +233,11 @@ def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelI
     return inspect_model(model, where, writes)
 
 
-def _scored(tasks: tuple[str, ...], position: int, matrix: Matrix) -> tuple[str, ...]:
+def _scored(tasks: tuple[str, ...], position: int, matrix: Matrix, last: int) -> tuple[str, ...]:
     """The tasks that are scored after `position`."""
     if matrix == "transfer":
         return tasks[: position + 1] if position else tasks
-    if matrix == "diagonal" and 0 < position < len(tasks):
+    if matrix == "diagonal" and 0 < position < last:
         return (tasks[position - 1],)
     return tasks[:position]
 

@@ -26,6 +26,7 @@ def record(planner: Planner, outcome: Outcome, workers: int, heir_of: Collection
     route, files = planner.route(outcome.run), planner.files
     checksums = [result.record.checksum for result in outcome.results]
     notes = {"outcome": digest(checksums, outcome.error)}
+    notes |= {"forecast": route.forecast.id} if route.forecast else {}
     parts = {
         "stages": _stages(route, outcome, {route.run_id, *heir_of}),
         "scores": _scores(route, outcome),
@@ -34,7 +35,7 @@ def record(planner: Planner, outcome: Outcome, workers: int, heir_of: Collection
     }
     for table, rows in parts.items():
         stored = tables.read_part(files, table, route.run_id)
-        if stored is None or stored[1].get("outcome") != notes["outcome"]:
+        if stored is None or not notes.items() <= stored[1].items():
             tables.write_part(files, table, route.run_id, tables.from_rows(table, rows), notes)
 
 
@@ -67,6 +68,7 @@ def _run(planner: Planner, route: Route, outcome: Outcome, workers: int) -> dict
         "init_adapter": route.initial or None,
         "precision": route.base.precision,
         "data_source": planner.datasets.source.name,
+        "caveat": run.settings.caveat,
         "status": outcome.status,
         "error": outcome.error,
         "positions": outcome.position,
@@ -90,6 +92,7 @@ def _stages(route: Route, outcome: Outcome, own: set[str]) -> list[dict[str, Any
             "parent_id": stage.parent_id,
             "reused": result.record.trained_for not in own,
             "eval_seconds": result.eval_seconds,
+            "forecast": result.forecast,
         }
         for stage in route.stages
         if 0 < stage.position <= outcome.position

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from olora_ray.recipe import Base, Evaluation, Execution, Stage
+from olora_ray.recipe import Base, Evaluation, Execution, Stage, StatisticsRecipe
 from olora_ray.store.stages import Job, Record, Result
 
 _MAX_RESTARTS = 5
@@ -24,6 +24,7 @@ class Route:
     """By position, from 0."""
     execution: Execution
     drift: bool = False
+    forecast: StatisticsRecipe | None = None
 
     def id_at(self, position: int) -> str:
         return next((stage.id for stage in self.stages if stage.position == position), self.root)
@@ -61,6 +62,7 @@ class Walk:
             route.execution,
             route.initial,
             tuple(rows for rows in evaluations if route.drift and rows.task in earlier),
+            route.forecast if earlier else None,
         )
 
     def add(self, result: Result) -> None:

@@ -127,7 +127,8 @@ def _accuracy(run: TrainedRun) -> str:
 
 
 def _training(run: TrainedRun) -> str:
-    settings = {name: run.row[name][: run.position] for name in PER_TASK_COLUMNS if run.row[name]}
+    used = filter(run.row.get, PER_TASK_COLUMNS)
+    settings = {name: run.row[name][: run.position] for name in used}
     schedule = {"task": run.learned} | {
         name: list(map(_shown, values))
         for name, values in settings.items()

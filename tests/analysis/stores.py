@@ -64,6 +64,11 @@ class Store:
                 {**place, **settings, "task": task, "parent_id": parent}
                 | {"reused": stage in self.trained, "train_seconds": 10.0, "eval_seconds": 2.0}
                 | {"overlap": lost / 20, "update_norm": random.uniform(1, 2)}
+                | (
+                    {"forecast": lost / 3, "overlap": random.uniform()}
+                    if run.get("forecast")
+                    else {}
+                )
             )
             cells = [
                 {**place, "eval_task": name, "split": split, "eval_id": name_of(name, split)}

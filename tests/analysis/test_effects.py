@@ -239,3 +239,14 @@ def test_the_diagnostics_look_at_old_tasks_across_one_stage(tmp_path):
     np.testing.assert_allclose(spread, [[0.16, 0.16, 40], [0.04, 0.04, 40]])
     drift = analysis.hidden_drift(results, runs).groupby(["run_id", "layer"]).drift.mean()
     pd.testing.assert_series_equal(drift[runs[0]], 4 * drift[runs[1]])
+
+
+def test_the_report_says_when_the_forecast_predicts_better(tmp_path):
+    store = Store(tmp_path, lambda settings, task: (80, 9 / (1 + settings["lambda1"])), noise=0.05)
+    for seed in range(4):
+        for value in (0.0, 0.3, 1.0, 3.0, 9.0):
+            store.add(seed, lambda1=value, forecast=True)
+    (chapter,) = chapters(analysis.load(tmp_path))
+    (sentence,) = [text for text in answer.sentences(chapter) if "forecast" in text]
+    assert "forgets better than subspace overlap" in sentence
+    assert "and better than update size" in sentence

@@ -2,11 +2,15 @@
 
 import gc
 from functools import partial
+from itertools import product
 
 import numpy as np
 import safetensors.torch
 import torch
 
+from olora_ray.methods.parts.adapters import adapted
+from olora_ray.methods.parts.moments import from_state
+from olora_ray.recipe import StatisticsRecipe
 from tests import tiny
 from tests.methods import cases
 
@@ -35,6 +39,33 @@ def every_method(new_engine):
 def decoder_only(new_engine):
     stages = [tiny.stage(p, target_modules=("q_proj", "v_proj"), **PENALTIES) for p in (1, 2)]
     return tiny.stream(new_engine(tiny.llama), stages, ROWS)
+
+
+def with_statistics(new_engine):
+    """A penalty and a projection that both read them, on each kind of model."""
+    settings = {"constraint": "kfac", "lambda1": 10.0, "projection": "nullspace", "energy": 0.7}
+    kinds = {
+        "t5": (tiny.model, ("q", "v")),
+        "bf16": (partial(tiny.model, "bf16"), ("q", "v")),
+        "llama": (tiny.llama, ("q_proj", "v_proj")),
+    }
+    return {
+        kind: tiny.stream(
+            new_engine(load), [tiny.stage(p, target_modules=own, **settings) for p in (1, 2)], 7
+        )
+        for kind, (load, own) in kinds.items()
+    }
+
+
+def statistics(new_engine):
+    """Whole matrices, of 7 rows and of 1, which leaves a second worker none."""
+    engine, found = new_engine(), {}
+    history = tiny.states(tiny.stream(engine, STAGES[:1], 4))
+    for rows in (7, 1):
+        (state,) = tiny.old_tasks(engine, history, StatisticsRecipe(("q", "v"), rows, 1000))
+        for name, side in product(adapted(history[0]), ("inputs", "gradients")):
+            found[rows, name, side] = from_state(state, name, side, tiny.CPU).dense()
+    return found
 
 
 def in_bf16(new_engine):

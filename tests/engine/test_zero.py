@@ -102,3 +102,21 @@ def test_every_method_learns_what_it_does_on_one_device(worker, layout, case):
 @pytest.mark.parametrize("layout", MAIN)
 def test_a_decoder_only_model_learns_what_it_does_on_one_device(worker, layout):
     assert_same(worker["decoder_only", layout], with_torch(scenarios.decoder_only))
+
+
+@pytest.mark.parametrize("layout", MAIN)
+def test_statistics_are_those_of_one_worker(worker, layout):
+    for key, expected in with_torch(scenarios.statistics).items():
+        assert (
+            worker["statistics", layout][key] - expected
+        ).norm() <= 3e-3 * expected.norm() + 1e-9
+
+
+@pytest.mark.parametrize("layout", ZERO)
+def test_constraints_on_statistics_learn_what_they_do_on_one_device(worker, layout):
+    ours, expected = worker["with_statistics", layout], with_torch(scenarios.with_statistics)
+    assert (expected["t5"][1].steps[1:, 1] > 0).all(), "the penalty must be at work"
+    for kind in ("t5", "llama"):
+        assert_same(ours[kind], expected[kind], tolerance=1e-3)
+    norms = [results[1].learned.update_norm for results in (ours["bf16"], expected["t5"])]
+    assert norms[0] == pytest.approx(norms[1], rel=0.1)

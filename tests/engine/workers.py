@@ -46,6 +46,8 @@ CASES = {
     scenarios.large_adapters: ["zero3"],
     scenarios.every_method: MAIN,
     scenarios.decoder_only: MAIN,
+    scenarios.with_statistics: ZERO,
+    scenarios.statistics: MAIN,
     scenarios.in_bf16: MAIN,
     scenarios.unbroken_and_resumed: MAIN,
     scenarios.growth: ZERO,

@@ -29,10 +29,17 @@ CASES = {name: _OWN.get(name, {}) for name in METHODS} | {
     for name, about in METHODS.items()
     if "trainable" in about.uses
 }
+WITH_STATISTICS = {
+    "olora-kfac": {"constraint": "kfac", "lambda1": 10.0},
+    "olora-nullspace": {"projection": "nullspace", "energy": 0.7, "lambda1": 0.5},
+    "olora-inflora": {"projection": "inflora", "energy": 0.7, "learning_rate": 0.03},
+    "olora-random": {"projection": "random", "energy": 0.7},
+}
+CASES |= WITH_STATISTICS
 
 
 def method_of(case):
-    return case.removesuffix("-full")
+    return case.partition("-")[0]
 
 
 def stage(case, position=1, **settings):

@@ -8,8 +8,8 @@ import torch
 from olora_ray.backbone.team import Team
 from olora_ray.errors import InputError
 from olora_ray.methods import method_class
+from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.methods.parts.adapters import adapted
-from olora_ray.methods.parts.penalties import CONSTRAINTS
 from olora_ray.recipe import StageSettings
 from tests import tiny
 
@@ -27,7 +27,8 @@ def history(engine):
 
 
 def learn(engine, history, **settings):
-    return engine.train(history, tiny.stage(len(history) + 1, **settings), tiny.examples(8)).learned
+    stage = tiny.stage(len(history) + 1, **settings)
+    return tiny.train(engine, history, stage, tiny.examples(8)).learned
 
 
 def norm_of_update(state):
@@ -119,6 +120,8 @@ def test_an_update_of_zero_is_not_stretched(engine):
         ("olora", 1.0, 1, set()),
         ("random", 1.0, 1, set()),
         ("ella", 1.0, 1, set()),
+        ("kfac", 1.0, 1, set()),
+        ("kfac", 1.0, 2, {"lambda1", "constraint"}),
         ("clora", 0.0, 2, set()),
         ("olora", 1.0, 2, {"lambda1", "penalty", "factor"}),
         ("random", 1.0, 2, {"lambda1", "constraint", "penalty", "factor"}),
@@ -141,8 +144,8 @@ def test_settings_in_effect_learn_the_same_weights(engine, history):
         stage = tiny.stage(position, constraint=constraint, lambda1=lambda1)
         given = replace(stage.settings, penalty="squared", factor="B", subspace_rank=3)
         first, second = (
-            engine.train(history[: position - 1], replace(stage, settings=settings), rows).learned
-            for settings in (given, OLoRA.in_effect(given, position))
+            tiny.train(engine, history[: position - 1], replace(stage, settings=own), rows).learned
+            for own in (given, OLoRA.in_effect(given, position))
         )
         torch.testing.assert_close(first.state, second.state, rtol=0, atol=0)
 

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from olora_ray.methods.parts.adapters import Factors
-from olora_ray.methods.parts.penalties import CONSTRAINTS, size_penalty
+from olora_ray.methods.constraints import CONSTRAINTS
+from olora_ray.methods.parts.adapters import Earlier, Factors
+from olora_ray.methods.parts.moments import Moment, OldTasks, to_state
 from tests import tiny
 
 
@@ -23,18 +24,18 @@ def random_factors(rank, seed):
 OLD = factors([[1, 2], [0, 1]], [[1, 2], [1, 0]], [1.0, 2.0])
 
 
-def check(penalty, value, of_a, of_b, b=((1,), (-2,))):
+def check(penalty, value, of_a, of_b, b=((1,), (-2,)), digits=5):
     """ΔW_new = 2 · [1, -2]ᵀ · [3, -4] = [[6, -8], [-12, 16]]"""
     new = factors([[3, -4]], b, [2.0])
     result = penalty(new)
     gradients = torch.autograd.grad(result, [new.a, new.b], materialize_grads=True)
-    assert result.item() == pytest.approx(value, rel=1e-5)
+    assert result.item() == pytest.approx(value, rel=10**-digits)
     for gradient, expected in zip(gradients, (of_a, of_b), strict=True):
-        assert gradient.flatten().tolist() == pytest.approx(expected, rel=1e-5)
+        assert gradient.flatten().tolist() == pytest.approx(expected, rel=10**-digits)
 
 
 def constraint(name, old=OLD, position=2, **settings):
-    return CONSTRAINTS[name](old, tiny.stage(position, **settings))
+    return CONSTRAINTS[name].build(old, tiny.stage(position, **settings))
 
 
 @pytest.mark.parametrize(
@@ -53,11 +54,29 @@ def test_olora(factor, penalty, value, of_a, of_b):
 
 
 def test_size_is_the_sum_of_unsquared_norms():
-    check(size_penalty, 5 + 13, [0.6, -0.8], [5 / 13, 12 / 13], b=[[5], [12]])
+    check(Factors.size, 5 + 13, [0.6, -0.8], [5 / 13, 12 / 13], b=[[5], [12]])
 
 
 def test_size_has_gradient_zero_where_b_starts():
-    check(size_penalty, 5, [0.6, -0.8], [0, 0], b=[[0], [0]])
+    check(Factors.size, 5, [0.6, -0.8], [0, 0], b=[[0], [0]])
+
+
+def test_kfac():
+    def task(inputs, gradients):
+        matrices = {"inputs": inputs, "gradients": gradients}
+        return to_state(
+            {("p", side): Moment.leading(torch.tensor(m), 2) for side, m in matrices.items()}
+        )
+
+    # C is the sum [[3, 1], [1, 3]], and G the mean [[2, 0], [0, 1]].
+    tasks = [
+        task([[2.0, 1.0], [1.0, 2.0]], [[3.0, 0.0], [0.0, 2.0]]),
+        task([[1.0, 0.0], [0.0, 1.0]], [[1.0, 0.0], [0.0, 0.0]]),
+    ]
+    old = Earlier(**vars(OLD), names=["p"], tasks=OldTasks(tasks, tiny.CPU))
+    # A·C = [5, -9] and A·C·Aᵀ = 51. s²·G·B = [8, -8] and s²·Bᵀ·G·B = 24.
+    # The stored eigenvectors have fp16's three digits.
+    check(constraint("kfac", old), 51 * 24 / 2, [24 * 5, 24 * -9], [51 * 8, 51 * -8], digits=3)
 
 
 def test_nlora():
@@ -117,4 +136,4 @@ def test_stacked_projections_add_up(name):
     old, new = random_factors(4, seed=0), random_factors(2, seed=1)
     apart = sum(constraint(name, part(old, i))(part(new, i)) for i in range(3))
     torch.testing.assert_close(constraint(name, old)(new), apart)
-    torch.testing.assert_close(size_penalty(new), sum(size_penalty(part(new, i)) for i in range(3)))
+    torch.testing.assert_close(Factors.size(new), sum(Factors.size(part(new, i)) for i in range(3)))

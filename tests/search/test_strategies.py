@@ -229,7 +229,9 @@ def test_relax_does_not_look_at_earlier_tasks():
 @pytest.mark.parametrize(("strategy", "swept"), [("joint", 3), ("stagewise", 0)])
 def test_the_best_constant_is_constant_and_swept_for_only_if_needed(strategy, swept):
     problem, trials = search(strategy, Stream(0, 4), 8)
-    constant = confirmation.best_constant(problem, trials)
+    (constant,) = confirmation.best_constants(
+        problem, problem.winner[0].run.settings, trials
+    ).values()
     assert len(set(constant.lambda1)) == 1
     assert sum(o.run.label == "constant sweep" for o in trials.recorded.values()) == swept
 

@@ -9,7 +9,7 @@ from olora_ray.settings.ranges import Span
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
 from olora_ray.settings.shipped import SPACES, names_in
-from olora_ray.settings.space import Space
+from olora_ray.settings.space_file import read_space
 
 ORDER = Order.of(ORDERS[1])  # dbpedia, amazon, yahoo, agnews
 quick = settings(max_examples=50, derandomize=True, deadline=None)
@@ -17,9 +17,9 @@ quick = settings(max_examples=50, derandomize=True, deadline=None)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, pinned=()):
+    def read(text, pinned=(), **given):
         (path := tmp_path / "my.yaml").write_text(text)
-        return Space.read(str(path), ORDER, Settings().fitted(ORDER, ""), pinned)
+        return read_space(str(path), ORDER, Settings(**given).fitted(ORDER, ""), [*pinned, *given])
 
     return read
 
@@ -37,7 +37,7 @@ def test_a_value_lies_in_its_range_and_leads_back_to_itself(unit, log, zero):
 def test_the_space_of_an_order_holds_its_published_schedule(number):
     order = Order.of(ORDERS[number])
     base = Settings().updated(published(order), "").fitted(order, "")
-    space = Space.read(f"order{number}", order, base)
+    space = read_space(f"order{number}", order, base)
     assert len(space.dimensions()) == 45
     assert space.settings(space.locate(base)) == base
 
@@ -47,7 +47,7 @@ def test_the_space_of_an_order_holds_its_published_schedule(number):
 @given(data=st.data())
 def test_every_point_of_a_shipped_space_is_a_valid_schedule(name, data):
     base = Settings(method=name if name in METHODS else "olora")
-    space = Space.read(name, ORDER, base.fitted(ORDER, ""))
+    space = read_space(name, ORDER, base.fitted(ORDER, ""))
     point = {key: data.draw(st.floats(0, 1)) for key in space.dimensions()}
     assert len(space.settings(point).lambda1) == len(space.settings(point).rank) == 4
 
@@ -82,9 +82,38 @@ def test_the_command_line_wins_over_the_file(read):
     assert space.base.epochs == (1,) * 4
 
 
+KINDS = """
+kinds:
+  kfac: {constraint: kfac}
+  ella: {constraint: ella, lambda1: {log: [1, 100]}, rank: 2}
+rank: {choice: [4, 8]}
+"""
+
+
+def test_a_kind_adds_to_the_common_entries_and_brings_its_constraint_s_weight(read):
+    space = read(KINDS)
+    assert list(space.dimensions(tied=True)) == ["kind", "kfac/rank", "ella/lambda1"]
+    kfac, ella = map(space.settings, space.ladder())
+    assert (kfac.form, kfac.lambda1[0], kfac.rank[0]) == ("kfac", 100, 8)
+    assert (ella.form, ella.lambda1[0], ella.rank[0]) == ("ella", 10, 2)
+    assert [space.kind_of(found) for found in (kfac, ella)] == list(space.branches.values())
+
+
+def test_a_constraint_on_the_command_line_picks_its_kind(read):
+    assert list(read(KINDS, constraint="ella").dimensions(tied=True)) == ["lambda1"]
+    assert len(read(KINDS, projection="nullspace").branches) == 2
+    with pytest.raises(InputError, match="every kind has another constraint"):
+        read(KINDS, constraint="clora")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("kinds: [kfac]", "kinds must map names to settings"),
+        ("kinds: {}", "kinds has 0 entries"),
+        ("kinds: {a/b: {}}", "a name is text without /"),
+        ("kinds: {a: {kinds: {}}}", "kinds: a: there is no setting 'kinds'"),
+        ("kinds: {a: {constraint: kfak}}", "kinds: a: constraint cannot be 'kfak'"),
         ("lamda1: {log: [1, 2]}", "no setting 'lamda1'.\nDid you mean lambda1"),
         ("lambda1: {log: [0, 2]}", "must start above 0"),
         ("lambda1: {log: [2, 1]}", "from low to high"),

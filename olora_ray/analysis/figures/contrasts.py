@@ -117,8 +117,11 @@ def predictors(chapter: Chapter) -> Figure | None:
         return None
     drops = stage_drops(chapter.results)
     drops = drops[drops.split == drops.split.mode().iloc[0]]
-    figure, axes = panels(1, len(PREDICTORS), 2.7, sharey=True)
-    for panel, (column, name) in zip(axes.flat, PREDICTORS.items(), strict=True):
+    measured = {key: name for key, name in PREDICTORS.items() if drops[key].notna().any()}
+    if not measured:
+        return None
+    figure, axes = panels(1, len(measured), 2.7, sharey=True)
+    for panel, (column, name) in zip(axes.flat, measured.items(), strict=True):
         dots = panel.scatter(
             drops[column], drops["drop"], 10, drops.position, alpha=0.75, linewidths=0
         )

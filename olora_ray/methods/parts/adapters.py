@@ -6,11 +6,13 @@ Names follow PEFT: `A` is (rank, in), `B` is (out, rank), and ΔW = scale · B·
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 
 from olora_ray.methods.base import State
+from olora_ray.methods.parts.moments import Moment, OldTasks, Side
 from olora_ray.recipe import Factor
 
 
@@ -37,6 +39,36 @@ class Factors:
         """Σ‖ΔW‖², from the two Gram matrices, without forming ΔW."""
         b = self.b * self.scale
         return ((b.mT @ b) * (self.a @ self.a.mT)).sum()
+
+    def size(self) -> Tensor:
+        """Σ ‖A‖_F + ‖B‖_F. Unlike a square root, `vector_norm` has gradient 0 at B = 0."""
+        a, b = (torch.linalg.vector_norm(factor, dim=(1, 2)) for factor in (self.a, self.b))
+        total: Tensor = (a + b).sum()
+        return total
+
+
+@dataclass(frozen=True)
+class Earlier(Factors):
+    """The earlier adapters of some projections, along the rank, and their tasks' statistics."""
+
+    names: Sequence[str] = ()
+    """Of the projections."""
+    tasks: OldTasks | None = None
+
+    @cached_property
+    def inputs(self) -> Moment:
+        """C of each projection: the second moment of its inputs, summed over the old tasks."""
+        return self._stacked("inputs", self.a.shape[-1])
+
+    @cached_property
+    def gradients(self) -> Moment:
+        """G of each projection: that of its output gradients, as the mean over the old tasks."""
+        return self._stacked("gradients", self.b.shape[-2])
+
+    def _stacked(self, side: Side, width: int) -> Moment:
+        if self.tasks is None:
+            raise RuntimeError(f"a constraint that reads old.{side} must declare statistics=True")
+        return Moment.stack([self.tasks.moment(name, side, width) for name in self.names])
 
 
 def adapted(state: State) -> list[str]:

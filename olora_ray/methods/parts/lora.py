@@ -13,6 +13,7 @@ from olora_ray.errors import InputError
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.adapters import by_shape, stacked
 from olora_ray.methods.parts.folding import Folder
+from olora_ray.methods.parts.projections import FixedFactor, ProjectedFactor
 from olora_ray.recipe import Stage
 
 _ADAPTER, _CPU = "new", torch.device("cpu")
@@ -49,8 +50,17 @@ class Lora:
 
     def factor(self, name: str, side: str) -> Tensor:
         """Read it anew at each use: under ZeRO-3, reading is what gathers it."""
-        weight: Tensor = getattr(self.layers[name], f"lora_{side}")[_ADAPTER].weight
-        return weight
+        layer = getattr(self.layers[name], f"lora_{side}")[_ADAPTER]
+        return layer.weight if isinstance(layer, nn.Linear) else layer.factor()
+
+    def project(self, name: str, protected: Tensor) -> None:
+        """From now on, this projection's A has no part in the `protected` directions."""
+        factors = self.layers[name].lora_A
+        factors[_ADAPTER] = ProjectedFactor(factors[_ADAPTER].weight, protected)
+
+    def fix(self, name: str, a: Tensor) -> None:
+        """Set this projection's A, and train its B alone."""
+        self.layers[name].lora_A[_ADAPTER] = FixedFactor(a)
 
     def learned(self, stage: Stage) -> Learned:
         state = {"scale": torch.tensor([stage.settings.alpha / stage.settings.rank])}

@@ -1,0 +1,36 @@
+"""Bring the rows that an earlier version wrote into line with today's."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from olora_ray.methods import METHODS, forms
+from olora_ray.recipe import StageSettings
+
+
+def upgraded(runs: pd.DataFrame) -> pd.DataFrame:
+    """A setting that came later gets the value that those runs had, so that they pool with new
+    ones. "published" is kept for the paper's O-LoRA."""
+    is_older = runs.constraint.notna() & runs.projection.isna()
+    runs = runs.copy()
+    for name in ("projection", "energy"):
+        values = [np.full(len(tasks), getattr(StageSettings, name)) for tasks in runs.tasks]
+        runs[name] = runs[name].mask(is_older, pd.Series(values, runs.index, object))
+    for name in ("statistics_rows", "statistics_rank"):
+        runs[name] = runs[name].mask(is_older, getattr(StageSettings, name))
+    caveats = runs.method.map({name: spec.caveat for name, spec in METHODS.items()})
+    rows = runs.to_dict("records")
+    is_other = [row["constraint"] is not None and not _is_olora(row) for row in rows]
+    misnamed = (runs.label == "published") & pd.Series(is_other, runs.index, bool)
+    return runs.assign(
+        caveat=runs.caveat.fillna(caveats).fillna(""),
+        label=runs.label.mask(misnamed, "at the published λ values"),
+    )
+
+
+def _is_olora(run: dict[Any, Any]) -> bool:
+    return all(
+        pd.isna(run[name]).all() if value is None else set(run[name]) == {value}
+        for name, value in forms.OLORA.items()
+    )

@@ -1,0 +1,175 @@
+"""Measure a task's statistics: the second moments of what goes into each adapted projection (C),
+and of the gradient at what comes out (G).
+
+    C = the mean of x·xᵀ over real tokens
+    G = the sum of g·gᵀ over real tokens, divided by the number of rows
+
+g is the gradient of the log-probability of an answer that is drawn from the model itself, as the
+Fisher asks. The true answer would give nearly 0 on a task that is learned well.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from olora_ray.backbone.batch import IGNORED, Batch, Rows
+from olora_ray.backbone.losses import token_losses
+from olora_ray.backbone.model import Model
+from olora_ray.backbone.team import Team
+from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
+from olora_ray.engine.memory import within_memory
+from olora_ray.methods.base import State
+from olora_ray.methods.constraints import kfac_term
+from olora_ray.methods.parts.adapters import Earlier, adapted, by_shape, stacked
+from olora_ray.methods.parts.grafts import linear_layers
+from olora_ray.methods.parts.moments import Moment, OldTasks, Side, to_state
+from olora_ray.recipe import Examples, Stage, StatisticsRecipe
+
+MOST_ENTRIES = 2**29
+"""Of the whole matrices that are summed at once: 2 GB. A larger model takes several passes."""
+
+_Key = tuple[str, Side]
+
+
+def sampled_rows(stage: Stage, examples: Examples, count: int) -> Rows:
+    return np.random.default_rng(stage.seed_for("statistics")).permutation(len(examples))[:count]
+
+
+def draw_answers(logits: Tensor, targets: Tensor, rows: Rows, stage: Stage) -> Tensor:
+    """A token from the model's distribution at each target position, and `IGNORED` on padding.
+
+    Each row has random numbers of its own, so its batch makes no difference.
+    """
+    generators = (np.random.default_rng(stage.seed_for("answer", int(row))) for row in rows)
+    shares = torch.from_numpy(np.stack([draws.random(targets.shape[1]) for draws in generators]))
+    sums = logits.detach().softmax(dim=-1).cumsum(dim=-1)
+    tokens = torch.searchsorted(sums, shares.to(sums)[..., None] * sums[..., -1:])[..., 0]
+    return tokens.clamp(max=logits.shape[-1] - 1).where(targets != IGNORED, IGNORED)
+
+
+def measure(
+    model: Model,
+    stage: Stage,
+    examples: Examples,
+    recipe: StatisticsRecipe,
+    team: Team,
+    budget: TokenBudget,
+) -> State:
+    """On the model as it stands, without dropout. Every worker of the team calls this together."""
+    model.network.eval()
+    rows, lengths = sampled_rows(stage, examples, recipe.rows), lengths_of(examples)
+    share = share_of(rows, lengths, team.rank, team.size)
+    moments: dict[_Key, Moment] = {}
+    for layers in _passes(linear_layers(model.network, recipe.target_modules)):
+        attempt = partial(_summed, model, stage, examples, layers)
+        # A worker with no rows still has to find out which projections share their input.
+        sums = within_memory(attempt, share if len(share) else rows[:1], lengths, budget)
+        for key, matrix in sums.matrices.items():
+            weight = matrix.new_tensor(float(len(share) > 0))
+            count = team.sum(weight * sums.tokens[key]) if key[1] == "inputs" else len(rows)
+            mean = team.sum(matrix.mul_(weight)) / count
+            moments[key] = Moment.leading(mean, recipe.directions(key[1]))
+        moments |= {(name, "inputs"): moments[first, "inputs"] for name, first in sums.same.items()}
+    state: State = team.first(to_state, moments)
+    return state
+
+
+def forecast(
+    model: Model, before: Sequence[State], after: Sequence[State], old_tasks: Sequence[State]
+) -> float:
+    """The `kfac` term of what a stage changed, given the LoRA states before and after it."""
+    update = [state for state in after if not any(state is other for other in before)]
+    # A method that trains one LoRA on has replaced its parent's.
+    gone = [state for state in before if not any(state is other for other in after)]
+    update += [state | {"scale": -state["scale"]} for state in gone]
+    tasks, total = OldTasks(old_tasks, model.device), 0.0
+    for names in by_shape(model.network, adapted(update[0])):
+        new = stacked(update, names, model.device)
+        old = Earlier(**vars(new), names=names, tasks=tasks)
+        total += float(kfac_term(new, old.inputs, old.gradients))
+    return total
+
+
+@dataclass
+class _Sums:
+    """Σ v·vᵀ over real tokens, for the inputs and gradients of some projections."""
+
+    matrices: dict[_Key, Tensor] = field(default_factory=dict)
+    tokens: dict[_Key, Tensor] = field(default_factory=dict)
+    same: dict[str, str] = field(default_factory=dict)
+    """For each projection, the first that reads the same input."""
+
+    def add(self, key: _Key, values: Tensor, masks: Sequence[Tensor]) -> None:
+        flat = values.flatten(end_dim=-2)
+        real = next(mask for mask in masks if mask.numel() == len(flat)).reshape(-1, 1)
+        vectors = flat.float().where(real, 0)
+        if key not in self.matrices:
+            self.matrices[key] = vectors.new_zeros(flat.shape[1], flat.shape[1])
+        self.matrices[key].addmm_(vectors.T, vectors)
+        self.tokens[key] = real.sum() + self.tokens.get(key, 0)
+
+
+def _summed(
+    model: Model,
+    stage: Stage,
+    examples: Examples,
+    layers: dict[str, nn.Linear],
+    batches: list[Rows],
+) -> _Sums:
+    sums = _Sums()
+    for rows in batches:
+        batch = Batch.of(examples, rows, model.device)
+        inputs, gradients, masks = _trace(model, stage, batch, layers)
+        readers: dict[int, str] = {}
+        for name in layers:
+            sums.same[name] = readers.setdefault(id(inputs[name]), name)
+            if sums.same[name] == name:
+                sums.add((name, "inputs"), inputs[name].detach(), masks)
+            sums.add((name, "gradients"), gradients[name], masks)
+    return sums
+
+
+@torch.enable_grad()
+def _trace(
+    model: Model, stage: Stage, batch: Batch, layers: dict[str, nn.Linear]
+) -> tuple[dict[str, Tensor], dict[str, Tensor], list[Tensor]]:
+    """Each projection's input and output gradient, and the masks that tell real tokens."""
+    inputs: dict[str, Tensor] = {}
+    probes: dict[str, Tensor] = {}
+
+    def note(name: str, _: nn.Module, arguments: tuple[Tensor], output: Tensor) -> Tensor:
+        # No weight needs a gradient, so a zero that is added to the output receives it.
+        inputs[name], probes[name] = arguments[0], output.new_zeros(()).requires_grad_()
+        probes[name] = probes[name].expand_as(output)
+        return output + probes[name]
+
+    with ExitStack() as hooks:
+        for name, layer in layers.items():
+            hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+        logits, masks = model.plain_forward(batch)
+    loss = token_losses(logits, draw_answers(logits, batch.targets, batch.rows, stage)).sum()
+    gradients = torch.autograd.grad(loss, [*probes.values()], materialize_grads=True)
+    return inputs, dict(zip(probes, gradients, strict=True)), masks
+
+
+def _passes(layers: dict[str, nn.Linear]) -> Iterator[dict[str, nn.Linear]]:
+    chosen: dict[str, nn.Linear] = {}
+    entries = 0
+    for name, layer in layers.items():
+        own = layer.in_features**2 + layer.out_features**2
+        # Its neighbours in one block may share its input, and stay in its pass.
+        is_new_block = not any(_block(other) == _block(name) for other in chosen)
+        if chosen and is_new_block and entries + own > MOST_ENTRIES:
+            yield chosen
+            chosen, entries = {}, 0
+        chosen[name], entries = layer, entries + own
+    yield chosen
+
+
+def _block(name: str) -> str:
+    return name.rpartition(".")[0]

@@ -1,0 +1,136 @@
+"""Second moments of a projection's inputs (C) and output gradients (G), kept small.
+
+A whole matrix for each would be 900 MB a task on T5-large. So a moment keeps its leading
+eigenvectors, and the mean of its other eigenvalues stands for all of those.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from olora_ray.methods.base import State
+
+Side = Literal["inputs", "gradients"]
+
+TASKS_WORTH = 3
+"""A sum over tasks keeps as many directions as so many tasks do, so its cost stops growing."""
+_ITERATIONS = 4
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The matrix vectorsᵀ · diag(excess) · vectors + floor · I, or a stack of such."""
+
+    vectors: Tensor
+    """(…, directions, width): orthonormal, the leading one first."""
+    excess: Tensor
+    """(…, directions): by how much each one's eigenvalue exceeds the floor."""
+    floor: Tensor
+    """(…)"""
+
+    @classmethod
+    def leading(cls, matrix: Tensor, count: int) -> Self:
+        """The `count` leading directions of a positive semi-definite matrix, and its trace."""
+        values, vectors = _eigenpairs(matrix, count)
+        others = len(matrix) - len(values)
+        rest = (matrix.trace() - values.sum()) / others if others else values.new_zeros(())
+        floor = rest.clamp(min=0)
+        return cls(vectors, (values - floor).clamp(min=0), floor)
+
+    @classmethod
+    def total(cls, parts: Sequence["Moment"], scale: float = 1.0) -> Self:
+        """`scale` times their sum."""
+        factor = torch.cat([part.vectors * part.excess.sqrt()[:, None] for part in parts])
+        count = min(len(factor), TASKS_WORTH * len(parts[0].vectors))
+        merged = cls.leading(factor.T @ factor, count)
+        floor = merged.floor + sum(part.floor for part in parts)
+        return cls(merged.vectors, scale * merged.excess, scale * floor)
+
+    @classmethod
+    def stack(cls, parts: Sequence["Moment"]) -> Self:
+        return cls(*map(torch.stack, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def of(self, rows: Tensor) -> Tensor:
+        """rows · matrix · rowsᵀ, from (…, rank, width) to (…, rank, rank)."""
+        along = rows @ self.vectors.mT
+        across = self.floor[..., None, None] * (rows @ rows.mT)
+        return (along * self.excess[..., None, :]) @ along.mT + across
+
+    def dense(self) -> Tensor:
+        """The matrix itself: (…, width, width)."""
+        width = self.vectors.shape[-1]
+        return self.of(torch.eye(width, device=self.vectors.device))
+
+    def holding(self, energy: float) -> Tensor:
+        """The fewest leading directions that hold this share of the trace: (directions, width).
+
+        If those that are known hold less, it is all of them.
+        """
+        values = self.excess + self.floor
+        trace = self.excess.sum() + self.vectors.shape[-1] * self.floor
+        is_needed = values.cumsum(dim=0) - values < energy * trace
+        # Directions that no input has are still there, as rounding noise.
+        return self.vectors[is_needed & (self.excess > 1e-6 * trace)]
+
+
+def to_state(moments: Mapping[tuple[str, Side], Moment]) -> State:
+    """One task's statistics. A moment that several projections share is stored once."""
+    state: State = {}
+    numbers: dict[int, int] = {}
+    for (name, side), moment in moments.items():
+        if id(moment) not in numbers:
+            number = numbers[id(moment)] = len(numbers)
+            # Entries of a unit vector suit fp16, which eigenvalues would overflow.
+            state[f"{number}.vectors"] = moment.vectors.half().cpu().contiguous()
+            state[f"{number}.excess"] = moment.excess.cpu().contiguous()
+            state[f"{number}.floor"] = moment.floor.cpu()
+        state[f"{name}.{side}"] = torch.tensor(numbers[id(moment)])
+    return state
+
+
+def from_state(state: State, name: str, side: Side, device: torch.device) -> Moment:
+    number = int(state[f"{name}.{side}"])
+    parts = (state[f"{number}.{part}"] for part in ("vectors", "excess", "floor"))
+    return Moment(*(part.to(device, torch.float32) for part in parts))
+
+
+class OldTasks:
+    """The statistics of the tasks learned so far, summed when they are first asked for."""
+
+    def __init__(self, tasks: Sequence[State], device: torch.device) -> None:
+        self._tasks, self._device = tasks, device
+        self._totals: dict[tuple[int, ...], Moment] = {}
+
+    def moment(self, name: str, side: Side, width: int) -> Moment:
+        """For one projection: the sum of the tasks' C, or the mean of their G. 0 without tasks."""
+        if not self._tasks:
+            zeros = partial(torch.zeros, device=self._device)
+            return Moment(zeros(0, width), zeros(0), zeros(()))
+        shared = tuple(int(state[f"{name}.{side}"]) for state in self._tasks)
+        if shared not in self._totals:
+            parts = [from_state(state, name, side, self._device) for state in self._tasks]
+            self._totals[shared] = Moment.total(parts, 1 if side == "inputs" else 1 / len(parts))
+        return self._totals[shared]
+
+
+def _eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues, and their vectors as rows.
+
+    Where few of many are wanted, subspace iteration (Halko et al., arXiv 0909.4061) finds them
+    for a fraction of the cost.
+    """
+    width = len(matrix)
+    if width <= max(4 * count, 256):
+        values, vectors = torch.linalg.eigh(matrix)
+    else:
+        generator = torch.Generator().manual_seed(0)
+        basis = torch.randn(width, count + count // 2 + 8, generator=generator).to(matrix)
+        for _ in range(_ITERATIONS):
+            basis = torch.linalg.qr(matrix @ basis).Q
+        values, within = torch.linalg.eigh(basis.T @ matrix @ basis)
+        vectors = basis @ within
+    return values.flip(0)[:count].clamp(min=0), vectors.T.flip(0)[:count]

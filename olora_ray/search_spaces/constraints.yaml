@@ -1,0 +1,11 @@
+# The kind of constraint with its own range of strengths, then λ2 and rank, each free for every task.
+kinds:  # With a small budget, stagewise tries the first ones.
+  kfac: {constraint: kfac, lambda1: {log: [10, 1000]}}
+  nullspace: {projection: nullspace, energy: {choice: [0.7, 0.8, 0.9, 0.95, 0.99]}, constraint: olora, lambda1: 0}
+  olora: {constraint: olora, lambda1: {log: [0.05, 500], zero: true}}
+  inflora: {projection: inflora, energy: {choice: [0.7, 0.8, 0.9, 0.95, 0.99]}, constraint: olora, lambda1: 0}
+  nlora: {constraint: nlora, lambda1: {log: [0.000001, 0.01]}}  # it sums over every entry of ΔW
+  ella: {constraint: ella, lambda1: {log: [1, 10000]}}
+  clora: {constraint: clora, lambda1: {log: [0.01, 100]}}
+lambda2: {log: [0.005, 0.5], zero: true}
+rank: {choice: [2, 4, 8, 16]}
