@@ -13,7 +13,8 @@ import torch
 import transformers
 
 from benchmarks.workload import DEVICE
-from olora_ray.recipe import Examples, Precision
+from olora_ray.declarations import Precision
+from olora_ray.recipe import Examples
 
 T = TypeVar("T")
 

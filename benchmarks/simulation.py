@@ -16,16 +16,16 @@ from typing import Any
 import numpy as np
 
 from olora_ray.data.catalogue import ORDERS, Order
+from olora_ray.hashing import digest, seed_of
 from olora_ray.methods.olora import OLoRA
-from olora_ray.recipe import Answers, Evaluation, digest, seed_of
-from olora_ray.search.problem import Pending, Problem, StoppedError
-from olora_ray.search.request import Keep
+from olora_ray.recipe import Answers, Evaluation
+from olora_ray.runs.run import Run, RunResult
+from olora_ray.search.problem import Keep, Pending, Problem, StoppedError, TrialResult
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
 from olora_ray.settings.space import Space
 from olora_ray.settings.space_file import read_space
-from olora_ray.store.stages import Record, Result
-from olora_ray.study.run import Outcome, Run
+from olora_ray.store.stages import Record, StageResult
 
 ROWS = 100
 LUCK = 1.5
@@ -89,8 +89,8 @@ class Simulation:
 
     def __init__(self, stream: Stream, limit: float = np.inf) -> None:
         self.stream, self.limit = stream, limit
-        self.stages: dict[str, tuple[np.ndarray, np.ndarray, Result]] = {}
-        self.recorded: dict[str, Outcome] = {}
+        self.stages: dict[str, tuple[np.ndarray, np.ndarray, StageResult]] = {}
+        self.recorded: dict[str, RunResult] = {}
         self.notes: dict[str, dict[str, Any]] = {}
         self._ids: dict[Any, str] = {}
 
@@ -107,7 +107,7 @@ class Simulation:
     def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending:
         paths = [self.stage_ids(run) for run in runs]
         outcomes = [
-            Outcome(r, digest(r.label, p), (Result(Record()),))
+            RunResult(r, digest(r.label, p), (StageResult(Record()),))
             for r, p in zip(runs, paths, strict=True)
         ]
         for position in range(1, len(paths[0]) + 1):
@@ -123,36 +123,38 @@ class Simulation:
     def finished(self, pending: Collection[Pending]) -> list[Pending]:
         return list(pending)
 
-    def record(self, outcome: Outcome, heir_of: Collection[str] = ()) -> None:
-        self.recorded[outcome.run_id] = outcome
+    def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
+        self.recorded |= {outcome.run_id: outcome for outcome in trial}
 
-    def release(self, outcomes: Sequence[Outcome], keep: Sequence[Outcome] = ()) -> None:
+    def release(self, outcomes: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
         """There are no weights to delete."""
 
     def say(self, line: str) -> None:
         """Nobody is watching."""
 
-    def recall(self, name: str) -> dict[str, Any] | None:
+    def read_state(self, name: str) -> dict[str, Any] | None:
         return self.notes.get(name)
 
-    def note(self, name: str, record: dict[str, Any]) -> None:
-        self.notes[name] = record
+    def write_state(self, name: str, state: dict[str, Any]) -> None:
+        self.notes[name] = state
 
     def failure(self, run: Run, position: int) -> str | None:
         """Why a stage diverges. None does, unless a subclass says so."""
         return None
 
-    def _step(self, outcome: Outcome, path: list[str]) -> Outcome:
+    def _step(self, outcome: RunResult, path: list[str]) -> RunResult:
         run, task = outcome.run, outcome.position
         if error := self.failure(run, task + 1):
-            return Outcome(run, outcome.run_id, outcome.results, error)
+            return RunResult(run, outcome.run_id, outcome.results, error)
         if path[task] not in self.stages:
             if len(self.stages) >= self.limit:
                 raise StoppedError
             self.stages[path[task]] = self._train(run, task, path)
-        return Outcome(run, outcome.run_id, (*outcome.results, self.stages[path[task]][2]))
+        return RunResult(run, outcome.run_id, (*outcome.results, self.stages[path[task]][2]))
 
-    def _train(self, run: Run, task: int, path: list[str]) -> tuple[np.ndarray, np.ndarray, Result]:
+    def _train(
+        self, run: Run, task: int, path: list[str]
+    ) -> tuple[np.ndarray, np.ndarray, StageResult]:
         stream, own = self.stream, run.settings.at(task + 1)
         matrix, churn = self.stages[path[task - 1]][:2] if task else (0.0, 0.0)
         matrix = matrix + stream.effect(task, own["lambda1"], own["lambda2"], own["rank"])
@@ -167,4 +169,4 @@ class Simulation:
             for name in run.order.tasks[: task + 1]
             for i in [stream.order.tasks.index(name)]
         }
-        return matrix, churn, Result(Record(), answers)
+        return matrix, churn, StageResult(Record(), answers)

@@ -24,7 +24,8 @@ from benchmarks.workload import (
     workload_of,
 )
 from olora_ray.backbone.model import has_fast_bf16
-from olora_ray.recipe import Evaluation, Examples, Precision
+from olora_ray.declarations import Precision
+from olora_ray.recipe import Evaluation, Examples
 
 POSITION = 8  # the middle of a 15-task order
 Name = tuple[str, Precision]

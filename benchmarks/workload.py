@@ -26,9 +26,11 @@ from transformers.utils import logging
 
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import Execution, Precision, StageSettings
 from olora_ray.engine.engine import Engine
+from olora_ray.hashing import digest
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Execution, Precision, Stage, StageSettings, digest
+from olora_ray.recipe import Examples, Stage
 
 Part = Literal["train", "test"]
 
@@ -103,8 +105,9 @@ class Real(Workload):
         row_characters: int | None = None,
         tokens: int = 512,
     ) -> Examples:
-        from olora_ray.data.prompts import PromptSettings, tokenise
+        from olora_ray.data.prompts import tokenise
         from olora_ray.data.sources import open_source
+        from olora_ray.declarations import PromptSettings
 
         source = open_source(self.data)
         rows = source.rows(task, part)

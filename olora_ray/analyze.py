@@ -5,7 +5,8 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from olora_ray.cli.command import Parser, default_results, run
+from olora_ray.arguments import default_results
+from olora_ray.cli.command import Parser, run
 from olora_ray.errors import InputError
 
 

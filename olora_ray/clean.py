@@ -7,7 +7,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 
-from olora_ray.cli.command import Parser, default_results, run
+from olora_ray.arguments import default_results
+from olora_ray.cli.command import Parser, run
 from olora_ray.errors import InputError, StudyError
 
 

@@ -2,6 +2,8 @@
 
 import string
 
+from olora_ray.registry import metric
+
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -10,6 +12,7 @@ def normalise(text: str) -> str:
     return " ".join(text.lower().translate(_NO_PUNCTUATION).split())
 
 
+@metric("exact")
 def matches(prediction: str, answer: str) -> bool:
     """An answer that is all punctuation, like MNLI's `-` for "no agreed label", has no match."""
     return normalise(prediction) == normalise(answer) != ""

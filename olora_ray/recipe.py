@@ -1,40 +1,24 @@
 """What a worker is told. These are plain values, so that every layer can import them."""
 
 import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Precision = Literal["fp32", "bf16"]
+from olora_ray.declarations import Precision, Scoring, StageSettings
+from olora_ray.hashing import digest, seed_of
+
 Split = Literal["validation", "test", "watched"]
-Scoring = Literal["one_pass", "generate"]
-Norm = Literal["l1", "squared"]
-Factor = Literal["A", "B"]
-Projection = Literal["none", "nullspace", "inflora", "random"]
-Trainable = Literal["lora", "full"]
-MemoryUse = Literal["replay", "demonstrations"]
-Retrieval = Literal["graph", "nearest", "random"]
 Tokens = NDArray[np.int32]
-
-
-def digest(*parts: object) -> str:
-    """A stable 80-bit name for JSON-like values."""
-    text = json.dumps(parts, sort_keys=True, allow_nan=False)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def seed_of(*parts: object) -> int:
-    """A seed that depends on `parts` alone, never on what the process did before."""
-    return int(digest(*parts)[:15], 16)
+EXACT = "exact"
 
 
 @dataclass(frozen=True)
-class Base:
+class ModelSpec:
     """The untrained model that a run starts from, and the method that adapts it."""
 
     source: str
@@ -44,75 +28,8 @@ class Base:
     is_folder: bool = False
     precision: Precision = "fp32"
     method: str = "olora"
-    encoder: "Base | None" = None
-    extractor: "Base | None" = None
-
-
-@dataclass(frozen=True)
-class StatisticsRecipe:
-    """How the statistics of a learned task are measured."""
-
-    target_modules: tuple[str, ...]
-    rows: int
-    rank: int
-    """How many leading directions of the inputs are kept."""
-
-    def directions(self, side: str) -> int:
-        """Gradients lie in far fewer directions than inputs do."""
-        return self.rank if side == "inputs" else -(-self.rank // 4)
-
-    @cached_property
-    def id(self) -> str:
-        return digest(self.target_modules, self.rows, self.rank)
-
-
-@dataclass(frozen=True)
-class StageSettings:
-    """How one task is learned. The defaults are the published recipe without its penalties."""
-
-    lambda1: float = 0.0
-    lambda2: float = 0.0
-    rank: int = 8
-    alpha: float = 32.0
-    learning_rate: float = 1e-3
-    epochs: int = 1
-    batch_size: int = 64
-    dropout: float = 0.1
-    lora_dropout: float = 0.1
-    max_grad_norm: float = 1.0
-    target_modules: tuple[str, ...] = ("q", "v")
-    constraint: str = "olora"
-    penalty: Norm = "l1"
-    factor: Factor = "A"
-    subspace_rank: int = 64
-    update_norm: float | None = None
-    trainable: Trainable = "lora"
-    replay_share: float = 0.02
-    fisher_rows: int = 256
-    temperature: float = 2.0
-    prompt_length: int = 10
-    pool_size: int = 10
-    top_k: int = 4
-    generation_weight: float = 0.25
-    reduction: int = 16
-    fusion_epochs: int = 1
-    fusion_rate: float = 5e-5
-    experts: int = 10
-    router_rank: int = 8
-    capacity: int | None = None
-    skills: int = 2
-    memory_rows: int = 512
-    memory_use: MemoryUse = "replay"
-    retrieval: Retrieval = "graph"
-    demonstrations: int = 2
-    projection: Projection = "none"
-    energy: float = 0.9
-    statistics_rows: int = 48
-    statistics_rank: int = 160
-
-    @property
-    def statistics(self) -> StatisticsRecipe:
-        return StatisticsRecipe(self.target_modules, self.statistics_rows, self.statistics_rank)
+    encoder: "ModelSpec | None" = None
+    extractor: "ModelSpec | None" = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +56,16 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Metric:
+    """A registered metric, as a run uses it."""
+
+    name: str = EXACT
+    tag: str = ""
+    """A plug-in's version."""
+    settings: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Which rows of a task are scored, and how."""
 
@@ -148,25 +75,12 @@ class Evaluation:
     """The id of the `Examples` to score."""
     scoring: Scoring | Literal["likeliest"] = "one_pass"
     max_new_tokens: int = 50
+    metric: Metric = Metric()
 
     @cached_property
     def id(self) -> str:
-        return digest(self.task, self.split, self.rows, self.scoring, self.max_new_tokens)
-
-
-@dataclass(frozen=True)
-class Execution:
-    """How the work is laid on the hardware. None of it is part of a stage's id."""
-
-    backend: Literal["deepspeed", "torch"] = "deepspeed"
-    zero_stage: int = 2
-    offload: bool = False
-    token_budget: int | None = None
-    gradient_checkpointing: bool = False
-
-    @property
-    def shards_model(self) -> bool:
-        return self.backend == "deepspeed" and self.zero_stage == 3
+        metric = [] if self.metric == Metric() else [astuple(self.metric)]
+        return digest(self.task, self.split, self.rows, self.scoring, self.max_new_tokens, *metric)
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,6 +148,10 @@ class Answers:
     """Mean cross-entropy over the tokens of the right answer."""
     valid: NDArray[np.bool_] | None = None
     """Whether the answer was one of the options. Only generation finds out."""
+    score: NDArray[np.float64] | None = None
+    """From 0 to 1, under a metric other than exact match."""
+    prediction: NDArray[np.object_] | None = None
+    """The text, where all of it was generated."""
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"], ids: Sequence[int]) -> Self:
@@ -244,11 +162,16 @@ class Answers:
         return cls(**{n: np.concatenate([getattr(p, n) for p in parts])[order] for n in known})
 
     @property
+    def scores(self) -> NDArray[np.float64]:
+        """Each row's value of the task's metric, from 0 to 1."""
+        return self.correct.astype(np.float64) if self.score is None else self.score
+
+    @property
     def accuracy(self) -> float:
-        return 100 * float(self.correct.mean())
+        return 100 * float(self.scores.mean())
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     """Something that a method measured of itself."""
 
     measure: str
@@ -256,3 +179,6 @@ class Finding(NamedTuple):
     part: int | None = None
     """The expert, or the stage whose adapter or rows it is about, counted from 1."""
     layer: str | None = None
+
+
+Finding = Diagnostic  # Its released name.

@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Sequence
 
-from olora_ray.cli.command import Parser, later, run
-from olora_ray.cli.flags import add_study_flags
+from olora_ray import api
+from olora_ray.cli.command import Parser, run
+from olora_ray.cli.flags import add_study_flags, keywords, print_summary
 from olora_ray.settings.shipped import SCHEDULES, names_in
 
 
@@ -18,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="paper (the default), release (its authors' scripts), one that a search found "
         f"({', '.join(names_in(SCHEDULES))}), or a YAML file",
     )
-    return run(parser, argv, later("olora_ray.cli.training:train"))
+    return run(parser, argv, lambda flags: print_summary(api.train(**keywords(flags))))
 
 
 if __name__ == "__main__":

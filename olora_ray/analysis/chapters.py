@@ -13,6 +13,7 @@ from olora_ray.analysis.modules import additions, curriculum, internals
 from olora_ray.analysis.pairing import comparisons
 from olora_ray.analysis.results import Results, run_metrics
 from olora_ray.analysis.watching import watched
+from olora_ray.labels import Label
 
 FRAMES = {
     "runs": run_metrics,
@@ -52,7 +53,7 @@ class Chapter:
     def has_several_bases(self) -> bool:
         """Each ablation has a base run of its own. Among several, it goes by its study's name."""
         runs = self.results.runs
-        return bool(runs.study[runs.label == "base"].nunique() > 1)
+        return bool(runs.study[runs.purpose == Label.BASE].nunique() > 1)
 
     @cached_property
     def frames(self) -> dict[str, pd.DataFrame]:

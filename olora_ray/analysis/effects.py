@@ -14,6 +14,7 @@ import pandas as pd
 from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results, fingerprint
 from olora_ray.errors import choose
+from olora_ray.labels import Label
 
 SETTINGS = {"lambda1": "λ1", "lambda2": "λ2", "rank": "rank"}
 OUTCOMES = {"old": "old tasks", "new": "new task"}
@@ -100,7 +101,7 @@ def _family_effects(results: Results) -> pd.DataFrame | None:
 
 def _families(stages: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
     # A search's path and samples were steered by the very scores that would be compared.
-    fixed = ~stages.searched | stages.label.isin(["constant", "constant sweep", "published"])
+    fixed = ~stages.searched | stages.label.isin([Label.CONSTANT, Label.SWEEP, Label.PUBLISHED])
     streams = stages[fixed & (stages.status == "complete")]
     so_far = [streams.run_id, streams.split]
     for setting in SETTINGS:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from olora_ray.analysis.results import Results
 from olora_ray.errors import InputError
+from olora_ray.labels import Label
 from olora_ray.methods.forms import UNCONSTRAINED
 
 _CONFIRMED = ["winner", "unconstrained", "best constant", "best O-LoRA constant", "published"]
@@ -87,9 +88,9 @@ def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
         [
             *((confirmed == name, rank) for rank, name in enumerate(_CONFIRMED)),
             (best, 5),
-            ((rows.role == "ablation") & (rows.label == "base"), 6),
+            (rows.purpose == Label.BASE, 6),
             # Beside a search's winner, its run without the constraint says more than the baseline.
-            (~rows.searched | (rows.role == "baseline") | (rows.label == "constant"), 7),
+            (~rows.searched | (rows.role == "baseline") | (rows.purpose == Label.CONSTANT), 7),
         ]
     )
     strengths = results.stages.groupby("run_id").strength.mean()

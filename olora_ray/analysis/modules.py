@@ -4,6 +4,7 @@ import pandas as pd
 
 from olora_ray.analysis.labels import schedule_names
 from olora_ray.analysis.results import Results
+from olora_ray.labels import Label
 from olora_ray.methods import METHODS
 
 _KEYS = ["setup", "method", "schedule", "task_order"]
@@ -42,7 +43,7 @@ def internals(results: Results) -> pd.DataFrame:
 
 def curriculum(results: Results) -> pd.DataFrame:
     """Every attempt of each `--strategy curriculum`, in turn."""
-    runs = results.runs[results.runs.label == "curriculum"]
+    runs = results.runs[results.runs.purpose == Label.CURRICULUM]
     runs = runs.drop_duplicates("study", keep="last")
     return runs[["run_id", "study"]].merge(results.details("curriculum", runs))
 

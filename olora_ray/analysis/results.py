@@ -11,10 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
-from olora_ray.analysis.upgrading import upgraded
+from olora_ray.analysis.upgrading import lambda1_acts, upgraded
+from olora_ray.analysis.versions import superseded
 from olora_ray.errors import InputError, quote, suggest
+from olora_ray.labels import Label
 from olora_ray.methods import forms
-from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.store.files import Files
 from olora_ray.store.tables import METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS, read_part
 
@@ -25,23 +26,30 @@ _CONTEXT = [
     *("method", "model", "model_revision", "init_adapter", "data_source", "target_modules"),
     *("train_rows", "validation_rows", "test_rows", "max_source_tokens", "max_target_tokens"),
     *("truncation", "name_dataset", "precision", "prelude", "encoder", "extractor"),
-    *METHOD_COLUMNS,
+    *("method_version", "plugins", *METHOD_COLUMNS),
 ]
+ADDED_COLUMNS = (
+    *("setup", "own_setup", "form", "context", "recipe", "whole", "purpose", "searched", "won"),
+    *("split", *METRICS),
+)
+"""What `runs` and `metrics` have besides the stored columns."""
 _TEXTS = ["study", "role", "label", "method", "task_order", "model", "data_source"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """Runs that have ended, with their stages and scores.
 
     Besides the stored columns, `runs` has:
 
-    - `setup`: the model, data and sizes, in words. Nothing is averaged across set-ups. An
-      ablation's variant takes that of its base run; `own_setup` is False where it differs.
+    - `setup`: the model, data and sizes, in words. Nothing is averaged across set-ups, and an
+      older version of a method or plug-in is a set-up of its own.
+      An ablation's variant takes that of its base run; `own_setup` is False where it differs.
     - `context`: equal for runs that differ at most in order, schedule and seed.
     - `recipe`: equal for runs that differ at most in seed.
     - `form`: the constraint that was at work, in words. Empty for a method without one.
     - `whole`: whether it reached the end of its order. An ablation's variant may not mean to.
+    - `purpose`: the label, where a search or an ablation gave it. Empty where the user did.
     - `searched`: whether the run is a trial of a search. `won`: whether it won one.
 
     `stages` has every per-task setting as a column, and `strength`: λ1 where it can act.
@@ -54,6 +62,11 @@ class Results:
     watched: pd.DataFrame
     damaged: list[str]
     """The files that could not be read and were left out."""
+
+    def __repr__(self) -> str:
+        studies = self.runs.study.unique()
+        which = f"study {studies[0]}" if len(studies) == 1 else f"{len(studies)} studies"
+        return f"<Results: {len(self.runs):,} runs of {which}, in {self.files.location}>"
 
     def only(self, chosen: "pd.Series[bool]") -> "Results":
         """The part of these results that belongs to the chosen rows of `runs`."""
@@ -180,8 +193,9 @@ def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
         rows = _read(files, table, parts, damaged)
         return rows[rows.run_id.isin(runs.run_id)]
 
-    stages = _with_settings(of_runs("stages"), runs)
-    return Results(files, runs, stages, of_runs("scores"), of_runs("watched"), damaged)
+    stages, scores = _with_settings(of_runs("stages"), runs), of_runs("scores")
+    scores = scores.assign(metric=scores.metric.fillna("exact"))
+    return Results(files, runs, stages, scores, of_runs("watched"), damaged)
 
 
 def run_metrics(results: Results) -> pd.DataFrame:
@@ -217,7 +231,24 @@ def _read(files: Files, table: str, parts: list[str], damaged: list[str]) -> pd.
         elif (name := f"tables/{table}/{part}.parquet") not in damaged and files.exists(name):
             damaged.append(name)
     # Promotion fills in columns that were added after a file was written.
-    return pa.concat_tables(pieces, promote_options="default").combine_chunks().to_pandas()
+    known = set(SCHEMAS[table].names)
+    others = [[name for name in piece.column_names if name not in known] for piece in pieces]
+    pairs = list(zip(pieces, others, strict=True))
+    ours = [piece.drop_columns(names) if names else piece for piece, names in pairs]
+    rows = pa.concat_tables(ours, promote_options="default").combine_chunks().to_pandas()
+    if not any(others):
+        return rows
+    # A plug-in's setting may have another type in each of its versions.
+    brought = pd.DataFrame([row for piece, names in pairs for row in _records(piece, names)])
+    return rows.join(brought)
+
+
+def _records(rows: pa.Table, columns: list[str]) -> list[dict[str, Any]]:
+    return list(rows.select(columns).to_pylist()) if columns else [{}] * len(rows)
+
+
+def _plugin_settings(runs: pd.DataFrame) -> list[str]:
+    return [name for name in runs if name not in (*SCHEMAS["runs"].names, *ADDED_COLUMNS)]
 
 
 def _describe(runs: pd.DataFrame) -> pd.DataFrame:
@@ -225,7 +256,12 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs.sort_values(["ended_at", "run_id"], na_position="first", ignore_index=True)
     own = pd.Series([_setup(run) for run in runs.itertuples()], dtype="str")
     setup = runs.twin_id.map(dict(zip(runs.run_id, own, strict=True))).fillna(own).astype("str")
-    context = _equal_rows(runs[_CONTEXT])
+    older = superseded(runs)
+    brought = runs[_plugin_settings(runs)].astype(object)
+    brought = brought.where(brought.notna(), None)
+    context = _equal_rows(runs[_CONTEXT].join(brought))
+    is_ours = runs.role.isin(["trial", "baseline", "confirmation"])
+    purpose = runs.label.where(is_ours | ((runs.role == "ablation") & runs.twin_id.isna()), "")
     schedule = runs[["task_order", "scoring", *PER_TASK_COLUMNS]].assign(
         context=context,
         # The norm-matched control copies its twin's norms, which differ from seed to seed.
@@ -234,13 +270,14 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
         imported=runs.run_id.where(runs.role == "imported"),
     )
     return runs.assign(
-        setup=setup,
+        setup=setup + older,
         own_setup=setup == own,
         form=pd.Series(map(_form, runs.to_dict("records")), dtype="str"),
         context=context,
         recipe=_equal_rows(schedule),
         whole=(runs.status == "complete") & (runs.positions == runs.tasks.map(len)),
-        searched=runs.role.isin(["trial", "baseline"]) | (runs.label == "constant sweep"),
+        purpose=purpose,
+        searched=runs.role.isin(["trial", "baseline"]) | (purpose == Label.SWEEP),
     )
 
 
@@ -281,8 +318,9 @@ def _with_settings(stages: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
             lists = runs[name].to_numpy()
             values = [None if lists[run] is None else lists[run][index] for run, index in places]
             stages[column] = pd.Series(values, dtype="str" if kind == pa.string() else float)
-    # On the first task there is no earlier adapter for λ1 to act against, unless one came before.
-    from_the_start = [name for name, spec in CONSTRAINTS.items() if not spec.looks_back]
-    acts = (stages.position > 1) | stages.constraint.isin(from_the_start)
-    acts |= stages.run_id.isin(runs.run_id[runs.init_adapter.notna() | runs.prelude.notna()])
-    return stages.assign(strength=stages.lambda1.where(acts))
+    for name in _plugin_settings(runs):
+        values = [runs[name].iloc[run] for run, _ in places]
+        if name != "strength" and name not in stages:
+            pairs = zip(values, places, strict=True)
+            stages[name] = [v[index] if isinstance(v, list) else v for v, (_, index) in pairs]
+    return stages.assign(strength=stages.lambda1.where(lambda1_acts(stages, runs)))

@@ -7,10 +7,10 @@ from olora_ray.analysis.labels import by_study, schedule_names
 from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.results import Results
 from olora_ray.errors import choose
+from olora_ray.labels import TRANSFERRED, Label
 from olora_ray.methods import METHODS
 
 _ROW = ["setup", "method", "schedule", "split"]
-_TRANSFERRED = "winner of order "
 
 
 def summary(results: Results) -> pd.DataFrame:
@@ -79,9 +79,9 @@ def paper_table(results: Results, metric: str = "average_accuracy") -> pd.DataFr
 def transfer(results: Results) -> pd.DataFrame:
     """Average accuracy of the schedule found on one order when it is replayed on another."""
     scored = results.metrics
-    moved = scored.label.str.startswith(_TRANSFERRED) & (scored.role == "confirmation")
-    at_home = scored.won | ((scored.label == "winner") & (scored.role == "confirmation"))
-    found_on = scored.label.str.removeprefix(_TRANSFERRED).where(moved, scored.task_order)
+    moved = scored.purpose.str.startswith(TRANSFERRED)
+    at_home = scored.won | (scored.purpose == Label.WINNER)
+    found_on = scored.purpose.str.removeprefix(TRANSFERRED).where(moved, scored.task_order)
     scored = scored.assign(found_on=found_on, moved=moved)[moved | at_home]
     scored = scored[scored.groupby(["study", "split"]).moved.transform("any")]
     return (

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from olora_ray.declarations import StageSettings
 from olora_ray.methods import METHODS, forms
-from olora_ray.recipe import StageSettings
 
 
 def upgraded(runs: pd.DataFrame) -> pd.DataFrame:
@@ -24,9 +24,18 @@ def upgraded(runs: pd.DataFrame) -> pd.DataFrame:
     is_other = [row["constraint"] is not None and not _is_olora(row) for row in rows]
     misnamed = (runs.label == "published") & pd.Series(is_other, runs.index, bool)
     return runs.assign(
+        method_version=runs.method_version.fillna(1).astype(int),
+        plugins=pd.Series([[] if p is None else list(p) for p in runs.plugins], runs.index, object),
         caveat=runs.caveat.fillna(caveats).fillna(""),
         label=runs.label.mask(misnamed, "at the published λ values"),
     )
+
+
+def lambda1_acts(stages: pd.DataFrame, runs: pd.DataFrame) -> "pd.Series[bool]":
+    """As recorded, or else as it was then: not on the first task, unless something came before."""
+    then = (stages.position > 1) | stages.constraint.isin(["nlora", "clora"])
+    then |= stages.run_id.isin(runs.run_id[runs.init_adapter.notna() | runs.prelude.notna()])
+    return stages.lambda1_acts.where(stages.lambda1_acts.notna(), then).astype(bool)
 
 
 def _is_olora(run: dict[Any, Any]) -> bool:

@@ -16,7 +16,8 @@ from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
 from olora_ray.backbone.model import Model
-from olora_ray.recipe import Base, Precision
+from olora_ray.declarations import Precision
+from olora_ray.recipe import ModelSpec
 
 
 def auto_class(config: Any) -> Any:
@@ -28,7 +29,7 @@ def wrap(network: Any, tokenizer: Any, precision: Precision, device: torch.devic
     return kind(network, tokenizer, precision, device)
 
 
-def load(base: Base, device: torch.device) -> Model:
+def load(base: ModelSpec, device: torch.device) -> Model:
     model = wrap(*_read(base), base.precision, device)
     if base.encoder:
         model.embedder = partial(load_embedder, base.encoder, device)
@@ -42,11 +43,11 @@ _extractor = lru_cache(maxsize=1)(load)
 
 
 @lru_cache(maxsize=1)
-def load_embedder(base: Base, device: torch.device) -> Embedder:
+def load_embedder(base: ModelSpec, device: torch.device) -> Embedder:
     return Embedder(*_read(base, writes=False), device)
 
 
-def _read(base: Base, *, writes: bool = True) -> tuple[Any, Any]:
+def _read(base: ModelSpec, *, writes: bool = True) -> tuple[Any, Any]:
     options = {"revision": None if base.is_folder else base.revision, "trust_remote_code": False}
     kind = auto_class(AutoConfig.from_pretrained(base.source, **options)) if writes else AutoModel
     network = kind.from_pretrained(

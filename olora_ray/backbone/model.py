@@ -14,7 +14,8 @@ from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaLis
 from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.embedder import Embedder
-from olora_ray.recipe import Precision, Tokens
+from olora_ray.declarations import Precision
+from olora_ray.recipe import Tokens
 
 Layer = tuple[str, int]
 """A stack, and a layer of it counted from 1."""

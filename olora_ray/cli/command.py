@@ -7,8 +7,6 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from pkgutil import resolve_name
 from typing import NoReturn
 
 from olora_ray.errors import InputError, StudyError, suggest
@@ -32,27 +30,22 @@ class Parser(argparse.ArgumentParser):
             raise InputError(f"there is no flag {flag}.\n{hint}")
         if unknown:
             self.error(f"{unknown[0]} belongs to no flag.")
-        arguments.command = [*self.prog.split(), *(sys.argv[1:] if argv is None else argv)]
         return arguments
 
 
-def default_results() -> str:
-    return os.environ.get("OLORA_RAY_RESULTS") or str(Path.home() / "olora_results")
-
-
-def later(work: str) -> Callable[[argparse.Namespace], None]:
-    """`module:function`, imported when called, so that `--help` and a wrong flag need no wait."""
-    return lambda arguments: resolve_name(work)(arguments)
-
-
 def run(
-    parser: Parser, argv: Sequence[str] | None, work: Callable[[argparse.Namespace], None]
+    parser: Parser,
+    argv: Sequence[str] | None,
+    work: Callable[[argparse.Namespace], None],
+    *,
+    rows_on_stdout: bool = False,
 ) -> int:
+    """With `rows_on_stdout`, messages go to standard error, so that the rows can be piped."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has a λ.
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("olora_ray")
-    handler = logging.StreamHandler(sys.stdout)  # It flushes every line, as a job log needs.
-    log.addHandler(handler)
+    handler = logging.StreamHandler(sys.stderr if rows_on_stdout else sys.stdout)
+    log.addHandler(handler)  # It flushes every line, as a job log needs.
     log.setLevel(logging.INFO)
     log.propagate = False
     try:

@@ -11,14 +11,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import ray
-from ray._private.accelerators import NvidiaGPUAcceleratorManager
-from ray._private.services import find_bootstrap_address, find_gcs_addresses
-from ray._private.utils import get_num_cpus
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from olora_ray.cluster.growth import at_full_size
-from olora_ray.cluster.hardware import PATIENCE_SECONDS, Layout, Node
+from olora_ray.cluster.hardware import PATIENCE_SECONDS, Layout, Node, lay_out
 from olora_ray.cluster.private import private_ray
+from olora_ray.cluster.ray_internals import (
+    NvidiaGPUAcceleratorManager,
+    find_bootstrap_address,
+    find_gcs_addresses,
+    get_num_cpus,
+)
 from olora_ray.errors import InputError, StudyError
 from olora_ray.store.files import Files
 
@@ -29,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Cluster:
-    """Starts nothing until there is something to train."""
+    """A Ray cluster and our groups on it. Nothing starts until there is something to train."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
@@ -67,7 +70,7 @@ class Cluster:
             log.info("Waiting for a free node, to see if it has bf16. --set precision skips this.")
         return bool(ray.get(answer))
 
-    def check_sight(self, files: Files) -> None:
+    def check_shared_storage(self, files: Files) -> None:
         """Refuse results that a running node cannot see, or where it has a folder of its own."""
         if self._is_private:
             return
@@ -90,6 +93,13 @@ class Cluster:
                         )
         finally:
             files.delete(mark)
+
+    def layout(self, workers: int | None, groups: int | None, parallel: int) -> Layout:
+        """That of the groups which are warm, unless another is asked for."""
+        warm = self._pool.layout if self._pool else None
+        if warm and workers in (None, warm.workers) and groups in (None, warm.groups):
+            return warm
+        return lay_out(self.nodes, workers, groups, parallel)
 
     def pool(self, layout: Layout) -> "Pool":
         from olora_ray.cluster.pool import Pool
@@ -139,8 +149,10 @@ def open_cluster() -> Iterator[Cluster]:
             _open[0].release()
             raise
         return
-    _stop_gently()
     with ExitStack() as cleanup:
+        if threading.current_thread() is threading.main_thread():
+            cleanup.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or 0)
+        _stop_gently()
         _open.append(cluster := Cluster(cleanup))
         try:
             yield cluster

@@ -1,7 +1,9 @@
 """Answers each job from the store, or else queues it for a group. It runs as one Ray actor."""
 
 import asyncio
+from bisect import insort
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +12,7 @@ from typing import Any, Literal
 from olora_ray.errors import StudyError
 from olora_ray.recipe import Examples
 from olora_ray.store.files import Files
-from olora_ray.store.stages import Job, Record, Result, StageStore
+from olora_ray.store.stages import Job, Record, StageResult, StageStore
 
 MAX_ATTEMPTS = 5
 """A job that takes this many groups down with it is taken for the cause."""
@@ -18,24 +20,28 @@ _HEARTBEAT_SECONDS = 20  # Idle workers wait in a collective, and those time out
 
 
 @dataclass
-class _Ticket:
+class _QueuedJob:
     job: Job
-    result: "asyncio.Future[Result]"
+    priority: int
+    result: "asyncio.Future[StageResult]"
     attempts: int = 0
 
 
 class Dispatcher:
+    """The study's one queue of jobs. Each stage is trained once, however many runs ask for it."""
+
     def __init__(self) -> None:
         self._examples: dict[str, Examples] = {}
-        self._queue: list[_Ticket] = []
-        self._working: dict[str, _Ticket] = {}  # by group
+        self._queue: list[_QueuedJob] = []
+        self._working: dict[str, _QueuedJob] = {}  # by group
         self._holds: dict[str, set[str]] = {}  # the stages that each group has in memory
         self._controllers: dict[str, Any] = {}
-        self._gone: set[str] = set()
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._news = asyncio.Event()
+        self._dead: set[str] = set()
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._changed = asyncio.Event()
         self._stopped = asyncio.Event()
         self._fatal: str | None = None
+        self._mail: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self._store = cache(lambda results: StageStore(Files(results)))
 
     # For the driver and its trials.
@@ -43,48 +49,61 @@ class Dispatcher:
     async def provide(self, examples: dict[str, Examples]) -> None:
         self._examples |= examples
 
-    async def stage(self, job: Job) -> Result:
+    async def run(self, jobs: Sequence[Job], priority: int) -> list[StageResult]:
+        """Lower priorities go first, so that earlier runs end before later ones are begun."""
+        return await asyncio.gather(*(self._result(job, priority) for job in jobs))
+
+    async def send(self, trial: str, message: Any) -> None:
+        """Tell a Tune trial what its next step is. Tune itself has no way to."""
+        self._mail[trial].put_nowait(message)
+
+    async def receive(self, trial: str) -> Any:
+        message = await self._mail[trial].get()
+        del self._mail[trial]
+        return message
+
+    async def _result(self, job: Job, priority: int) -> StageResult:
         # Requests for one stage take turns, so the second finds what the first had trained.
-        async with self._turns[job.stage_id]:
+        async with self._locks[job.stage_id]:
             if stored := await asyncio.to_thread(self._store(job.results).result, job):
                 return stored
             if self._fatal:
                 raise StudyError(self._fatal)
-            ticket = _Ticket(job, asyncio.get_running_loop().create_future())
-            self._enqueue(ticket, len(self._queue))
-            return await ticket.result
+            queued = _QueuedJob(job, priority, asyncio.get_running_loop().create_future())
+            self._enqueue(queued)
+            return await queued.result
 
     async def groups_up(self) -> int:
         return len(self._holds)
 
-    async def lose(self, group: str, error: str) -> bool:
+    async def group_died(self, group: str, error: str) -> bool:
         """Give a dead group's job to the next. Returns whether the group had ever been up."""
-        self._gone.add(group)
-        if ticket := self._working.pop(group, None):
-            ticket.attempts += 1
-            if ticket.attempts < MAX_ATTEMPTS:
-                self._enqueue(ticket, 0)
+        self._dead.add(group)
+        if queued := self._working.pop(group, None):
+            queued.attempts += 1
+            if queued.attempts < MAX_ATTEMPTS:
+                self._enqueue(queued)
             else:
                 cause = f"its workers died {MAX_ATTEMPTS} times: {error}"
-                ticket.result.set_result(Result(Record(error=cause)))
+                queued.result.set_result(StageResult(Record(error=cause)))
         return self._holds.pop(group, None) is not None
 
     async def abort(self, error: str) -> None:
         """No job can be done, now or later."""
         self._fatal = error
-        for ticket in [*self._queue, *self._working.values()]:
-            ticket.result.set_exception(StudyError(error))
+        for queued in [*self._queue, *self._working.values()]:
+            queued.result.set_exception(StudyError(error))
         self._queue, self._working = [], {}
 
     async def stop(self) -> dict[str, Any]:
         """Returns the Ray Train controllers by run id, for the caller to end."""
         self._stopped.set()
-        self._news.set()
+        self._changed.set()
         return self._controllers
 
     # For the groups.
 
-    async def enlist(self, run_id: str, controller: Any) -> bool:
+    async def register_controller(self, run_id: str, controller: Any) -> bool:
         """Returns whether a group is still wanted."""
         self._controllers[run_id] = controller
         return not self._stopped.is_set()
@@ -93,31 +112,32 @@ class Dispatcher:
         return self._examples[rows]
 
     async def next_job(self, group: str) -> Job | Literal["wait", "stop"]:
-        if group not in self._gone:
+        if group not in self._dead:
             self._holds.setdefault(group, set())
         if not self._queue and not self._stopped.is_set():
-            self._news.clear()
+            self._changed.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _HEARTBEAT_SECONDS)
-        if self._stopped.is_set() or group in self._gone:
+                await asyncio.wait_for(self._changed.wait(), _HEARTBEAT_SECONDS)
+        if self._stopped.is_set() or group in self._dead:
             return "stop"
         if not self._queue:
             return "wait"
-        held = self._holds[group]
-        near = (t for t in self._queue if t.job.stages and t.job.stages[-1].parent_id in held)
-        ticket = next(near, self._queue[0])
-        self._queue = [waiting for waiting in self._queue if waiting is not ticket]
-        self._working[group] = ticket
-        self._holds[group] = {stage.id for stage in ticket.job.stages}
-        return ticket.job
+        # Among the jobs that are about to start, a group prefers one whose parent it holds.
+        held, first = self._holds[group], self._queue[: len(self._holds)]
+        near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
+        queued = next(near, self._queue[0])
+        self._queue = [waiting for waiting in self._queue if waiting is not queued]
+        self._working[group] = queued
+        self._holds[group] = {stage.id for stage in queued.job.stages}
+        return queued.job
 
-    async def finish(self, group: str, result: Result) -> None:
-        if ticket := self._working.pop(group, None):
-            ticket.result.set_result(result)
+    async def finish(self, group: str, result: StageResult) -> None:
+        if queued := self._working.pop(group, None):
+            queued.result.set_result(result)
 
     async def until_stopped(self) -> None:
         await self._stopped.wait()
 
-    def _enqueue(self, ticket: _Ticket, index: int) -> None:
-        self._queue.insert(index, ticket)
-        self._news.set()
+    def _enqueue(self, queued: _QueuedJob) -> None:
+        insort(self._queue, queued, key=lambda other: other.priority)
+        self._changed.set()

@@ -10,13 +10,14 @@ import ray
 import ray.train
 import ray.train.torch
 import torch
-from ray.train.v2._internal.execution.callback import ControllerCallback
 
+from olora_ray.cluster.ray_internals import ControllerCallback
 from olora_ray.errors import StudyError
-from olora_ray.store.stages import Record, Result
+from olora_ray.plugins import place_of
+from olora_ray.store.stages import Record, StageResult
 
 
-class Enlist(ControllerCallback):
+class RegisterController(ControllerCallback):
     """Makes a group's controller known, since `fit()` offers a thread no way to stop it."""
 
     def __init__(self, dispatcher: str) -> None:
@@ -24,8 +25,8 @@ class Enlist(ControllerCallback):
 
     def after_controller_start(self, train_run_context: Any) -> None:
         controller = ray.get_runtime_context().current_actor
-        enlist = ray.get_actor(self._dispatcher).enlist
-        if not ray.get(enlist.remote(train_run_context.run_id, controller)):
+        register_controller = ray.get_actor(self._dispatcher).register_controller
+        if not ray.get(register_controller.remote(train_run_context.run_id, controller)):
             os._exit(0)
 
 
@@ -54,7 +55,8 @@ def serve(config: dict[str, Any]) -> None:
         except Exception as error:
             # A broken collective means that a peer died, and its job deserves another try.
             if team.size == 1 or not _is_collective_failure(error):
-                failure = Result(Record(error=f"{type(error).__name__}: {error}"))
+                cause = f"{place_of(error, job.plugins)}{type(error).__name__}: {error}"
+                failure = StageResult(Record(error=cause))
                 ray.get(dispatcher.finish.remote(name, failure))
             raise  # Peers may be stuck and the device in any state: a new group takes over.
         if team.rank == 0:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from olora_ray.cluster import ray_internals
 from olora_ray.cluster.hardware import Node
 from olora_ray.errors import StudyError
 from olora_ray.yaml_files import read_mapping
@@ -35,10 +36,8 @@ def _size(nodes: list[Node]) -> tuple[int, int]:
 def _autoscaling_config() -> dict[str, Any]:
     name, namespace = (os.environ.get(f"RAY_CLUSTER_{key}") for key in ("NAME", "NAMESPACE"))
     if name and namespace:
-        from ray.autoscaler._private.kuberay.autoscaling_config import AutoscalingConfigProducer
-
         try:
-            return dict(AutoscalingConfigProducer(name, namespace)())
+            return dict(ray_internals.AutoscalingConfigProducer(name, namespace)())
         except OSError as error:
             raise StudyError(
                 f"RayCluster {name} cannot be read, so its size is unknown: {error}\n"

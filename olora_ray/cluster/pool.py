@@ -16,18 +16,19 @@ from typing import Any
 import ray
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.execution.scaling_policy.autoscaling_coordinator_client import (
-    TrainAutoscalingCoordinatorClient,
-)
 
 from olora_ray.cluster.dispatcher import Dispatcher
-from olora_ray.cluster.group import Enlist, serve
+from olora_ray.cluster.group import RegisterController, serve
 from olora_ray.cluster.hardware import ON_HEAD, PATIENCE_SECONDS, Layout
+from olora_ray.cluster.ray_internals import (
+    PlacementGroupCleanerCallback,
+    TrainAutoscalingCoordinatorClient,
+)
 from olora_ray.recipe import Examples
 
 _MAX_FAILED_STARTS = 5
-_CLOSING_SECONDS = 120  # A controller that is still starting cannot be ended until it enlists.
+_MOST_CALLS = 100_000  # Each queued job is a call, and must not keep the groups' calls out.
+_CLOSING_SECONDS = 120  # A controller that is still starting cannot be ended until it registers.
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +44,13 @@ class _Trainer(TorchTrainer):
 
 
 class Pool:
+    """A dispatcher, and the groups that take their jobs from it."""
+
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.name = f"olora-ray-{uuid.uuid4().hex[:12]}"
         actor = ray.remote(num_cpus=0, resources=ON_HEAD)(Dispatcher)
-        self.dispatcher = actor.options(name=self.name).remote()
+        self.dispatcher = actor.options(name=self.name, max_concurrency=_MOST_CALLS).remote()
         self._provided: set[str] = set()
         self._closing = threading.Event()
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -105,7 +108,7 @@ class Pool:
                 if self._closing.is_set():
                     return
                 cause = str(error).strip().splitlines()[-1]
-                was_up = ray.get(self.dispatcher.lose.remote(name, cause))
+                was_up = ray.get(self.dispatcher.group_died.remote(name, cause))
                 failed_starts = 0 if was_up else failed_starts + 1
                 if failed_starts == _MAX_FAILED_STARTS:
                     ray.get(self.dispatcher.abort.remote(f"workers do not start: {error}"))
@@ -125,6 +128,8 @@ class Pool:
                 | ({"GPU": 1} if layout.on_gpu else {}),
             ),
             run_config=RunConfig(
-                name=name, storage_path=self._scratch.name, callbacks=[Enlist(self.name)]
+                name=name,
+                storage_path=self._scratch.name,
+                callbacks=[RegisterController(self.name)],
             ),
         )

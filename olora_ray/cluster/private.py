@@ -12,7 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import ray
-from ray._private import ray_constants
+
+from olora_ray.cluster.ray_internals import AuthenticationTokenLoader, ray_constants
+
+_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
@@ -22,13 +25,13 @@ def private_ray() -> Iterator[None]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         # Binds to 127.0.0.1 instead of looking up the route to a public DNS server.
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
     was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     # That handler would answer SIGTERM with a crash report, and leave Ray's agents running.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
-    with tempfile.TemporaryDirectory() as home, _environment(settings):
+    with tempfile.TemporaryDirectory() as home, environment(settings):
         # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless
         # it finds this file at home. Its daemons get a home that has it; workers keep the user's.
         Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
@@ -36,7 +39,9 @@ def private_ray() -> Iterator[None]:
         # Linux kills Ray's daemons when the thread that started them ends, as the caller's may.
         parent = ThreadPoolExecutor(1)
         try:
-            with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+            # Ray keeps the first token that a process has seen, which may be another cluster's.
+            AuthenticationTokenLoader.instance().reset_cache()
+            with environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
                 parent.submit(
                     ray.init,
                     "local",
@@ -49,11 +54,13 @@ def private_ray() -> Iterator[None]:
         finally:
             parent.submit(ray.shutdown).result()
             parent.shutdown()
+            AuthenticationTokenLoader.instance().reset_cache()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for a while."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

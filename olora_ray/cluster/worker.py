@@ -2,24 +2,28 @@
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import safetensors.torch
 
+from olora_ray import plugins
 from olora_ray.backbone.loading import load
 from olora_ray.backbone.team import Team
 from olora_ray.cluster.history import Link, LostWeightsError, States, path_of
+from olora_ray.declarations import StatisticsRecipe
 from olora_ray.engine import drift
 from olora_ray.engine.engine import Engine
 from olora_ray.errors import StudyError
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.base import State
-from olora_ray.recipe import Answers, Evaluation, Examples, Stage, StatisticsRecipe
+from olora_ray.plugin_source import PluginSource
+from olora_ray.recipe import Answers, Evaluation, Examples, Stage
 from olora_ray.store.files import Files
 from olora_ray.store.models import on_this_machine
-from olora_ray.store.stages import Job, Record, Result, StageStore, checksum_of
+from olora_ray.store.stages import Job, Record, StageResult, StageStore, checksum_of
 
 
 class Worker:
@@ -31,23 +35,29 @@ class Worker:
         self._open = lru_cache(maxsize=1)(self._open_store)
         self._loaded: tuple[Any, Engine] | None = None
         self._statistics: dict[object, State] = {}
+        self._plugins: tuple[PluginSource, ...] = ()
+        self._plugin_scope = ExitStack()
 
-    def do(self, job: Job) -> Result:
+    def do(self, job: Job) -> StageResult:
         self._store, self._states = self._open(job.results)
+        if not set(job.plugins) <= set(self._plugins):
+            self._plugin_scope.close()
+            self._plugin_scope.enter_context(plugins.loaded(job.plugins))
+            self._plugins = job.plugins
         try:
             record = self._stage(job) if job.stages else Record()
             if record.error:
-                return Result(record)
+                return StageResult(record)
             path = path_of(job, (*job.lineage, record.checksum))
             found = {how: self._answers(job, record, path, how) for how in job.evaluations}
             for how in job.drift:
                 self._drift(job, record, path, how)
             forecast = self._forecast(job, path, job.forecast) if job.forecast else None
         except LostWeightsError:
-            return Result(Record(), lost_weights=True)
+            return StageResult(Record(), lost_weights=True)
         answers = {how: answers for how, (answers, _) in found.items()}
         seconds = sum(seconds for _, seconds in found.values())
-        return Result(record, answers, seconds, forecast=forecast)
+        return StageResult(record, answers, seconds, forecast=forecast)
 
     def _stage(self, job: Job) -> Record:
         if stored := self._first(self._store.record, job.stage_id, job.parent_checksum):
@@ -94,8 +104,8 @@ class Worker:
             engine, examples = self._engine(job), self._examples(how.rows)
             answers, learned_at = engine.score(history, examples, how), _place(path, how.task)
             if METHODS[job.base.method].inspects and learned_at is not None:
-                findings = engine.inspect(history, examples, how, answers, learned_at)
-                self._first(self._store.save_findings, job.stage_id, how, findings)
+                diagnostics = engine.inspect(history, examples, how, answers, learned_at)
+                self._first(self._store.save_diagnostics, job.stage_id, how, diagnostics)
             found = answers, time.perf_counter() - start
         self._first(self._store.save_answers, job.stage_id, record.checksum, how, *found)
         return found

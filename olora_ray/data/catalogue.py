@@ -38,6 +38,7 @@ class Task:
     """The name in its prompt, if that is not its own."""
     permutation: int = 0
     """The number of the permutation that its rows' tokens go through. 0 is none."""
+    metric: str = "exact"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", tuple(self.options))  # JSON brings back a list.

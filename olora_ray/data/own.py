@@ -12,8 +12,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from olora_ray.data.catalogue import Part, Row, Task, check_labels
 from olora_ray.data.files import SUFFIXES, Table, cells, filled, find_column, read_table, reading
-from olora_ray.errors import InputError, quote, suggest
+from olora_ray.errors import InputError, choose, quote, suggest
 from olora_ray.matching import normalise
+from olora_ray.registry import METRICS
 from olora_ray.yaml_files import Strict, read_mapping, validate
 
 MAX_LABELS = 1000
@@ -51,6 +52,7 @@ class TaskFile(Strict):
     instruction: str = ""
     family: str = "custom"
     list_labels: bool = True
+    metric: str = "exact"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -84,7 +86,10 @@ class OwnTask:
         options = tuple(dict.fromkeys(self._labels.values()))
         passage = self._passage() if len(keys.text) > 1 else None
         instruction = keys.instruction.strip()
-        return Task(self._name, keys.family, instruction, options, keys.list_labels, passage)
+        metric = choose(keys.metric, METRICS, "metric", str(self._file))
+        return Task(
+            self._name, keys.family, instruction, options, keys.list_labels, passage, metric=metric
+        )
 
     def rows(self, part: Part) -> list[Row]:
         where, table = self._train if part == "train" else self._read("test")
@@ -103,7 +108,7 @@ class OwnTask:
                     f"{suggest(answer, self._labels)} Or list it under labels in {self._file.name}."
                 )
             rows.append(Row(index, self._text(row), label))
-        if not labels:
+        if not labels and self._keys.metric == "exact":
             _warn_of_blurred_answers(where, (row.label for row in rows))
         return rows
 

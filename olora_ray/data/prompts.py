@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from olora_ray.data.catalogue import Row, Task
+from olora_ray.declarations import PromptSettings
 from olora_ray.errors import InputError, quote
 from olora_ray.matching import normalise
 from olora_ray.recipe import Examples, Tokens
@@ -16,14 +16,6 @@ _END = "\nAnswer:"
 _MIN_ROW_TOKENS = 8
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class PromptSettings:
-    max_source_tokens: int = 512
-    max_target_tokens: int = 50
-    truncation: Literal["passage", "tail"] = "passage"
-    name_dataset: bool = True
 
 
 def prompt(task: Task, text: str, name_dataset: bool = True) -> str:

@@ -8,20 +8,13 @@ import numpy as np
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import Execution, StatisticsRecipe
 from olora_ray.engine import scoring, statistics
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.training import Trained, train_stage
 from olora_ray.methods import method_class
 from olora_ray.methods.base import Learned, Method, Probe, State
-from olora_ray.recipe import (
-    Answers,
-    Evaluation,
-    Examples,
-    Execution,
-    Finding,
-    Stage,
-    StatisticsRecipe,
-)
+from olora_ray.recipe import Answers, Diagnostic, Evaluation, Examples, Stage
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
@@ -34,7 +27,7 @@ class Engine:
     def __init__(
         self, load: Callable[[], Model], method: str, execution: Execution, team: Team
     ) -> None:
-        self._load, self._method_class = load, method_class(method)
+        self._load, self.method_class = load, method_class(method)
         self._execution, self._team = execution, team
         self._method: Method | None = None
         # Budgets outlive a stage, so that each is found once.
@@ -48,10 +41,10 @@ class Engine:
 
     def use(self, method: str) -> None:
         """Go on with another method, without loading the model again."""
-        self._method_class = method_class(method)
-        if self._method and type(self._method) is not self._method_class:
+        self.method_class = method_class(method)
+        if self._method and type(self._method) is not self.method_class:
             self._method.restore([])
-            self._method = self._method_class(self._method.model, self._team)
+            self._method = self.method_class(self._method.model, self._team)
 
     def train(
         self,
@@ -61,11 +54,11 @@ class Engine:
         old_tasks: Sequence[State] = (),
     ) -> Trained:
         """`old_tasks` are the `statistics` of the earlier stages, if the method needs them."""
-        if self._method_class.needs_statistics(stage.settings):
+        if self.method_class.needs_statistics(stage.settings):
             measure = partial(self.statistics, history, stage, examples)
             self._loaded().use_statistics(stage, old_tasks, measure)
         learned, steps = Learned({}, 0.0), np.zeros((0, 4), np.float32)
-        for count, phase in enumerate(self._method_class.phases(stage, len(history))):
+        for count, phase in enumerate(self.method_class.phases(stage, len(history))):
             trained = self._train([*history, learned.state] if count else history, phase, examples)
             steps = np.concatenate([steps, trained.steps])
             if trained.learned is None:
@@ -99,7 +92,7 @@ class Engine:
         how: Evaluation,
         answers: Answers,
         learned_at: int,
-    ) -> list[Finding]:
+    ) -> list[Diagnostic]:
         probe = Probe(examples, answers, learned_at, partial(self._score, how))
         return self._loaded().inspect(history, probe)
 
@@ -112,7 +105,7 @@ class Engine:
 
     def _train(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
         execution, budget = self._execution, self._train_budget
-        if not self._method_class.can_shard:
+        if not self.method_class.can_shard:
             execution = replace(execution, zero_stage=0, offload=False)
         try:
             return train_stage(self._loaded(), history, stage, examples, execution, budget)
@@ -125,5 +118,5 @@ class Engine:
 
     def _loaded(self) -> Method:
         if self._method is None:
-            self._method = self._method_class(self._load(), self._team)
+            self._method = self.method_class(self._load(), self._team)
         return self._method

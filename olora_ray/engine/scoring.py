@@ -1,6 +1,7 @@
 """Score rows by exact match under greedy decoding, mostly without decoding."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from olora_ray.backbone.team import Team
 from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
 from olora_ray.engine.memory import within_memory
 from olora_ray.matching import could_match, matches
-from olora_ray.recipe import Answers, Evaluation, Examples
+from olora_ray.recipe import EXACT, Answers, Evaluation, Examples, Metric
+from olora_ray.registry import METRICS
 
 _EXTRA_PASSES = 2
 
@@ -42,7 +44,19 @@ def score(
     if evaluation.scoring == "generate" and examples.options:
         valid = np.array([any(matches(text, o) for o in examples.options) for text in texts])
     correct = np.array(list(map(matches, texts, examples.answers)))
-    return Answers(np.array(examples.ids), correct, np.array(losses, dtype=np.float32), valid)
+    scores = None
+    if evaluation.metric.name != EXACT:
+        scores = np.array(list(map(partial(score_of, evaluation.metric), texts, examples.answers)))
+    whole = np.array(texts, dtype=object) if evaluation.scoring == "generate" else None
+    loss = np.array(losses, dtype=np.float32)
+    return Answers(np.array(examples.ids), correct, loss, valid, scores, whole)
+
+
+def score_of(metric: Metric, prediction: str, answer: str) -> float:
+    value = float(METRICS[metric.name].score(prediction, answer, **dict(metric.settings)))
+    if not 0 <= value <= 1:
+        raise ValueError(f"metric {metric.name} gave {value}, but a score runs from 0 to 1")
+    return value
 
 
 def _answer(

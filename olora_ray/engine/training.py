@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import Execution, StageSettings
 from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.batching import (
     TokenBudget,
@@ -22,7 +23,7 @@ from olora_ray.engine.batching import (
 from olora_ray.engine.memory import within_memory
 from olora_ray.errors import InputError
 from olora_ray.methods.base import Learned, Method, State
-from olora_ray.recipe import Examples, Execution, Stage, StageSettings
+from olora_ray.recipe import Examples, Stage
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from olora_ray.declarations import Execution
 from olora_ray.engine.backend import TorchBackend
-from olora_ray.recipe import Execution
 
 # Otherwise `initialize` compiles this CPU kernel: minutes with a compiler, fatal without one.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False

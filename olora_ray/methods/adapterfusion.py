@@ -15,11 +15,12 @@ from torch import Tensor, nn
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import StageSettings
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts import bottlenecks
 from olora_ray.methods.parts.bottlenecks import FUSION, Bottlenecks
 from olora_ray.methods.parts.grafts import count
-from olora_ray.recipe import Finding, Stage, StageSettings
+from olora_ray.recipe import Diagnostic, Stage
 
 
 class AdapterFusion(Method):
@@ -66,7 +67,7 @@ class AdapterFusion(Method):
         facts = {"added_parameters": count(state)}
         return Learned(state, bottlenecks.adapter_norm(state), facts=facts)
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         self.restore(history)
         is_fused = bottlenecks.is_fused(history[-1])
         return self.layers.mean_shares("fusion weight", probe.examples) if is_fused else []

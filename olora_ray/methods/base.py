@@ -12,7 +12,8 @@ from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.recipe import Answers, Examples, Finding, Stage, StageSettings, StatisticsRecipe
+from olora_ray.declarations import StageSettings, StatisticsRecipe
+from olora_ray.recipe import Answers, Diagnostic, Examples, Stage
 
 State = dict[str, Tensor]
 """What one stage leaves, on the CPU, as it is stored. It is never changed."""
@@ -126,6 +127,6 @@ class Method(ABC):
         self.restore(history)
         yield examples
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         """Rows for the `internals` table. They have no bearing on any answer."""
         return []

@@ -9,10 +9,12 @@ Checking a flag imports this file, so torch is imported only inside functions.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from olora_ray.recipe import Norm, Stage, seed_of
+from olora_ray.declarations import Norm
+from olora_ray.hashing import seed_of
+from olora_ray.recipe import Stage
+from olora_ray.registry import constraint
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,61 +23,27 @@ if TYPE_CHECKING:
     from olora_ray.methods.parts.moments import Moment
 
 Penalty: TypeAlias = "Callable[[Factors], Tensor]"
-Builder: TypeAlias = "Callable[[Earlier | None, Stage], Penalty]"
 
 
-@dataclass(frozen=True)
-class ConstraintSpec:
-    """A constraint, and what the rest of the program has to know of it."""
-
-    build: Builder
-    uses: tuple[str, ...] = ()
-    """The settings that act only through it."""
-    looks_back: bool = True
-    """It is 0 on the first task."""
-    statistics: bool = False
-    """It reads `old.inputs` and `old.gradients`."""
-    weight: float | None = None
-    """Its λ1, unless one is given. Without one, it starts from O-LoRA's published values."""
-
-
-CONSTRAINTS: dict[str, ConstraintSpec] = {}
-
-
-def constraint(
-    name: str,
-    *,
-    uses: tuple[str, ...] = (),
-    looks_back: bool = True,
-    statistics: bool = False,
-    weight: float | None = None,
-) -> Callable[[Builder], Builder]:
-    def register(build: Builder) -> Builder:
-        CONSTRAINTS[name] = ConstraintSpec(build, uses, looks_back, statistics, weight)
-        return build
-
-    return register
-
-
-@constraint("olora", uses=("penalty", "factor"))
+@constraint("olora", uses=("penalty", "factor"), looks_back=True)
 def olora(old: Earlier | None, stage: Stage) -> Penalty:
     """O-LoRA (Wang et al., 2023, arXiv 2310.14152): overlap with the earlier adapters."""
     return _nothing if old is None else _away_from(old.directions(stage.settings.factor), stage)
 
 
-@constraint("kfac", statistics=True, weight=100.0)
+@constraint("kfac", statistics=True, weight=100.0, looks_back=True)
 def kfac(old: Earlier | None, stage: Stage) -> Penalty:
     """How far the update moves the old tasks' predictions, to second order, in nats a row."""
     return _nothing if old is None else lambda new: kfac_term(new, old.inputs, old.gradients)
 
 
-@constraint("nlora", looks_back=False)
+@constraint("nlora")
 def nlora(old: Earlier | None, stage: Stage) -> Penalty:
     """N-LoRA: ‖ΔW_new‖₁, so that tasks change different entries."""
     return lambda new: new.update().abs().sum()
 
 
-@constraint("ella")
+@constraint("ella", looks_back=True)
 def ella(old: Earlier | None, stage: Stage) -> Penalty:
     """ELLA: ‖ΔW_new ⊙ Σ ΔW_old‖², so that entries which earlier tasks changed are left alone."""
     if old is None:
@@ -84,7 +52,7 @@ def ella(old: Earlier | None, stage: Stage) -> Penalty:
     return lambda new: (new.update() * past).square().sum()
 
 
-@constraint("clora", uses=("subspace_rank",), looks_back=False)
+@constraint("clora", uses=("subspace_rank",))
 def clora(old: Earlier | None, stage: Stage) -> Penalty:
     """CLoRA: ‖A·P_A‖² + ‖Bᵀ·P_B‖², with random orthonormal P that are fixed for the whole run."""
     import torch
@@ -104,7 +72,7 @@ def clora(old: Earlier | None, stage: Stage) -> Penalty:
     return penalty
 
 
-@constraint("random", uses=("penalty", "factor"))
+@constraint("random", uses=("penalty", "factor"), looks_back=True)
 def random_subspace(old: Earlier | None, stage: Stage) -> Penalty:
     """A control: O-LoRA against random directions, each as long as the one that it replaces."""
     if old is None:

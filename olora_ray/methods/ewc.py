@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.declarations import StageSettings
 from olora_ray.methods.base import State
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Examples, Stage, StageSettings
+from olora_ray.recipe import Examples, Stage
 
 
 class EWC(SeqFT):

@@ -13,12 +13,13 @@ from typing import get_args
 import numpy as np
 import torch
 
+from olora_ray.declarations import Retrieval, StageSettings
 from olora_ray.methods.base import Learned, Probe, State
 from olora_ray.methods.parts.extraction import extract
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.memory import Memory
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Examples, Finding, Retrieval, Stage, StageSettings, Tokens
+from olora_ray.recipe import Diagnostic, Examples, Stage, Tokens
 
 _WAYS: tuple[Retrieval, ...] = get_args(Retrieval)
 
@@ -90,20 +91,20 @@ class HippoRAG(SeqFT):
         ]
         yield replace(examples, sources=tuple(sources), spans=())
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         state, memory = history[-1], Memory.read(history[-1])
         valid, attempts = state["triples"].tolist()
-        found = [Finding("valid triples", 100 * valid / attempts)] if attempts else []
+        found = [Diagnostic("valid triples", 100 * valid / attempts)] if attempts else []
         picks = state["replayed"].numpy() if "replayed" in state else None
         if picks is None:
             picks = self._shown(state, probe.examples)
             pairs = zip(probe.examples.targets, picks, strict=True)
             same = [np.array_equal(memory.rows.targets[n], own) for own, ns in pairs for n in ns]
-            found.append(Finding("hits with the right answer", 100 * float(np.mean(same))))
+            found.append(Diagnostic("hits with the right answer", 100 * float(np.mean(same))))
         origins = np.array(memory.stages)[picks]
         if origins.size:
             shares = np.bincount(origins.flat, minlength=max(memory.stages) + 1) / origins.size
-            found += [Finding("retrieved from", share, n) for n, share in enumerate(shares, 1)]
+            found += [Diagnostic("retrieved from", share, n) for n, share in enumerate(shares, 1)]
         return found
 
     def _shown(self, state: State, examples: Examples) -> np.ndarray:

@@ -15,13 +15,15 @@ from torch import Tensor
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import StageSettings, StatisticsRecipe
 from olora_ray.methods.base import Learned, Method, State
-from olora_ray.methods.constraints import CONSTRAINTS, Penalty
+from olora_ray.methods.constraints import Penalty
 from olora_ray.methods.parts.adapters import Earlier, Factors, by_shape, stacked, subspace_overlap
 from olora_ray.methods.parts.lora import Lora
 from olora_ray.methods.parts.moments import TASKS_WORTH, OldTasks, from_state
 from olora_ray.methods.parts.projections import inflora_factor, protected_directions
-from olora_ray.recipe import Stage, StageSettings, StatisticsRecipe
+from olora_ray.recipe import Stage
+from olora_ray.registry import CONSTRAINTS
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,18 @@ class OLoRA(Method):
 
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
-        def without(*names: str) -> StageSettings:
-            return replace(settings, **{name: getattr(StageSettings, name) for name in names})
-
         spec = CONSTRAINTS[settings.constraint]
-        owned = {name for other in CONSTRAINTS.values() for name in other.uses}
+        forms = {name for other in CONSTRAINTS.values() if not other.plugin for name in other.uses}
         if settings.lambda1 == 0 or (position == 1 and spec.looks_back):
-            settings = without("lambda1", "constraint", *owned)
-        else:
-            settings = without(*owned.difference(spec.uses))
+            settings = settings.without("lambda1", "constraint", *forms, *spec.settings)
+        elif not spec.plugin:  # A plug-in may read any of them.
+            settings = settings.without(*forms.difference(spec.uses))
         if position == 1 and settings.projection != "inflora":
-            settings = without("projection")
+            settings = settings.without("projection")
         if position == 1 or settings.projection == "none":
-            settings = without("energy")
+            settings = settings.without("energy")
         if not OLoRA.needs_statistics(settings):
-            settings = without("statistics_rows", "statistics_rank")
+            settings = settings.without("statistics_rows", "statistics_rank")
         return settings
 
     @staticmethod

@@ -18,11 +18,12 @@ from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import StageSettings
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
 from olora_ray.methods.parts.stored_rows import read_rows, write_rows
-from olora_ray.recipe import Examples, Finding, Stage, StageSettings
+from olora_ray.recipe import Diagnostic, Examples, Stage
 
 
 class Remembering(Method):
@@ -105,9 +106,9 @@ class Remembering(Method):
         }
         return replace(adapter, state=adapter.state | self._extra, facts=facts)
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         routes, owners = self.routes(history, probe.examples), history[-1]["owners"].tolist()
-        found = [Finding("routed to", float(np.mean(routes == n)), n + 1) for n in set(owners)]
+        found = [Diagnostic("routed to", float(np.mean(routes == n)), n + 1) for n in set(owners)]
         right = owners[probe.learned_at]
         self.restore([history[right]])
         is_right = routes == right
@@ -116,8 +117,8 @@ class Remembering(Method):
             correct += probe.score(probe.examples.subset(np.flatnonzero(~is_right))).correct.sum()
         return [
             *found,
-            Finding("routing accuracy", 100 * float(is_right.mean())),
-            Finding("accuracy under perfect routing", 100 * float(correct) / len(routes)),
+            Diagnostic("routing accuracy", 100 * float(is_right.mean())),
+            Diagnostic("accuracy under perfect routing", 100 * float(correct) / len(routes)),
         ]
 
     def _features(self, examples: Examples) -> Tensor:

@@ -20,7 +20,7 @@ from olora_ray.backbone.team import Team
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
-from olora_ray.recipe import Examples, Finding, Stage
+from olora_ray.recipe import Diagnostic, Examples, Stage
 
 _SAME = 1 - 1e-5  # the cosine of a description with itself, within rounding
 _TEMPERATURE = 0.1
@@ -65,9 +65,9 @@ class Voyager(Method):
         facts = {"added_parameters": count(own.state) - 1}
         return replace(own, state=own.state | self._extra, facts=facts)
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         weights = history[probe.learned_at]["recipe"].tolist()
-        return [Finding("skill weight", weight, n) for n, weight in enumerate(weights, start=1)]
+        return [Diagnostic("skill weight", weight, n) for n, weight in enumerate(weights, start=1)]
 
     def _described(self, examples: Examples) -> dict[str, list[int]]:
         rows = defaultdict(list)

@@ -14,9 +14,17 @@ import numpy as np
 
 from olora_ray.data.catalogue import Order
 from olora_ray.errors import StudyError
-from olora_ray.search.problem import Problem, Trials, Tried, all_of, is_complete, is_sound
+from olora_ray.labels import Label
+from olora_ray.runs.run import Run
+from olora_ray.search.problem import (
+    Executor,
+    Problem,
+    TrialResult,
+    has_no_error,
+    is_complete,
+    wait_for_all,
+)
 from olora_ray.settings.schema import Settings
-from olora_ray.study.run import Run
 
 
 @dataclass(frozen=True)
@@ -34,8 +42,10 @@ class Attempt:
 
 @dataclass
 class Curriculum:
+    """Chooses the order of a problem's tasks while it learns them."""
+
     problem: Problem
-    trials: Trials
+    executor: Executor
     novelty: Callable[[str, Sequence[str]], float]
     """Of a task, given those that are learned."""
     needed: Mapping[str, float]
@@ -46,7 +56,7 @@ class Curriculum:
         self.settings = self.problem.space.base
         """Laid on the problem's order, whichever is chosen."""
         self._learned: list[str] = []
-        self._adopted: list[Tried] = []
+        self._adopted: list[TrialResult] = []
         self._put_back: list[str] = []
 
     def follow(self) -> None:
@@ -60,10 +70,9 @@ class Curriculum:
             if not self._practise(task, progress[task], novelty[task]):
                 self._record(self._adopted)
                 return
-        (whole,) = self._run([self._runs(self.settings, "curriculum")])
-        heirs = {outcome.run_id for tried in self._adopted for outcome in tried}
-        for outcome in whole:
-            self.trials.record(outcome, heir_of=heirs)
+        (whole,) = self._run([self._runs(self.settings, Label.CURRICULUM)])
+        absorbed = {outcome.run_id for trial in self._adopted for outcome in trial}
+        self.executor.record(whole, absorbed_runs=absorbed)
         self.problem.winner = whole if is_complete(whole) else None
 
     def _pool(self) -> list[str]:
@@ -73,13 +82,13 @@ class Curriculum:
 
     def _practise(self, task: str, progress: float, novelty: float) -> bool:
         position, needed = len(self._learned) + 1, self.needed[task]
-        tries: list[tuple[float, Settings, Tried]] = []
+        tries: list[tuple[float, Settings, TrialResult]] = []
         first = len(self.attempts)
         for number in range(max(self.problem.streams // 2, 1)):
             settings = self._changed(task, number)
-            (tried,) = self._run([self._runs(settings, "candidate", task, until=position)])
-            accuracy = _accuracy(tried, task) if is_sound(tried) else None
-            tries.append((-1 if accuracy is None else accuracy, settings, tried))
+            (trial,) = self._run([self._runs(settings, Label.CANDIDATE, task, until=position)])
+            accuracy = _accuracy(trial, task) if has_no_error(trial) else None
+            tries.append((-1 if accuracy is None else accuracy, settings, trial))
             self.attempts.append(
                 Attempt(position, task, progress, novelty, accuracy, needed, "failed")
             )
@@ -89,8 +98,8 @@ class Curriculum:
         score, settings, chosen = tries[best]
         can_wait = task not in self._put_back and len(self._pool()) > 1
         result = "passed" if score > needed else "put back" if can_wait else "kept anyway"
-        is_kept = result != "put back" and is_sound(chosen)
-        self._record([tried for *_, tried in tries if not (is_kept and tried is chosen)])
+        is_kept = result != "put back" and has_no_error(chosen)
+        self._record([trial for *_, trial in tries if not (is_kept and trial is chosen)])
         if is_kept:
             self.settings = settings
             self._learned.append(task)
@@ -100,7 +109,7 @@ class Curriculum:
         else:
             return False
         self.attempts[first + best] = replace(self.attempts[first + best], result=result)
-        self.trials.say(f"task {position}: {task}, {result} after {len(tries)} attempt(s)")
+        self.executor.say(f"task {position}: {task}, {result} after {len(tries)} attempt(s)")
         return True
 
     def _changed(self, task: str, number: int) -> Settings:
@@ -120,7 +129,7 @@ class Curriculum:
             settings = runs[0].settings.model_copy(update={"matrix": "transfer"})
             bundles.append([replace(run, settings=settings, role="train") for run in runs])
         losses = defaultdict(list)
-        for outcome in (outcome for tried in self._run(bundles) for outcome in tried):
+        for outcome in (outcome for trial in self._run(bundles) for outcome in trial):
             if outcome.error:
                 raise StudyError(f"the tasks that are left cannot be scored: {outcome.error}")
             for evaluation, answers in outcome.results[position].answers.items():
@@ -136,13 +145,12 @@ class Curriculum:
             for run in self.problem.runs(settings, label, until=until)
         ]
 
-    def _run(self, bundles: Sequence[Sequence[Run]]) -> list[Tried]:
-        return all_of(self.trials, [self.trials.submit(runs) for runs in bundles])
+    def _run(self, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
+        return wait_for_all(self.executor, [self.executor.submit(runs) for runs in bundles])
 
-    def _record(self, ended: Sequence[Tried]) -> None:
-        for tried in ended:
-            for outcome in tried:
-                self.trials.record(outcome)
+    def _record(self, ended: Sequence[TrialResult]) -> None:
+        for trial in ended:
+            self.executor.record(trial)
 
 
 def shuffled(chosen: Order, seed: int) -> Order:
@@ -153,5 +161,5 @@ def shuffled(chosen: Order, seed: int) -> Order:
     return Order.of(tasks)
 
 
-def _accuracy(tried: Tried, task: str) -> float:
-    return fmean(outcome.answers("validation")[task].accuracy for outcome in tried)
+def _accuracy(trial: TrialResult, task: str) -> float:
+    return fmean(outcome.answers("validation")[task].accuracy for outcome in trial)

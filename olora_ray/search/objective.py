@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olora_ray.recipe import Answers
-from olora_ray.study.run import Outcome
+from olora_ray.runs.run import RunResult
 
 TIE_POINTS = 1.0
 """The most that the loss can count, in points of accuracy."""
@@ -35,7 +35,7 @@ class Objective:
     rank_cost: float = 0.0
     """Points of accuracy for each unit of total rank."""
 
-    def value(self, outcomes: Sequence[Outcome], position: int | None = None) -> float:
+    def value(self, outcomes: Sequence[RunResult], position: int | None = None) -> float:
         """Mean accuracy over the tasks seen, less the tie-break and the cost of rank."""
         return fmean(
             fmean(_points(answers).mean() for answers in o.answers("validation", position).values())
@@ -43,11 +43,11 @@ class Objective:
             for o in outcomes
         )
 
-    def accuracy(self, outcomes: Sequence[Outcome]) -> float:
+    def accuracy(self, outcomes: Sequence[RunResult]) -> float:
         """`value` without the tie-break."""
         return fmean(o.accuracy("validation") - self._cost(o) for o in outcomes)
 
-    def values(self, outcomes: Sequence[Outcome]) -> tuple[float, ...]:
+    def values(self, outcomes: Sequence[RunResult]) -> tuple[float, ...]:
         """What the sampler maximises."""
         if not self.pareto:
             return (self.value(outcomes),)
@@ -55,7 +55,7 @@ class Objective:
         learning = fmean(m["learning_accuracy"] for m in metrics) - fmean(map(self._cost, outcomes))
         return learning, -fmean(m["forgetting"] for m in metrics)
 
-    def gain(self, new: Sequence[Outcome], old: Sequence[Outcome]) -> Gain:
+    def gain(self, new: Sequence[RunResult], old: Sequence[RunResult]) -> Gain:
         """`value(new) - value(old)`, with its standard error from the rows that both answered.
 
         `old` may have gone further, and is taken where `new` stands. The seeds of a search share
@@ -75,10 +75,10 @@ class Objective:
         )
         return Gain(self.value(new) - self.value(old, position), math.sqrt(variance) / len(by_task))
 
-    def _cost(self, outcome: Outcome, position: int | None = None) -> float:
+    def _cost(self, outcome: RunResult, position: int | None = None) -> float:
         return self.rank_cost * sum(outcome.run.settings.rank[: position or outcome.position])
 
 
 def _points(answers: Answers) -> NDArray[np.float64]:
     loss = np.nan_to_num(answers.loss.astype(np.float64), nan=np.inf)
-    return np.asarray(100.0 * answers.correct - TIE_POINTS * (1 - 1 / (1 + loss)))
+    return np.asarray(100.0 * answers.scores - TIE_POINTS * (1 - 1 / (1 + loss)))

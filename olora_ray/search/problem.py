@@ -1,46 +1,53 @@
 """What every strategy is given, and what it leaves: one search, on one or more streams."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol
 
 from olora_ray.data.catalogue import Order
-from olora_ray.recipe import seed_of
+from olora_ray.declarations import Matrix
+from olora_ray.errors import InputError
+from olora_ray.hashing import seed_of
+from olora_ray.labels import Label
+from olora_ray.runs.run import Role, Run, RunResult
 from olora_ray.search.objective import Objective
-from olora_ray.search.request import Keep
+from olora_ray.settings.ranges import Point, Range
 from olora_ray.settings.schedule import Match, carried
-from olora_ray.settings.schema import Matrix, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.space import Space
-from olora_ray.study.run import Outcome, Role, Run
 
-Pending = Future[list[Outcome]]
-Tried = list[Outcome]
+Pending = Future[list[RunResult]]
+TrialResult = list[RunResult]
 """One schedule on each stream of a search. The first is on the order that the space is laid on."""
+Keep = Callable[[TrialResult], bool]
+"""Asked at each task boundary but the last. False prunes."""
 
 
 class StoppedError(Exception):
     """The time is up, or the study was called off."""
 
 
-class Trials(Protocol):
-    """What a strategy needs from `Runner`."""
+class Executor(Protocol):
+    """Trains and records the runs that a strategy asks for. `Runner` explains each method."""
 
     width: int
 
     def stage_ids(self, run: Run) -> list[str]: ...
     def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending: ...
     def finished(self, pending: Collection[Pending]) -> list[Pending]: ...
-    def record(self, outcome: Outcome, heir_of: Collection[str] = ()) -> None: ...
-    def release(self, outcomes: Sequence[Outcome], keep: Sequence[Outcome] = ()) -> None: ...
+    def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None: ...
+    def release(self, outcomes: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None: ...
     def say(self, line: str) -> None: ...
-    def recall(self, name: str) -> dict[str, Any] | None: ...
-    def note(self, name: str, record: dict[str, Any]) -> None: ...
+    def read_state(self, name: str) -> dict[str, Any] | None: ...
+    def write_state(self, name: str, state: dict[str, Any]) -> None: ...
 
 
 @dataclass
 class Problem:
+    """One search: its space, budget and objective, and the trials that have ended."""
+
     space: Space
     published: Mapping[Order, Settings]
     """For each order. There are several only when they share one schedule."""
@@ -53,10 +60,10 @@ class Problem:
     constant_matrix: Matrix = "seen"
     """What constants and the baseline are scored on. Other trials are compared at every task."""
 
-    baseline: Tried | None = None
-    ended: list[Tried] = field(default_factory=list)
+    baseline: TrialResult | None = None
+    ended: list[TrialResult] = field(default_factory=list)
     """The trials over whole streams, whatever their status, and the baseline if it may win."""
-    winner: Tried | None = None
+    winner: TrialResult | None = None
     """The best so far."""
 
     @property
@@ -67,6 +74,33 @@ class Problem:
     def name(self) -> str:
         names = ", ".join(order.name for order in self.published)
         return f"order {names}" if len(self.published) == 1 else f"orders {names}"
+
+    @property
+    def dimensions(self) -> dict[str, Range]:
+        """What is searched, by name. A point gives each a number from 0 to 1."""
+        return self.space.dimensions()
+
+    def evaluate(self, executor: Executor, points: Sequence[Point]) -> list[float | None]:
+        """Train the schedule at each point, side by side.
+
+        Returns the objective of each, or None where it failed. This is all that a strategy needs:
+        the best point so far is the winner.
+        """
+        first = 2 + sum(other[0].run.role != "baseline" for other in self.ended)
+        bundles = [
+            self.runs(self.space.settings(point), Label.SAMPLE, trial=number)
+            for number, point in enumerate(points, start=first)
+        ]
+        baseline = [] if self.baseline else [self.baseline_runs()]
+        ended = self.try_all(executor, [*baseline, *bundles])[len(baseline) :]
+        return [self.objective.value(trial) if is_complete(trial) else None for trial in ended]
+
+    def check_one_kind(self, strategy: str) -> None:
+        if self.space.branches:
+            raise InputError(
+                f"--strategy {strategy} works with one kind of constraint, but {self.space.where} "
+                "has several.\nChoose one with --set constraint=NAME, or use stagewise or joint."
+            )
 
     def seed_for(self, *purpose: object) -> int:
         return seed_of(self.order.name, list(self.seeds), *purpose)
@@ -102,7 +136,7 @@ class Problem:
                 seed,
                 _for_search(settings, self.constant_matrix),
                 "baseline",
-                "published",
+                Label.PUBLISHED,
                 trial=1,
             )
             for order, settings in self.published.items()
@@ -113,11 +147,15 @@ class Problem:
         return carried(settings, self.order, order, self.match, "--match")
 
     def accept(
-        self, trials: Trials, tried: Tried, *, may_win: bool = True, heir_of: Collection[str] = ()
+        self,
+        executor: Executor,
+        tried: TrialResult,
+        *,
+        may_win: bool = True,
+        absorbed_runs: Collection[str] = (),
     ) -> None:
         """Record a trial over whole streams that has ended."""
-        for outcome in tried:
-            trials.record(outcome, heir_of)
+        executor.record(tried, absorbed_runs)
         if tried[0].run.role == "baseline":
             self.baseline = tried
             may_win &= len(self.published) == 1 and self.space.allows(self.published[self.order])
@@ -126,45 +164,45 @@ class Problem:
             self.ended.append(tried)
             whole = [other for other in self.ended if is_complete(other)]
             self.winner = max(whole, key=self._merit, default=None)
-        trials.release([*former, *tried], keep=self.winner or [])
-        self.report(trials, tried)
+        executor.release([*former, *tried], keep=self.winner or [])
+        self.report(executor, tried)
 
-    def report(self, trials: Trials, tried: Tried) -> None:
+    def report(self, executor: Executor, tried: TrialResult) -> None:
         run = tried[0].run
         name = f"trial {run.trial} ({run.label})" if run.trial else run.label
         if is_complete(tried):
             accuracy = fmean(outcome.accuracy("validation") for outcome in tried)
-            trials.say(f"{self.name}, {name}: {accuracy:.1f} on validation")
-        elif is_sound(tried):
-            trials.say(f"{self.name}, {name}: pruned after task {tried[0].position}")
+            executor.say(f"{self.name}, {name}: {accuracy:.1f} on validation")
+        elif has_no_error(tried):
+            executor.say(f"{self.name}, {name}: pruned after task {tried[0].position}")
 
-    def try_all(self, trials: Trials, bundles: Sequence[Sequence[Run]]) -> list[Tried]:
+    def try_all(self, executor: Executor, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
         """Do trials over whole streams side by side, and accept each as it ends."""
-        futures = [trials.submit(runs) for runs in bundles]
+        futures = [executor.submit(runs) for runs in bundles]
         pending = list(futures)
         while pending:
-            for future in trials.finished(pending):
+            for future in executor.finished(pending):
                 pending.remove(future)
-                self.accept(trials, future.result())
+                self.accept(executor, future.result())
         return [future.result() for future in futures]
 
-    def _merit(self, tried: Tried) -> tuple[float, int]:
+    def _merit(self, tried: TrialResult) -> tuple[float, int]:
         """Of equals the earlier trial wins, whichever ended first."""
         return self.objective.value(tried), -(tried[0].run.trial or 0)
 
 
-def is_complete(tried: Tried) -> bool:
+def is_complete(tried: TrialResult) -> bool:
     return all(outcome.status == "complete" for outcome in tried)
 
 
-def is_sound(tried: Tried) -> bool:
+def has_no_error(tried: TrialResult) -> bool:
     return not any(outcome.error for outcome in tried)
 
 
-def all_of(trials: Trials, futures: Sequence[Pending]) -> list[Tried]:
+def wait_for_all(executor: Executor, futures: Sequence[Pending]) -> list[TrialResult]:
     pending = list(futures)
     while pending:
-        done = trials.finished(pending)
+        done = executor.finished(pending)
         pending = [future for future in pending if future not in done]
     return [future.result() for future in futures]
 

@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
+from olora_ray.labels import Label
 from olora_ray.search.objective import Objective
-from olora_ray.search.problem import Problem, Trials, Tried, all_of, is_sound
+from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, wait_for_all
 from olora_ray.settings.schema import Settings
 
 HOPELESS_POINTS = 5.0
@@ -20,13 +21,13 @@ class Entrant:
     kind: str
     settings: Settings
     trial: int
-    tried: Tried = field(default_factory=list)
+    tried: TrialResult = field(default_factory=list)
     earlier_runs: set[str] = field(default_factory=set)
     """The ids under which its first stages were trained."""
 
     @property
     def stages(self) -> int:
-        return self.tried[0].position + (not is_sound(self.tried))
+        return self.tried[0].position + (not has_no_error(self.tried))
 
 
 def entrant_count(problem: Problem) -> int:
@@ -34,11 +35,11 @@ def entrant_count(problem: Problem) -> int:
     return min(len(problem.space.branches), max(problem.streams // 2, min(problem.streams, 3)))
 
 
-def race(problem: Problem, trials: Trials) -> list[Entrant]:
+def race(problem: Problem, executor: Executor) -> list[Entrant]:
     """All are judged at the same positions, so the result does not depend on which ends first."""
     kinds, count = problem.space.branches, entrant_count(problem)
     if left_out := list(kinds)[count:]:
-        trials.say(
+        executor.say(
             f"{problem.name}: a budget of {problem.streams} leaves out {', '.join(left_out)}. "
             f"--trials {2 * len(kinds)} tries every kind."
         )
@@ -46,24 +47,28 @@ def race(problem: Problem, trials: Trials) -> list[Entrant]:
         Entrant(name, kind.settings(kind.ladder()[0]), trial)
         for trial, (name, kind) in enumerate(list(kinds.items())[:count], start=2)
     ]
-    baseline, going = trials.submit(problem.baseline_runs()), entrants
+    baseline, going = executor.submit(problem.baseline_runs()), entrants
     for until in [*_looks(len(problem.order)), None]:
         runs = [
             problem.runs(
-                e.settings, "constant", trial=e.trial, until=until, matrix=problem.constant_matrix
+                e.settings,
+                Label.CONSTANT,
+                trial=e.trial,
+                until=until,
+                matrix=problem.constant_matrix,
             )
             for e in going
         ]
-        ended = all_of(trials, [trials.submit(bundle) for bundle in runs])
+        ended = wait_for_all(executor, [executor.submit(bundle) for bundle in runs])
         for entrant, tried in zip(going, ended, strict=True):
             entrant.earlier_runs |= {outcome.run_id for outcome in entrant.tried}
             entrant.tried = tried
         staying = _contenders(going, problem.objective) if until else []
         for entrant in going:
             if entrant not in staying:
-                problem.accept(trials, entrant.tried, heir_of=entrant.earlier_runs)
+                problem.accept(executor, entrant.tried, absorbed_runs=entrant.earlier_runs)
         going = staying
-    problem.accept(trials, all_of(trials, [baseline])[0])
+    problem.accept(executor, wait_for_all(executor, [baseline])[0])
     return entrants
 
 
@@ -73,7 +78,7 @@ def _looks(length: int) -> list[int]:
 
 
 def _contenders(entrants: list[Entrant], objective: Objective) -> list[Entrant]:
-    sound = [entrant for entrant in entrants if is_sound(entrant.tried)]
+    sound = [entrant for entrant in entrants if has_no_error(entrant.tried)]
     leader = max((entrant.tried for entrant in sound), key=objective.value, default=[])
     gains = [objective.gain(entrant.tried, leader) for entrant in sound]
     return [

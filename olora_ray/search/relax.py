@@ -8,36 +8,51 @@ from statistics import fmean
 
 import numpy as np
 
-from olora_ray.search.path import Path
-from olora_ray.search.problem import Problem, Trials, Tried, is_complete, is_sound
+from olora_ray.errors import InputError
+from olora_ray.registry import strategy
+from olora_ray.search.greedy import GreedySchedule
+from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, is_complete
 from olora_ray.settings.ranges import ZERO_BAND, Choice, Range
 
 
-def search(problem: Problem, trials: Trials) -> None:
-    problem.accept(trials, _baseline(problem, trials), may_win=False)
-    path = Path(problem, trials, problem.space.settings(problem.space.ladder()[0]))
+def _check(problem: Problem) -> None:
+    space = problem.space
+    problem.check_one_kind("relax")
+    if not any("lambda1" in space.free_at(position) for position in space.positions):
+        raise InputError(
+            "--strategy relax needs a range for lambda1 at each task.\n"
+            f"{space.where} has none, or --set overrides it."
+        )
+    if problem.streams < 2:
+        raise InputError("--trials is 1, but --strategy relax needs 2: one is unconstrained.")
+
+
+@strategy("relax", parallel=lambda problem: 1, check=_check)
+def search(problem: Problem, executor: Executor) -> None:
+    problem.accept(executor, _baseline(problem, executor), may_win=False)
+    path = GreedySchedule(problem, executor, problem.space.settings(problem.space.ladder()[0]))
     for position in problem.space.positions:
         span = problem.space.free_at(position).get("lambda1")
         change = {"lambda1": 0.0} if span else {}
         (chosen,) = path.try_changes(position, [change])
-        if not is_sound(chosen):
+        if not has_no_error(chosen):
             path.abandon()
             return
         wanted, free = problem.keep_share * _new_task(chosen), path.stage_id(position, change)
         for value in _rungs(span, problem.streams - 1) if span else []:
             if path.stage_id(position, {"lambda1": value}) == free:  # There is no earlier task.
                 break
-            (tried,) = path.try_changes(position, [{"lambda1": value}])
-            if is_sound(tried) and _new_task(tried) >= wanted:
-                chosen, change = tried, {"lambda1": value}
+            (trial,) = path.try_changes(position, [{"lambda1": value}])
+            if has_no_error(trial) and _new_task(trial) >= wanted:
+                chosen, change = trial, {"lambda1": value}
                 break
         path.adopt(chosen, change)
     if is_complete(whole := path.finish()):
         problem.winner = whole
 
 
-def _baseline(problem: Problem, trials: Trials) -> Tried:
-    return trials.finished([trials.submit(problem.baseline_runs())])[0].result()
+def _baseline(problem: Problem, executor: Executor) -> TrialResult:
+    return executor.finished([executor.submit(problem.baseline_runs())])[0].result()
 
 
 def _rungs(span: Range, count: int) -> list[float]:
@@ -48,6 +63,6 @@ def _rungs(span: Range, count: int) -> list[float]:
     return [value for value in dict.fromkeys(values) if value]
 
 
-def _new_task(tried: Tried) -> float:
-    task = tried[0].run.order.tasks[tried[0].position - 1]
-    return fmean(outcome.answers("validation")[task].accuracy for outcome in tried)
+def _new_task(trial: TrialResult) -> float:
+    task = trial[0].run.order.tasks[trial[0].position - 1]
+    return fmean(outcome.answers("validation")[task].accuracy for outcome in trial)

@@ -14,12 +14,22 @@ from typing import Any
 
 from optuna.trial import TrialState
 
-from olora_ray.search.path import Path
-from olora_ray.search.problem import Problem, Trials, Tried, all_of, is_complete, is_sound
-from olora_ray.search.race import race
+from olora_ray.declarations import PER_TASK
+from olora_ray.labels import Label
+from olora_ray.registry import strategy
+from olora_ray.search.greedy import GreedySchedule
+from olora_ray.search.problem import (
+    Executor,
+    Problem,
+    TrialResult,
+    has_no_error,
+    is_complete,
+    wait_for_all,
+)
+from olora_ray.search.race import entrant_count, race
 from olora_ray.search.sampler import Observation, proposals
 from olora_ray.settings.ranges import Point
-from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.space import WEIGHTS, Space
 
 ROUND = 4
@@ -27,29 +37,34 @@ ROUND = 4
 _MAX_DRAWS = 30
 
 
-def search(problem: Problem, trials: Trials) -> None:
+def _at_once(problem: Problem) -> int:
+    return max(min(problem.streams // 2 - 1, ROUND), entrant_count(problem), 1)
+
+
+@strategy("stagewise", parallel=_at_once)
+def search(problem: Problem, executor: Executor) -> None:
     length, space = len(problem.order), problem.space
     budget, history, first_trial = problem.streams * length, [], 2
     if space.branches:
-        entrants = race(problem, trials)
+        entrants = race(problem, executor)
         budget -= sum(entrant.stages for entrant in entrants)
         whole = [entrant for entrant in entrants if is_complete(entrant.tried)]
         if not whole:
             return
         best = max(whole, key=lambda entrant: problem.objective.value(entrant.tried))
-        trials.say(f"{problem.name}: going on with {best.kind}")
+        executor.say(f"{problem.name}: going on with {best.kind}")
         space, first_trial = space.branches[best.kind], 2 + len(entrants)
         history = [_observe(problem, space.ladder()[0], best.tried)]
     streams = budget // length
     # The path needs a stream of its own and one for candidates.
     count = min(streams // 2, streams - 2) if _has_choices(space) and streams > 2 else streams
-    budget -= length * _try_constants(problem, trials, space, count, history, first_trial)
+    budget -= length * _try_constants(problem, executor, space, count, history, first_trial)
     if problem.winner:
         space = problem.space.kind_of(problem.winner[0].run.settings)
         if (
             _has_choices(space) and budget >= 2
         ):  # A candidate, and the stage that it is held against.
-            _Improver(problem, trials, space, problem.winner).run(budget)
+            _TaskByTask(problem, executor, space, problem.winner).run(budget)
 
 
 def _has_choices(space: Space) -> bool:
@@ -58,7 +73,7 @@ def _has_choices(space: Space) -> bool:
 
 def _try_constants(
     problem: Problem,
-    trials: Trials,
+    executor: Executor,
     space: Space,
     count: int,
     history: list[Observation],
@@ -71,22 +86,22 @@ def _try_constants(
     dimensions, spent = space.dimensions(tied=True), 0
     bundles = [] if problem.baseline else [problem.baseline_runs()]
     earlier = [problem.baseline_runs()[0], *(tried[0].run for tried in problem.ended)]
-    known = {trials.stage_ids(run)[-1] for run in earlier}
+    known = {executor.stage_ids(run)[-1] for run in earlier}
     while spent < count:
         drawn = proposals(dimensions, history, problem.seed_for("constants", len(history)))
         points: list[Point] = []
         for point in chain(space.ladder(), islice(drawn, _MAX_DRAWS)):
             settings, number = space.settings(point), first_trial + spent + len(points)
             runs = problem.runs(
-                settings, _label(settings), trial=number, matrix=problem.constant_matrix
+                settings, _label_of(settings), trial=number, matrix=problem.constant_matrix
             )
-            if (last := trials.stage_ids(runs[0])[-1]) not in known:
+            if (last := executor.stage_ids(runs[0])[-1]) not in known:
                 known.add(last)
                 points.append(point)
                 bundles.append(runs)
             if len(points) == min(ROUND, count - spent):
                 break
-        ended = problem.try_all(trials, bundles)[len(bundles) - len(points) :]
+        ended = problem.try_all(executor, bundles)[len(bundles) - len(points) :]
         if not points:
             break
         bundles, spent = [], spent + len(points)
@@ -94,25 +109,36 @@ def _try_constants(
     return spent
 
 
-def _observe(problem: Problem, point: Point, tried: Tried) -> Observation:
+def _observe(problem: Problem, point: Point, tried: TrialResult) -> Observation:
     if is_complete(tried):
         return Observation(point, TrialState.COMPLETE, problem.objective.values(tried))
     return Observation(point, TrialState.PRUNED)
 
 
-def _label(settings: Settings) -> str:
+def _label_of(settings: Settings) -> str:
     """A space with shapes or overrides has no constants to offer but those of the ladder."""
     varies = any(len(set(getattr(settings, name)[1:])) > 1 for name in PER_TASK)
-    return "sample" if varies else "constant"
+    return Label.SAMPLE if varies else Label.CONSTANT
 
 
-class _Improver:
-    def __init__(self, problem: Problem, trials: Trials, space: Space, incumbent: Tried) -> None:
-        self.problem, self.trials, self.space, self.incumbent = problem, trials, space, incumbent
+class _TaskByTask:
+    """Tries changes to the incumbent schedule, one task at a time."""
+
+    def __init__(
+        self, problem: Problem, executor: Executor, space: Space, incumbent: TrialResult
+    ) -> None:
+        self.problem, self.executor, self.space, self.incumbent = (
+            problem,
+            executor,
+            space,
+            incumbent,
+        )
         settings, known = incumbent[0].run.settings, incumbent
         if problem.constant_matrix != "seen":  # The path is held against it at every task.
-            (known,) = all_of(trials, [trials.submit(problem.runs(settings, "candidate"))])
-        self.path = Path(problem, trials, settings, known=known)
+            (known,) = wait_for_all(
+                executor, [executor.submit(problem.runs(settings, Label.CANDIDATE))]
+            )
+        self.path = GreedySchedule(problem, executor, settings, known=known)
         self.gains: defaultdict[str, list[tuple[Any, float]]] = defaultdict(list)
         """By setting: the values tried at any position, and what each gained in all."""
         keys = list(dict.fromkeys(k for p in space.positions for k in space.free_at(p)))
@@ -132,7 +158,7 @@ class _Improver:
                 self.path.abandon()
                 return
             if position < length:
-                self.path.give_way_if_behind()
+                self.path.revert_if_behind()
         tried, objective = self.path.finish(), self.problem.objective
         if is_complete(tried) and objective.accuracy(tried) >= objective.accuracy(self.incumbent):
             self.problem.winner = max(self.incumbent, tried, key=objective.value)
@@ -142,20 +168,20 @@ class _Improver:
         objective = self.problem.objective
         changes = list(islice(self._changes(position), max(count - (count >= 6), 0)))
         default, *others = self.path.try_changes(position, [{}, *changes])
-        sound = [(c, t) for c, t in zip(changes, others, strict=True) if is_sound(t)]
-        if is_sound(default):
+        sound = [(c, t) for c, t in zip(changes, others, strict=True) if has_no_error(t)]
+        if has_no_error(default):
             self._learn(position, changes, others, default)
             sound = [(c, t) for c, t in sound if objective.gain(t, default).is_clear]
         sound.sort(key=lambda pair: objective.value(pair[1]))
         best_of_each = {key: value for change, _ in sound for key, value in change.items()}
         if len(best_of_each) > 1 and len(changes) < count:
             (combined,) = self.path.try_changes(position, [best_of_each])
-            if is_sound(combined) and objective.gain(combined, sound[-1][1]).is_clear:
+            if has_no_error(combined) and objective.gain(combined, sound[-1][1]).is_clear:
                 sound.append((best_of_each, combined))
         change, chosen = sound[-1] if sound else ({}, default)
-        if is_sound(chosen):
+        if has_no_error(chosen):
             self.path.adopt(chosen, change)
-        return is_sound(chosen)
+        return has_no_error(chosen)
 
     def _changes(self, position: int) -> Iterator[dict[str, Any]]:
         """Changes of one value each, no two of which give the same stage."""
@@ -186,11 +212,13 @@ class _Improver:
         self,
         position: int,
         changes: Sequence[dict[str, Any]],
-        others: Sequence[Tried],
-        default: Tried,
+        others: Sequence[TrialResult],
+        default: TrialResult,
     ) -> None:
         for change, tried in zip(changes, others, strict=True):
             # A mean over more tasks dilutes the same effect, so gains are compared as sums.
-            gain = self.problem.objective.gain(tried, default).mean if is_sound(tried) else -100.0
+            gain = (
+                self.problem.objective.gain(tried, default).mean if has_no_error(tried) else -100.0
+            )
             for key, value in change.items():
                 self.gains[key].append((value, gain * position))

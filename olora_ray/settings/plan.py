@@ -1,7 +1,7 @@
 """Ablation plans: a base run, and the variants to compare with it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from typing import Annotated, Any, Self
@@ -9,10 +9,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StrictInt, StrictStr
 
 from olora_ray.data.catalogue import Order
+from olora_ray.declarations import MEASUREMENT, PER_TASK
 from olora_ray.errors import InputError, quote
-from olora_ray.settings.limits import MAX_SEED
+from olora_ray.rules import MAX_SEED, OneOrMore
 from olora_ray.settings.presets import PRESETS
-from olora_ray.settings.schema import MEASUREMENT, PER_TASK, OneOrMore, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.shipped import PLANS, named_file
 from olora_ray.yaml_files import Strict, check_keys, read_mapping, validate
 
@@ -55,9 +56,13 @@ class Plan:
     """The only one at which variants differ from the base."""
 
     @classmethod
-    def read(cls, name: str, preset: str) -> Self:
-        path = named_file(name, PLANS, "plan", "ablate")
-        where, content = str(path), read_mapping(path)
+    def read(cls, plan: str | Mapping[str, Any], preset: str) -> Self:
+        """`plan` is a file, a shipped name, or a file's content."""
+        if isinstance(plan, Mapping):
+            where, name, content = "plan", "plan", dict(plan)
+        else:
+            path = named_file(plan, PLANS, "plan", "ablate")
+            where, name, content = str(path), path.stem, read_mapping(path)
         by_preset = validate(_File, content, where).presets
         check_keys(by_preset, PRESETS, f"{where}: presets", "preset")
         file = validate(_File, content | by_preset.get(preset, {}), where)
@@ -74,9 +79,7 @@ class Plan:
         changes = dict(_changes(file))
         variants = tuple(_variant(label, changes[label], file, where) for label in changes)
         seeds = tuple(dict.fromkeys(file.seeds))
-        return cls(
-            where, path.stem, file.orders, file.tasks, seeds, file.base, variants, file.position
-        )
+        return cls(where, name, file.orders, file.tasks, seeds, file.base, variants, file.position)
 
     def check_fits(self, order: Order) -> None:
         if self.position and self.position > len(order):

@@ -26,7 +26,7 @@ class Span:
         """Rounded to two digits, which keeps schedules readable and lets trials share stages."""
         if self.zero:
             if unit < ZERO_BAND:
-                return 0.0
+                return 0 if self.whole else 0.0
             unit = (unit - ZERO_BAND) / (1 - ZERO_BAND)
         if self.log:
             exact = self.low * (self.high / self.low) ** unit

@@ -11,8 +11,9 @@ from typing import Any, Literal, Self
 from ruamel.yaml import YAML
 
 from olora_ray.data.catalogue import Order
+from olora_ray.declarations import PER_TASK
 from olora_ray.errors import InputError, quote
-from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.shipped import SCHEDULES, named_file
 from olora_ray.store.files import Files
 from olora_ray.yaml_files import parse_mapping, read_mapping

@@ -1,137 +1,51 @@
-"""Every setting, with its rule and its default. The defaults are the published recipe."""
+"""A run's settings: all that are registered, checked alone and against each other."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from dataclasses import fields
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
+from pydantic import create_model, model_validator
 
 from olora_ray.data.catalogue import Order
-from olora_ray.data.prompts import PromptSettings
-from olora_ray.errors import InputError, suggest
-from olora_ray.methods import LORA, METHODS, About, forms
-from olora_ray.methods.constraints import CONSTRAINTS
-from olora_ray.recipe import (
+from olora_ray.declarations import (
+    BROUGHT,
+    EXECUTION,
+    HELPERS,
+    PER_TASK,
+    STAGE,
     Execution,
-    Factor,
-    MemoryUse,
-    Norm,
-    Projection,
-    Retrieval,
-    Scoring,
+    PromptSettings,
     StageSettings,
-    Trainable,
 )
-from olora_ray.settings.limits import MAX_RANK, MAX_TOKENS
-from olora_ray.store.tables import METHOD_COLUMNS, PER_TASK_COLUMNS
+from olora_ray.errors import InputError
+from olora_ray.methods import OPTIONAL, forms
+from olora_ray.registry import CONSTRAINTS, LORA, METHODS, SETTINGS, Component, MethodSpec
+from olora_ray.rules import OneOrMore, SettingSpec
 from olora_ray.yaml_files import Strict, validate
 
 ALPHA_PER_RANK = 4
 
-T = TypeVar("T")
-
-
-def _as_tuple(value: Any) -> Any:
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
-
-
-def _one_of(what: str, known: Collection[str]) -> AfterValidator:
-    def check(name: str) -> str:
-        if name.casefold() not in known:
-            raise ValueError(f"there is no such {what}. {suggest(name, known).rstrip('.')}")
-        return name.casefold()
-
-    return AfterValidator(check)
-
-
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_tuple), Field(min_length=1)]
-_Weight = Annotated[float, Field(ge=0, strict=True)]
-_Positive = Annotated[float, Field(gt=0, strict=True)]
-_Rate = Annotated[float, Field(ge=0, lt=1, strict=True)]
-_Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
-_Rank = Annotated[int, Field(ge=1, le=MAX_RANK, strict=True)]
-_Few = Annotated[int, Field(ge=0, le=1000, strict=True)]
-_Name = Annotated[StrictStr, Field(min_length=1)]
-_Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS, strict=True)]
-_Names = Annotated[OneOrMore[StrictStr], AfterValidator(lambda names: tuple(sorted(set(names))))]
-
-Matrix = Literal["seen", "diagonal", "transfer"]
+# Automatic study names hash `recipe()`. These two keep the names that releases have given.
+_ALWAYS_IN_NAMES = 15  # So many per-task lists count even when they only repeat the default.
+_LATE_IN_NAMES = (
+    *("encoder", "extractor", "model", "target_modules", "precision", "train_rows"),
+    *("max_source_tokens", "max_target_tokens", "truncation", "name_dataset", "prelude"),
+)
 
 
 class Settings(Strict):
-    """Everything about a run but its order and seed. docs/commands.md explains each."""
+    """Everything about a run but its order and seed.
 
-    # One value for all tasks, or one for each.
-    lambda1: OneOrMore[_Weight] = (0.5,)
-    lambda2: OneOrMore[_Weight] = (0.0,)
-    rank: OneOrMore[_Rank] = (8,)
-    alpha: OneOrMore[_Positive | None] = (None,)
-    learning_rate: OneOrMore[_Positive] = (1e-3,)
-    epochs: OneOrMore[Annotated[int, Field(ge=1, le=1000, strict=True)]] = (1,)
-    batch_size: OneOrMore[_Count] = (64,)
-    dropout: OneOrMore[_Rate] = (0.1,)
-    lora_dropout: OneOrMore[_Rate] = (0.1,)
-    max_grad_norm: OneOrMore[_Positive] = (1.0,)
-    constraint: OneOrMore[Annotated[StrictStr, _one_of("constraint", CONSTRAINTS)]] = ("olora",)
-    penalty: OneOrMore[Norm] = ("l1",)
-    factor: OneOrMore[Factor] = ("A",)
-    subspace_rank: OneOrMore[_Rank] = (64,)
-    update_norm: OneOrMore[_Weight | None] = (None,)
-    projection: OneOrMore[Projection] = (StageSettings.projection,)
-    energy: OneOrMore[Annotated[float, Field(gt=0, le=1, strict=True)]] = (StageSettings.energy,)
+    It has an attribute for each registered setting. That of a per-task setting is a tuple.
+    """
 
-    # The method, and what only some methods have.
-    method: Annotated[StrictStr, _one_of("method", METHODS)] = "olora"
-    trainable: Trainable = StageSettings.trainable
-    replay_share: Annotated[float, Field(ge=0, le=1, strict=True)] = StageSettings.replay_share
-    fisher_rows: _Count = StageSettings.fisher_rows
-    temperature: _Positive = StageSettings.temperature
-    prompt_length: _Rank = StageSettings.prompt_length
-    pool_size: _Rank = StageSettings.pool_size
-    top_k: _Rank = StageSettings.top_k
-    generation_weight: _Weight = StageSettings.generation_weight
-    reduction: _Rank = StageSettings.reduction
-    fusion_epochs: _Few = StageSettings.fusion_epochs
-    fusion_rate: _Positive = StageSettings.fusion_rate
-    experts: _Rank = StageSettings.experts
-    router_rank: _Rank = StageSettings.router_rank
-    capacity: _Count | None = StageSettings.capacity
-    skills: _Few = StageSettings.skills
-    memory_rows: _Count = StageSettings.memory_rows
-    memory_use: MemoryUse = StageSettings.memory_use
-    retrieval: Retrieval = StageSettings.retrieval
-    demonstrations: Annotated[_Few, Field(ge=1)] = StageSettings.demonstrations
-    statistics_rows: _Count = StageSettings.statistics_rows
-    statistics_rank: _Rank = StageSettings.statistics_rank
-    encoder: _Name = "sentence-transformers/all-MiniLM-L6-v2"
-    extractor: _Name = "google/flan-t5-base"
+    def __new__(cls, **values: Any) -> Any:
+        return super().__new__(_with_fields(*SETTINGS.items()) if cls is Settings else cls)
 
-    # What is trained.
-    model: _Name = "google-t5/t5-large"
-    target_modules: _Names = ("q", "v")
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    train_rows: _Count | None = None
-    max_source_tokens: _Tokens = 512
-    max_target_tokens: _Tokens = 50
-    truncation: Literal["passage", "tail"] = "passage"
-    name_dataset: StrictBool = True
-    prelude: _Name | None = None
+    if TYPE_CHECKING:
 
-    # How it is measured.
-    validation_rows: _Count = 500
-    test_rows: _Count | None = None
-    matrix: Matrix = "seen"
-    scoring: Scoring = "one_pass"
-    drift: StrictBool = False
-    forecast: StrictBool = False
-    watch: Annotated[tuple[StrictStr, ...], BeforeValidator(_as_tuple)] = ()
-    watch_rows: _Count | None = None
-
-    # How it is laid on the hardware.
-    backend: Literal["deepspeed", "torch"] = "deepspeed"
-    zero_stage: Annotated[int, Field(ge=0, le=3, strict=True)] = 2
-    offload: StrictBool = False
-    token_budget: _Count | None = None
-    gradient_checkpointing: StrictBool = False
+        def __getattr__(self, name: str) -> Any: ...
 
     @model_validator(mode="after")
     def _offload_needs_zero(self) -> Self:
@@ -151,9 +65,9 @@ class Settings(Strict):
                 f"{self.method} trains all weights, whose small changes precision=bf16 would round "
                 "away. Use fp32, or trainable=lora"
             )
-        if self.prelude and self.about.needs_task_id and self.about.last_state_only:
+        if self.prelude and self.method_spec.needs_task_id and self.method_spec.last_state_only:
             raise ValueError(f"{self.method} starts each task afresh, so a prelude would be lost")
-        if self.drift and self.about.routes:
+        if self.drift and self.method_spec.routes:
             raise ValueError(f"{self.method} has no one model whose states drift=true could follow")
         if self.forecast and not self._has_one_lora_a_stage:
             raise ValueError(
@@ -163,13 +77,13 @@ class Settings(Strict):
         return self
 
     @property
-    def about(self) -> About:
+    def method_spec(self) -> MethodSpec:
         return METHODS[self.method]
 
     @property
     def _has_one_lora_a_stage(self) -> bool:
-        about = self.about
-        others = about.routes, about.own_layers, about.needs_task_id, about.all_at_once
+        spec = self.method_spec
+        others = spec.routes, spec.own_layers, spec.needs_task_id, spec.all_at_once
         return "rank" not in self.unused and not any(others)
 
     @property
@@ -188,7 +102,7 @@ class Settings(Strict):
 
     @property
     def caveat(self) -> str:
-        return forms.caveat(self.about.caveat, self.keeps_statistics)
+        return forms.caveat(self.method_spec.caveat, self.keeps_statistics)
 
     @property
     def own_weight(self) -> float | None:
@@ -211,42 +125,57 @@ class Settings(Strict):
 
     @property
     def trains_all(self) -> bool:
-        return "trainable" in self.about.uses and self.trainable == "full"
+        return "trainable" in self.method_spec.uses and self.trainable == "full"
 
     @property
     def shows_rows(self) -> bool:
-        return "memory_use" in self.about.uses and self.memory_use == "demonstrations"
+        return "memory_use" in self.method_spec.uses and self.memory_use == "demonstrations"
 
     @property
     def helpers(self) -> list[str]:
         """The settings that name further models, and are in use."""
         idle = {"graph": (), "nearest": ("extractor",), "random": HELPERS}[self.retrieval]
-        idle = idle if "retrieval" in self.about.uses else ()
-        return [name for name in HELPERS if name in self.about.uses and name not in idle]
+        idle = idle if "retrieval" in self.method_spec.uses else ()
+        return [name for name in HELPERS if name in self.method_spec.uses and name not in idle]
 
     @property
     def unused(self) -> set[str]:
         """The settings that belong to other methods."""
-        return _OPTIONAL.difference(self.about.uses).union(LORA if self.trains_all else ())
+        spec = self.method_spec
+        unused = {*(OPTIONAL - set(spec.uses)), *(LORA if self.trains_all else ())}
+        others = [*METHODS.values(), *(CONSTRAINTS.values() if "constraint" in unused else ())]
+        return unused.union(*(other.settings for other in others)).difference(spec.settings)
+
+    @property
+    def components(self) -> list[Component]:
+        """Its method, and the constraints that it names."""
+        named = () if "constraint" in self.unused else dict.fromkeys(self.constraint)
+        return [self.method_spec, *(CONSTRAINTS[name] for name in named)]
 
     @property
     def constant(self) -> list[str]:
         """The per-task settings that cannot differ between tasks under this method."""
-        shape = ("rank", "alpha") if self.about.last_state_only else ()
-        names = PER_TASK if self.about.all_at_once else shape
+        shape = ("rank", "alpha") if self.method_spec.last_state_only else ()
+        names = PER_TASK if self.method_spec.all_at_once else shape
         return [name for name in names if name not in self.unused]
 
     def check_used(self, names: Iterable[str], where: str) -> None:
         for name in self.unused.intersection(names):
             full = " with trainable=full" if self.trains_all and name in LORA else ""
-            users = ", ".join(key for key, about in METHODS.items() if name in about.uses)
+            users = ", ".join(
+                key
+                for key, spec in (*METHODS.items(), *CONSTRAINTS.items())
+                if name in spec.settings or (isinstance(spec, MethodSpec) and name in spec.uses)
+            )
             raise InputError(
                 f"{where}: {name} has no effect on {self.method}{full}.\nIt belongs to: {users}."
             )
 
     def updated(self, changes: Mapping[str, Any], where: str) -> Self:
         """A validated copy. `where` names the file or flag that the changes came from."""
-        return validate(type(self), {**dict(self), **changes}, where, "setting")
+        model: Any = _with_fields(*SETTINGS.items())
+        settings: Self = validate(model, {**dict(self), **changes}, where, "setting")
+        return settings
 
     def fitted(self, order: Order, where: str) -> Self:
         """A copy in which every per-task setting has one value for each task of `order`."""
@@ -273,32 +202,35 @@ class Settings(Strict):
         return self.updated(lists, where)
 
     def stage(self, position: int) -> StageSettings:
-        values = self.at(position) | {name: getattr(self, name) for name in METHOD_COLUMNS}
+        values = {name: getattr(self, name) for name in STAGE} | self.at(position)
         values["alpha"] = float(values["alpha"] or ALPHA_PER_RANK * values["rank"])
-        values["target_modules"], unused = self.target_modules, self.unused
-        return StageSettings(**{name: values[name] for name in values if name not in unused})
+        own = *self.method_spec.settings, *CONSTRAINTS[values["constraint"]].settings
+        idle = self.unused.union(name for name in BROUGHT if name not in own)
+        return StageSettings.of(**{name: values[name] for name in values if name not in idle})
 
     def prompts(self) -> PromptSettings:
-        return PromptSettings(
-            self.max_source_tokens, self.max_target_tokens, self.truncation, self.name_dataset
-        )
-
-    def recipe(self) -> dict[str, Any]:
-        """All but the hardware. Defaults are left out, so that a new setting renames no study."""
-        default, idle = type(self)(), self.unused.union(EXECUTION)
-        later = PER_TASK[PER_TASK.index("projection") :]  # Names hold the lists before it in full.
-        idle |= {n for n in later if set(getattr(self, n)) == set(getattr(default, n))}
-        return {n: v for n, v in self if n not in idle and v != getattr(default, n)}
+        return PromptSettings(**{f.name: getattr(self, f.name) for f in fields(PromptSettings)})
 
     def execution(self) -> Execution:
         return Execution(**{name: getattr(self, name) for name in EXECUTION})
 
+    def recipe(self) -> dict[str, Any]:
+        """All but the hardware. Defaults are left out, so that a new setting renames no study."""
+        default, idle = Settings(), self.unused.union(EXECUTION)
+        later = list(PER_TASK)[_ALWAYS_IN_NAMES:]
+        idle |= {n for n in later if set(getattr(self, n)) == set(getattr(default, n))}
+        early = [name for name in STAGE if name not in _LATE_IN_NAMES]
+        names = dict.fromkeys([*PER_TASK, "method", *early, *_LATE_IN_NAMES, *SETTINGS])
+        values = {name: getattr(self, name) for name in names if name not in idle}
+        return {name: value for name, value in values.items() if value != getattr(default, name)}
 
-PER_TASK = tuple(PER_TASK_COLUMNS)
-MEASUREMENT = (
-    *("validation_rows", "test_rows", "matrix", "scoring"),
-    *("drift", "forecast", "watch", "watch_rows"),
-)
-HELPERS = ("encoder", "extractor")
-EXECUTION = tuple(Execution.__dataclass_fields__)
-_OPTIONAL = {name for about in METHODS.values() for name in about.uses}
+
+@lru_cache(maxsize=8)
+def _with_fields(*settings: tuple[str, SettingSpec]) -> type[Settings]:
+    declared: dict[str, Any] = {
+        name: (OneOrMore[spec.rule], (spec.default,))  # type: ignore[name-defined]
+        if spec.per_task
+        else (spec.rule, spec.default)
+        for name, spec in settings
+    }
+    return create_model("Settings", __base__=Settings, **declared)

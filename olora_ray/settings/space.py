@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from olora_ray.declarations import PER_TASK
 from olora_ray.methods.forms import OLORA
 from olora_ray.settings.ranges import ZERO_BAND, Choice, Point, Range, Span
-from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.schema import Settings
 
 Shape = Literal["free", "constant", "ramp", "step"]
 
@@ -151,12 +152,16 @@ class Space:
         return point
 
     def extremes(self) -> Iterator[Settings]:
-        """A schedule for each far value of the settings that decide the model and the rows."""
+        """A schedule for each far value of the settings that decide model, rows and code."""
         yield self.settings({})
         for key, rule in self.rules.items():
             if key not in PER_TASK:
                 for value in rule.range.extremes():
                     yield self.settings({}).updated({key: value}, self.where)
+        ranges = [(key, rule.range) for key, rule in self.rules.items()]
+        for key, span in (*ranges, *((key, span) for (key, _), span in self.overrides.items())):
+            for name in span.extremes() if key == "constraint" else ():
+                yield self.settings({}).updated({key: [name] * len(self.positions)}, self.where)
 
     def locate(self, settings: Settings) -> Point | None:
         """The point of a schedule, if the space holds it and has no shapes."""

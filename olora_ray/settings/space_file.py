@@ -7,29 +7,18 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StrictBool, StrictFloat, model_validator
 
 from olora_ray.data.catalogue import BENCHMARK, Order
+from olora_ray.declarations import EXECUTION, MEASUREMENT, PER_TASK
 from olora_ray.errors import InputError, choose, quote
 from olora_ray.methods.forms import OLORA
+from olora_ray.registry import SETTINGS
 from olora_ray.settings.kinds import BranchedSpace
 from olora_ray.settings.ranges import SEPARATOR, Choice, Range, Span
-from olora_ray.settings.schema import EXECUTION, MEASUREMENT, PER_TASK, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.shipped import SPACES, named_file
 from olora_ray.settings.space import MIDDLE_FIRST, Rule, Shape, Space
 from olora_ray.yaml_files import Strict, check_keys, read_mapping, validate
 
 MAX_KINDS = 100
-_WHOLE_NUMBERS = (
-    "rank",
-    "subspace_rank",
-    "epochs",
-    "batch_size",
-    "train_rows",
-    "max_source_tokens",
-    "max_target_tokens",
-    "fisher_rows",
-    "prompt_length",
-    "pool_size",
-    "top_k",
-)
 
 
 class _Entry(Strict):
@@ -52,11 +41,20 @@ class _Entry(Strict):
         return self
 
 
-def read_space(name: str, order: Order, base: Settings, pinned: Collection[str] = ()) -> Space:
-    """`pinned` settings were given on the command line, which wins over the file."""
-    path = named_file(name, SPACES, "search space", "--space")
-    where, content = str(path), read_mapping(path)
-    check_keys(content, [*Settings.model_fields, "overrides", "kinds"], where, "setting")
+def read_space(
+    space: str | Mapping[str, Any], order: Order, base: Settings, pinned: Collection[str] = ()
+) -> Space:
+    """`space` is a file, a shipped name, or a file's content. `pinned` settings win over it."""
+    if isinstance(space, Mapping):
+        return _with_kinds(dict(space), order, base, pinned, "--space")
+    path = named_file(space, SPACES, "search space", "--space")
+    return _with_kinds(read_mapping(path), order, base, pinned, str(path))
+
+
+def _with_kinds(
+    content: dict[str, Any], order: Order, base: Settings, pinned: Collection[str], where: str
+) -> Space:
+    check_keys(content, [*SETTINGS, "overrides", "kinds"], where, "setting")
     listed = _kinds(content.pop("kinds"), where) if "kinds" in content else {}
     space = _space(content, order, base, pinned, where)
     kinds = {
@@ -89,7 +87,7 @@ def _kinds(content: Any, where: str) -> dict[str, dict[str, Any]]:
     for name, own in content.items():
         if not isinstance(name, str) or SEPARATOR in name:
             raise InputError(f"{where}: a name is text without {SEPARATOR}, not {quote(name)}.")
-        check_keys(own, [*Settings.model_fields, "overrides"], f"{where}: {name}", "setting")
+        check_keys(own, [*SETTINGS, "overrides"], f"{where}: {name}", "setting")
     return content
 
 
@@ -129,7 +127,7 @@ def _space(
                 f"{where}: {key} must be the same for all tasks under {base.method}, so it "
                 "can have no shape and no override."
             )
-    if unfit := [key for key in entries if key in MEASUREMENT + EXECUTION]:
+    if unfit := [key for key in entries if key in MEASUREMENT or key in EXECUTION]:
         raise InputError(
             f"{where}: {unfit[0]} says how runs are measured or laid on the hardware, which "
             f"must be the same for all of them.\nGive it as --set {unfit[0]}=VALUE."
@@ -150,7 +148,7 @@ def _rule(key: str, content: dict[Any, Any], where: str) -> Rule:
 
     span: Range
     if ends := entry.log or entry.linear:
-        span = Span(*ends, log=bool(entry.log), zero=entry.zero, whole=key in _WHOLE_NUMBERS)
+        span = Span(*ends, log=bool(entry.log), zero=entry.zero, whole=SETTINGS[key].kind is int)
         for value in span.extremes():
             checked(value)
     else:

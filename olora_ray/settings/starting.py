@@ -15,7 +15,7 @@ def starting_point(preset: Preset, order: Order, choice: dict[str, Any], version
         choice: `method` and `trainable`, if they are given.
     """
     settings = Settings().updated(preset.settings | choice, "--preset")
-    about, [rate] = settings.about, settings.learning_rate
+    about, [rate] = settings.method_spec, settings.learning_rate
     first = rate if about.all_at_once else preset.first_learning_rate or rate
     kept = preset.settings.keys() - {"learning_rate"}
     defaults = {name: value for name, value in about.defaults.items() if name not in kept}

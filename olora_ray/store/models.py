@@ -9,7 +9,8 @@ from pathlib import Path
 from pyarrow import fs
 
 from olora_ray.cache import cache_folder
-from olora_ray.recipe import Base, digest
+from olora_ray.hashing import digest
+from olora_ray.recipe import ModelSpec
 from olora_ray.store.files import Files
 
 _NEEDED = (".json", ".safetensors", ".model", ".txt")
@@ -30,7 +31,7 @@ def upload(files: Files, folder: Path, checksum: str) -> None:
         files.write_json(f"models/{checksum}.json", {"name": folder.name})
 
 
-def on_this_machine(files: Files, base: Base) -> Base:
+def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
     """`base`, with a source that transformers can load here."""
     base = replace(
         base,

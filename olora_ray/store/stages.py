@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.recipe import Answers, Base, Evaluation, Execution, Finding, Stage, StatisticsRecipe
+from olora_ray.declarations import Execution, StatisticsRecipe
+from olora_ray.plugin_source import PluginSource
+from olora_ray.recipe import EXACT, Answers, Diagnostic, Evaluation, ModelSpec, Stage
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 
@@ -27,7 +29,7 @@ class Job:
 
     results: str
     run_id: str
-    base: Base
+    base: ModelSpec
     root: str
     """The id of the untrained model."""
     stages: tuple[Stage, ...]
@@ -42,6 +44,8 @@ class Job:
     """The rows on which to measure how far the stage moved the hidden states."""
     forecast: StatisticsRecipe | None = None
     """With which statistics of the earlier stages to forecast what this one makes them forget."""
+    plugins: tuple[PluginSource, ...] = ()
+    """What a worker has to load first."""
 
     @property
     def stage_id(self) -> str:
@@ -71,7 +75,9 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Result:
+class StageResult:
+    """What a job yields: the stage's record, and its answers."""
+
     record: Record
     answers: dict[Evaluation, Answers] = field(default_factory=dict)
     eval_seconds: float = 0.0
@@ -85,14 +91,16 @@ def checksum_of(content: bytes) -> str:
 
 
 class StageStore:
+    """Reads and writes the stages of one results location."""
+
     def __init__(self, files: Files) -> None:
         self.files = files
 
-    def result(self, job: Job) -> Result | None:
+    def result(self, job: Job) -> StageResult | None:
         """The answer to a job, if all of it is stored."""
         record = self.record(job.stage_id, job.parent_checksum) if job.stages else Record()
         if record is None or record.error:
-            return None if record is None else Result(record)
+            return None if record is None else StageResult(record)
         if not all(self.has_drift(job.stage_id, record.checksum, rows) for rows in job.drift):
             return None
         place = job.stage_id, record.checksum
@@ -106,7 +114,7 @@ class StageStore:
                 return None
             answers[evaluation] = found[0]
             seconds += found[1]
-        return Result(record, answers, seconds, forecast=forecast)
+        return StageResult(record, answers, seconds, forecast=forecast)
 
     def has(self, stage_id: str) -> bool:
         return self.files.exists(_record_name(stage_id))
@@ -190,14 +198,14 @@ class StageStore:
         rows, notes = found
         valid = None if rows["valid"].null_count else rows["valid"].to_numpy()
         ids, correct, loss = (rows[name].to_numpy() for name in ("example_id", "correct", "loss"))
-        return Answers(ids, correct, loss.astype(np.float32), valid), float(notes["seconds"])
+        score = None if evaluation.metric.name == EXACT else rows["score"].to_numpy()
+        return Answers(ids, correct, loss.astype(np.float32), valid, score), float(notes["seconds"])
 
     def save_answers(
         self, stage_id: str, checksum: str, evaluation: Evaluation, answers: Answers, seconds: float
     ) -> None:
-        rows = tables.from_columns(
-            "answers", len(answers.correct), **_cell(stage_id, evaluation), **vars(answers)
-        )
+        columns = _cell(stage_id, evaluation) | vars(answers) | {"score": answers.scores}
+        rows = tables.from_columns("answers", len(answers.correct), **columns)
         notes = {"checksum": checksum, "seconds": repr(seconds)}
         tables.write_part(self.files, "answers", f"{stage_id}-{evaluation.id}", rows, notes)
 
@@ -221,11 +229,11 @@ class StageStore:
         notes = {"checksum": checksum}
         tables.write_part(self.files, "drift", f"{stage_id}-{evaluation.id}", rows, notes)
 
-    def save_findings(
-        self, stage_id: str, evaluation: Evaluation, findings: Sequence[Finding]
+    def save_diagnostics(
+        self, stage_id: str, evaluation: Evaluation, diagnostics: Sequence[Diagnostic]
     ) -> None:
         """Call it before `save_answers`: nothing asks for them again once those are there."""
-        rows = [_cell(stage_id, evaluation) | finding._asdict() for finding in findings]
+        rows = [_cell(stage_id, evaluation) | diagnostic._asdict() for diagnostic in diagnostics]
         part = f"{stage_id}-{evaluation.id}"
         tables.write_part(self.files, "internals", part, tables.from_rows("internals", rows))
 

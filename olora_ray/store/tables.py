@@ -11,57 +11,34 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from olora_ray.declarations import BROUGHT, BUILT_IN
+from olora_ray.registry import SETTINGS
+from olora_ray.rules import SettingSpec
 from olora_ray.store.files import FORMAT, Files, check_format
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 LIBRARIES = ("olora_ray", "torch", "transformers", "peft", "deepspeed", "ray", "optuna")
 
-PER_TASK_COLUMNS = {
-    "lambda1": _REAL,
-    "lambda2": _REAL,
-    "rank": _INT,
-    "alpha": _REAL,
-    "learning_rate": _REAL,
-    "epochs": _INT,
-    "batch_size": _INT,
-    "dropout": _REAL,
-    "lora_dropout": _REAL,
-    "max_grad_norm": _REAL,
-    "constraint": _TEXT,
-    "penalty": _TEXT,
-    "factor": _TEXT,
-    "subspace_rank": _INT,
-    "update_norm": _REAL,
-    "projection": _TEXT,
-    "energy": _REAL,
-}
+_TYPES = {str: _TEXT, int: _INT, float: _REAL, bool: _FLAG}
+
+PER_TASK_COLUMNS = {name: _TYPES[spec.kind] for name, spec in BUILT_IN.items() if spec.per_task}
 """In `runs` each is a list with one value per task of the order."""
 
 METHOD_COLUMNS = {
-    "trainable": _TEXT,
-    "replay_share": _REAL,
-    "fisher_rows": _INT,
-    "temperature": _REAL,
-    "prompt_length": _INT,
-    "pool_size": _INT,
-    "top_k": _INT,
-    "generation_weight": _REAL,
-    "reduction": _INT,
-    "fusion_epochs": _INT,
-    "fusion_rate": _REAL,
-    "experts": _INT,
-    "router_rank": _INT,
-    "capacity": _INT,
-    "skills": _INT,
-    "memory_rows": _INT,
-    "memory_use": _TEXT,
-    "retrieval": _TEXT,
-    "demonstrations": _INT,
-    "statistics_rows": _INT,
-    "statistics_rank": _INT,
+    name: _TYPES[spec.kind]
+    for name, spec in BUILT_IN.items()
+    if spec.group == "stage" and not spec.is_list
 }
 """Settings that only some methods have. Each has one value for a whole run."""
+
+
+def _columns_of(settings: Mapping[str, SettingSpec]) -> dict[str, pa.DataType]:
+    return {
+        name: pa.list_(_TYPES[spec.kind]) if spec.is_list else _TYPES[spec.kind]
+        for name, spec in settings.items()
+    }
+
 
 _COLUMNS = {
     "runs": {
@@ -71,11 +48,9 @@ _COLUMNS = {
         "label": _TEXT,
         "trial": _INT,
         "twin_id": _TEXT,
-        "method": _TEXT,
         "task_order": _TEXT,
         "tasks": pa.list_(_TEXT),
         "seed": _INT,
-        "model": _TEXT,
         "model_revision": _TEXT,
         "init_adapter": _TEXT,
         "data_source": _TEXT,
@@ -84,35 +59,13 @@ _COLUMNS = {
         "error": _TEXT,
         "positions": _INT,
         "ended_at": pa.timestamp("ms", tz="UTC"),
-        **{name: pa.list_(kind) for name, kind in PER_TASK_COLUMNS.items()},
-        "target_modules": pa.list_(_TEXT),
-        **METHOD_COLUMNS,
-        "encoder": _TEXT,
+        **_columns_of(BUILT_IN),
         "encoder_revision": _TEXT,
-        "extractor": _TEXT,
         "extractor_revision": _TEXT,
-        "prelude": _TEXT,
         "prelude_stage_id": _TEXT,
         "prelude_checksum": _TEXT,
-        "precision": _TEXT,
-        "train_rows": _INT,
-        "validation_rows": _INT,
-        "test_rows": _INT,
-        "max_source_tokens": _INT,
-        "max_target_tokens": _INT,
-        "truncation": _TEXT,
-        "name_dataset": _FLAG,
-        "matrix": _TEXT,
-        "scoring": _TEXT,
-        "drift": _FLAG,
-        "forecast": _FLAG,
-        "watch": pa.list_(_TEXT),
-        "watch_rows": _INT,
-        "backend": _TEXT,
-        "zero_stage": _INT,
-        "offload": _FLAG,
-        "token_budget": _INT,
-        "gradient_checkpointing": _FLAG,
+        "method_version": _INT,
+        "plugins": pa.list_(_TEXT),
         "workers": _INT,
         **{f"{library}_version": _TEXT for library in LIBRARIES},
     },
@@ -136,6 +89,7 @@ _COLUMNS = {
         "added_parameters": _INT,
         "stored_rows": _INT,
         "forecast": _REAL,
+        "lambda1_acts": _FLAG,
     },
     "scores": {
         "run_id": _TEXT,
@@ -148,6 +102,7 @@ _COLUMNS = {
         "examples": _INT,
         "invalid": _REAL,
         "stage_id": _TEXT,
+        "metric": _TEXT,
     },
     "steps": {
         "stage_id": _TEXT,
@@ -166,6 +121,8 @@ _COLUMNS = {
         "correct": _FLAG,
         "loss": _REAL,
         "valid": _FLAG,
+        "score": _REAL,
+        "prediction": _TEXT,
     },
     "watched": {
         "run_id": _TEXT,
@@ -219,7 +176,7 @@ def write_part(
     files: Files, table: str, part: str, rows: pa.Table, notes: Mapping[str, str] | None = None
 ) -> None:
     """Write one file of a table. `notes` go into its metadata."""
-    schema = SCHEMAS[table].with_metadata({"olora_ray_format": str(FORMAT), **(notes or {})})
+    schema = rows.schema.with_metadata({"olora_ray_format": str(FORMAT), **(notes or {})})
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         writer.write_table(rows.cast(schema))
@@ -257,8 +214,9 @@ def _sealed(content: bytes) -> bytes:
 
 
 def from_rows(table: str, rows: list[dict[str, Any]]) -> pa.Table:
-    """Columns that a row leaves out are null."""
-    return pa.Table.from_pylist(rows, schema=SCHEMAS[table])
+    """Columns that a row leaves out are null. `runs` gains one for each setting of a plug-in."""
+    brought = _columns_of({name: SETTINGS[name] for name in BROUGHT}) if table == "runs" else {}
+    return pa.Table.from_pylist(rows, schema=pa.schema(_COLUMNS[table] | brought))
 
 
 def from_columns(table: str, count: int, **columns: Any) -> pa.Table:

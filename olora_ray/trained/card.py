@@ -8,20 +8,22 @@ import pandas as pd
 
 from olora_ray.analysis.formats import as_markdown, markdown_text
 from olora_ray.data.prompts import prompt
-from olora_ray.recipe import Base, StageSettings
+from olora_ray.declarations import StageSettings
+from olora_ray.recipe import ModelSpec
 from olora_ray.store.files import FORMAT
-from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS
-from olora_ray.trained.finding import TrainedRun
+from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS
+from olora_ray.trained.lookup import TrainedRun
 
 _ALWAYS = ["lambda1", "lambda2", "rank", "alpha", "learning_rate", "epochs", "batch_size"]
 _FACTS = [
     *("run_id", "study", "role", "label", "seed", "model", "model_revision", "init_adapter"),
     *("data_source", "train_rows", "target_modules", "precision", "prelude", *METHOD_COLUMNS),
+    *("method_version", "plugins"),
     *(f"{library}_version" for library in LIBRARIES),
 ]
 
 
-def text(run: TrainedRun, base: Base | None, decoder_only: bool) -> str:
+def text(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     """`base` is where an adapter's base model lies. A merged model needs none."""
     sections = {
         "Use": _use(run, base, decoder_only),
@@ -37,7 +39,7 @@ def _front_matter(run: TrainedRun, *, merged: bool) -> str:
     fields = {
         "library_name": "transformers" if merged else "peft",
         **({} if run.base.is_folder else {"base_model": run.base.source}),
-        "tags": [run.about.title.lower(), "continual-learning"],
+        "tags": [run.method_spec.title.lower(), "continual-learning"],
         "olora_ray_format": FORMAT,
     }
     lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
@@ -48,11 +50,11 @@ def _opening(run: TrainedRun) -> str:
     model, tasks = markdown_text(run.base.source), markdown_text(", ".join(run.learned))
     opening = (
         f"\n# {model} after {run.position} of {len(run.row['tasks'])} tasks\n\n"
-        f"It learned these {'at once' if run.about.all_at_once else 'in turn'} with "
-        f"{run.about.title}, as in Wang et al., 2023 (arXiv 2310.14152): {tasks}. "
+        f"It learned these {'at once' if run.method_spec.all_at_once else 'in turn'} with "
+        f"{run.method_spec.title}, as in Wang et al., 2023 (arXiv 2310.14152): {tasks}. "
         "The licences of the base model and of the data apply.\n"
     )
-    if run.about.needs_task_id:
+    if run.method_spec.needs_task_id:
         opening += (
             f"\n**This is the model for {markdown_text(run.learned[-1])} alone.** The method "
             "answers each task with a model of its own, which `export --position` chooses.\n"
@@ -64,7 +66,7 @@ def _opening(run: TrainedRun) -> str:
     return opening
 
 
-def _use(run: TrainedRun, base: Base | None, decoder_only: bool) -> str:
+def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     kind = "AutoModelForCausalLM" if decoder_only else "AutoModelForSeq2SeqLM"
     answer = 'tokens[0, inputs["input_ids"].shape[1] :]' if decoder_only else "tokens[0]"
     lines = ["import torch", f"from transformers import {kind}, AutoTokenizer", ""]
@@ -134,16 +136,17 @@ def _training(run: TrainedRun) -> str:
         for name, values in settings.items()
         if name in _ALWAYS or set(values) != {getattr(StageSettings(), name)}
     }
-    facts = [(name, _shown(run.row[name])) for name in _FACTS if run.row.get(name) is not None]
+    names = [*_FACTS, *(name for name in run.row if name not in SCHEMAS["runs"].names)]
+    facts = [(name, _shown(run.row[name])) for name in names if run.row.get(name) not in (None, [])]
     tables = pd.DataFrame(schedule), pd.DataFrame(facts, columns=["column of runs", "value"])
     return "\n".join(map(as_markdown, tables))
 
 
 def _answered(run: TrainedRun) -> list[str]:
-    return run.learned[-1:] if run.about.needs_task_id else run.learned
+    return run.learned[-1:] if run.method_spec.needs_task_id else run.learned
 
 
 def _shown(value: object) -> str:
     if isinstance(value, list):
-        return ", ".join(value)
+        return ", ".join(map(_shown, value))
     return f"{value:g}" if isinstance(value, float) else "–" if value is None else str(value)

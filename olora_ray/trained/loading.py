@@ -11,11 +11,12 @@ from transformers.utils import logging as transformers_logging
 
 from olora_ray.backbone.loading import load
 from olora_ray.backbone.model import Model
+from olora_ray.declarations import Precision
 from olora_ray.errors import StudyError
 from olora_ray.methods.base import State
-from olora_ray.recipe import Base, Precision
+from olora_ray.recipe import ModelSpec
 from olora_ray.store.models import on_this_machine
-from olora_ray.trained.finding import TrainedRun
+from olora_ray.trained.lookup import TrainedRun
 
 
 def history(run: TrainedRun, task: str | None = None) -> list[State]:
@@ -36,7 +37,7 @@ def is_decoder_only(run: TrainedRun) -> bool:
 
 
 @contextmanager
-def _base_of(run: TrainedRun) -> Iterator[Base]:
+def _base_of(run: TrainedRun) -> Iterator[ModelSpec]:
     try:
         yield on_this_machine(run.files, run.base)
     except (OSError, ValueError) as error:

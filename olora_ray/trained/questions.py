@@ -5,7 +5,7 @@ from pathlib import Path
 
 from olora_ray.data.files import Table, find_column, read_table
 from olora_ray.errors import InputError, choose, quote
-from olora_ray.trained.finding import TrainedRun
+from olora_ray.trained.lookup import TrainedRun
 
 PREDICTION = "prediction"
 _TEXT_COLUMNS = ("sentence", "text")

@@ -11,8 +11,7 @@ from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.engine import drift
 from olora_ray.recipe import Evaluation
-from tests import tiny
-from tests.methods import pretrained
+from olora_ray.testing import pretrained, tiny
 
 ROWS = tiny.examples(8)
 BATCH = Batch.of(ROWS, np.arange(len(ROWS)), tiny.CPU)

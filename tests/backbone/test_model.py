@@ -15,7 +15,7 @@ from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import has_fast_bf16
 from olora_ray.recipe import Examples
-from tests import tiny
+from olora_ray.testing import tiny
 
 # Wide enough that rows form several groups, and that a short target counts as few queries.
 SHAPE = {"d_model": 256, "d_kv": 12, "d_ff": 64, "num_layers": 2, "dropout_rate": 0.0}

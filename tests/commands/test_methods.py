@@ -14,7 +14,7 @@ from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import Generated
 from olora_ray.demo import model as demo
 from olora_ray.methods import METHODS
-from tests import tiny
+from olora_ray.testing import tiny
 from tests.commands.test_export import assert_predicts_the_stored_answers, assert_reproduces, call
 
 TASKS = "--tasks dbpedia,agnews,yahoo"

@@ -64,7 +64,7 @@ def test_a_second_call_trains_nothing_and_a_larger_budget_only_new_trials(
 def test_an_interrupted_search_ends_as_an_unbroken_one(
     store, no_report, strategy, tmp_path, monkeypatch
 ):
-    from olora_ray.search.runner import Runner
+    from olora_ray.execution.runner import Runner
 
     command = f"{TUNE} --strategy {strategy} --confirm 0 --trials 4 --set dropout=0.1"
     store(command)

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 from transformers import T5Tokenizer
 
 from olora_ray.data.catalogue import BENCHMARK, Row, Task
-from olora_ray.data.prompts import PromptSettings, prompt, tokenise
+from olora_ray.data.prompts import prompt, tokenise
+from olora_ray.declarations import PromptSettings
 from olora_ray.demo import model as demo
 from olora_ray.demo.tasks import WORDS
 from olora_ray.errors import InputError

@@ -5,10 +5,11 @@ import pytest
 from transformers import AutoTokenizer
 
 from olora_ray.backbone.loading import load
+from olora_ray.declarations import StageSettings
 from olora_ray.demo import SETTINGS, model
 from olora_ray.demo.tasks import OPTIONS, generate
-from olora_ray.recipe import Base, Evaluation, Stage, StageSettings
-from tests import tiny
+from olora_ray.recipe import Evaluation, ModelSpec, Stage
+from olora_ray.testing import tiny
 
 ORDER_5 = (
     *("MultiRC", "BoolQA", "WiC", "MNLI", "CB", "COPA", "QQP", "RTE"),
@@ -25,7 +26,7 @@ def folder(tmp_path_factory):
 
 
 def engine_for(folder):
-    return tiny.engine(lambda: load(Base(str(folder), "", is_folder=True), tiny.CPU))
+    return tiny.engine(lambda: load(ModelSpec(str(folder), "", is_folder=True), tiny.CPU))
 
 
 @cache

@@ -4,14 +4,13 @@ import gc
 from functools import partial
 from itertools import product
 
-import numpy as np
 import safetensors.torch
 import torch
 
+from olora_ray.declarations import StatisticsRecipe
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
-from olora_ray.recipe import StatisticsRecipe
-from tests import tiny
+from olora_ray.testing import tiny
 from tests.methods import cases
 
 PENALTIES = {"lambda1": 0.5, "lambda2": 0.1}
@@ -123,9 +122,3 @@ def cramped_model(most_tokens, refused=None):
 
     model.encode = cramped
     return model
-
-
-def assert_same(results, expected, tolerance=2e-5):
-    for ours, theirs in zip(results, expected, strict=True):
-        np.testing.assert_allclose(ours.steps, theirs.steps, 10 * tolerance, tolerance / 50)
-        torch.testing.assert_close(ours.learned.state, theirs.learned.state, rtol=0, atol=tolerance)

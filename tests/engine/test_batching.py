@@ -5,7 +5,7 @@ import pytest
 
 from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.engine.batching import TokenBudget, global_batches, micro_batches, share_of
-from tests import tiny
+from olora_ray.testing import tiny
 
 
 def random_lengths(seed, most=60):

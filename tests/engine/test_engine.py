@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from olora_ray.recipe import Evaluation
-from tests import tiny
+from olora_ray.testing import tiny
+from olora_ray.testing.contract import assert_same
 from tests.engine import scenarios
-from tests.engine.scenarios import assert_same
 
 HOW = Evaluation("task", "test", "rows")
 

@@ -11,7 +11,7 @@ from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.scoring import score
 from olora_ray.matching import matches
 from olora_ray.recipe import Evaluation
-from tests import tiny
+from olora_ray.testing import tiny
 
 # What the parrot says to each prompt. Apart from the labels, the tokenizer spells all in bytes.
 SAYINGS = [

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.declarations import StatisticsRecipe
 from olora_ray.engine import statistics
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
-from olora_ray.recipe import StatisticsRecipe
-from tests import tiny
+from olora_ray.testing import tiny
 
 KINDS = {"t5": (tiny.model, ("q", "v", "wi")), "llama": (tiny.llama, ("q_proj", "v_proj"))}
 STAGE, ROWS = tiny.stage(), tiny.examples(9)

@@ -10,9 +10,10 @@ from olora_ray.backbone.team import Team
 from olora_ray.engine.batching import global_batches
 from olora_ray.errors import InputError
 from olora_ray.methods.olora import OLoRA
-from tests import tiny
+from olora_ray.testing import tiny
+from olora_ray.testing.contract import assert_same
 from tests.engine import scenarios
-from tests.engine.scenarios import ROWS, STAGES, assert_same
+from tests.engine.scenarios import ROWS, STAGES
 
 
 @pytest.fixture(scope="module")

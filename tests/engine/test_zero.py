@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests import tiny
+from olora_ray.testing import tiny
+from olora_ray.testing.contract import assert_same
 from tests.engine import scenarios
-from tests.engine.scenarios import assert_same
 from tests.engine.workers import LAYOUTS, MAIN, OFFLOAD, ZERO, scores
 from tests.methods.cases import CASES
 

@@ -15,7 +15,7 @@ from torch.multiprocessing import start_processes
 
 from olora_ray.backbone.team import Team
 from olora_ray.recipe import Evaluation
-from tests import tiny
+from olora_ray.testing import tiny
 from tests.engine import scenarios
 
 ZERO = {f"zero{stage}": {"zero_stage": stage} for stage in range(4)}

@@ -10,11 +10,12 @@ import pytest
 from olora_ray import analysis, analyze
 from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.data.sources import open_source
+from olora_ray.declarations import PER_TASK
+from olora_ray.runs.datasets import Datasets
 from olora_ray.settings.presets import PRESETS
 from olora_ray.settings.schedule import ScheduleFile
-from olora_ray.settings.schema import PER_TASK, Settings
+from olora_ray.settings.schema import Settings
 from olora_ray.settings.shipped import SCHEDULES
-from olora_ray.study.datasets import Datasets
 from tests.findings.pages import ROOT, table_rows
 
 BENCHMARK = ROOT.parent / "shared" / "CL_Benchmark"

@@ -3,7 +3,8 @@
 from importlib.util import find_spec
 
 from olora_ray.methods import METHODS
-from tests import tiny
+from olora_ray.testing import tiny
+from olora_ray.testing.contract import Case
 
 _OWN = {
     "olora": {"lambda1": 0.5, "lambda2": 0.01},
@@ -47,7 +48,5 @@ def stage(case, position=1, **settings):
 
 
 def short_stream(new_engine, case, **settings):
-    """In steps of 4 and 3 rows, which two workers cannot share evenly."""
-    positions = (1, 2, 3) if case == "i2i" else (1, 2)  # It has nothing to fuse before the third.
-    stages = [stage(case, position, **settings) for position in positions]
-    return tiny.stream(new_engine(method=method_of(case)), stages, 7)
+    method = method_of(case)
+    return Case(method, CASES[case]).short_stream(new_engine(method=method), **settings)

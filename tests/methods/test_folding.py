@@ -5,8 +5,8 @@ from peft import LoraConfig, get_peft_model
 from torch import nn
 
 from olora_ray.backbone.batch import Batch
-from olora_ray.methods.parts.folding import Folder
-from tests import tiny
+from olora_ray.methods.parts.merging import AdapterMerger
+from olora_ray.testing import tiny
 
 BATCH = Batch.of(tiny.examples(4), np.arange(4), tiny.CPU)
 
@@ -65,7 +65,7 @@ def test_in_bf16_a_small_update_survives_where_rounding_the_weights_loses_it(ran
         return ((change * exact).sum() / exact.square().sum()).item()
 
     rounded = nn.functional.linear(rows, (weight.float() + update).bfloat16(), bias)
-    Folder(model).fold([state])
+    AdapterMerger(model).fold([state])
     assert share_kept(rounded) < 0.5
     assert share_kept(model(rows)) == pytest.approx(1, abs=0.1)
 
@@ -76,7 +76,7 @@ def test_a_folded_layer_keeps_its_bias_and_shape(dtype, tolerance):
     model[0].bias += 3
     rows = torch.randn(2, 3, 32).to(dtype)
     expected = model(rows).float() + rows.float() @ update.T
-    Folder(model).fold([state])
+    AdapterMerger(model).fold([state])
     torch.testing.assert_close(model(rows).float(), expected, rtol=0, atol=tolerance)
 
 
@@ -84,7 +84,7 @@ def test_a_fold_that_fails_half_way_leaves_no_trace():
     model, state, _ = one_layer(torch.float32, rank=2, size=1.0)
     model.append(nn.Linear(32, 5))
     rows = torch.randn(3, 32)
-    untouched, folder = model(rows), Folder(model)
+    untouched, folder = model(rows), AdapterMerger(model)
     with pytest.raises(RuntimeError):  # The second layer has another shape.
         folder.fold([state | {"1.lora_A": state["0.lora_A"], "1.lora_B": state["0.lora_B"]}])
     folder.fold([])

@@ -11,8 +11,8 @@ from olora_ray.methods import method_class
 from olora_ray.methods.parts.extraction import extract, parse
 from olora_ray.methods.parts.memory import Memory
 from olora_ray.recipe import Evaluation, Examples
-from tests import tiny
-from tests.methods import cases, pretrained
+from olora_ray.testing import pretrained, tiny
+from tests.methods import cases
 
 pytest.importorskip("scipy")
 

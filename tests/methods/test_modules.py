@@ -16,8 +16,8 @@ from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.parts.bottlenecks import Adapter, Fusion
 from olora_ray.methods.parts.grafts import by_layer
 from olora_ray.recipe import Evaluation
-from tests import tiny
-from tests.methods import cases, pretrained
+from olora_ray.testing import pretrained, tiny
+from tests.methods import cases
 
 HOW = Evaluation("task", "test", "rows")
 ROWS = tiny.examples(6)
@@ -25,7 +25,7 @@ BATCH = Batch.of(ROWS, np.arange(6), tiny.CPU)
 END = "encoder.block.0.layer.1.DenseReluDense.wo"
 
 
-def findings(engine, history, rows, learned_at):
+def diagnostics(engine, history, rows, learned_at):
     return engine.inspect(history, rows, HOW, engine.score(history, rows, HOW), learned_at)
 
 
@@ -44,7 +44,7 @@ def test_fusion_is_attention_over_the_outputs_of_frozen_adapters():
     assert_close(layer(token), expected, rtol=1e-4, atol=1e-4)
     assert not torch.allclose(expected, outputs[1], atol=0.01)
 
-    shares = [f.value for f in findings(engine, history, ROWS, 1) if f.layer == END]
+    shares = [f.value for f in diagnostics(engine, history, ROWS, 1) if f.layer == END]
     assert len(shares) == 2
     assert sum(shares) == pytest.approx(1)
 
@@ -169,11 +169,11 @@ def test_remembering_routes_each_row_to_its_adapter_by_its_words_alone():
     assert engine.score(history[:1], mixed, HOW).accuracy < 40
     assert not any(len(state["memory:sources"]) for state in history)
 
-    found = {f.measure: f.value for f in findings(engine, history, tests[0], 1) if not f.part}
+    found = {f.measure: f.value for f in diagnostics(engine, history, tests[0], 1) if not f.part}
     wrong = engine.score(history[1:2], tests[0], HOW).accuracy
     assert found == {"routing accuracy": 0, "accuracy under perfect routing": wrong}
     assert wrong < 50
-    found = {f.measure: f.value for f in findings(engine, history, tests[0], 0) if not f.part}
+    found = {f.measure: f.value for f in diagnostics(engine, history, tests[0], 0) if not f.part}
     assert found == {
         "routing accuracy": 100,
         "accuracy under perfect routing": engine.score(history[:1], tests[0], HOW).accuracy,

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import StageSettings
 from olora_ray.errors import InputError
 from olora_ray.methods import method_class
-from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.methods.parts.adapters import adapted
-from olora_ray.recipe import StageSettings
-from tests import tiny
+from olora_ray.registry import CONSTRAINTS
+from olora_ray.testing import tiny
 
 OLoRA = method_class("olora")
 

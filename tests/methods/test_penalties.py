@@ -3,10 +3,10 @@
 import pytest
 import torch
 
-from olora_ray.methods.constraints import CONSTRAINTS
 from olora_ray.methods.parts.adapters import Earlier, Factors
 from olora_ray.methods.parts.moments import Moment, OldTasks, to_state
-from tests import tiny
+from olora_ray.registry import CONSTRAINTS
+from olora_ray.testing import tiny
 
 
 def factors(a, b, scale):

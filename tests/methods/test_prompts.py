@@ -13,8 +13,8 @@ from olora_ray.demo.tasks import WORDS
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.parts.samples import Frame
 from olora_ray.recipe import Evaluation, Examples
-from tests import tiny
-from tests.methods import cases, pretrained
+from olora_ray.testing import pretrained, tiny
+from tests.methods import cases
 
 HOW = Evaluation("task", "test", "rows")
 SEPARATOR = tiny.TOKENIZER("Answer:", add_special_tokens=False).input_ids

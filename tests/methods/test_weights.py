@@ -9,9 +9,9 @@ from olora_ray.backbone.batch import Batch, unpadded
 from olora_ray.backbone.team import Team
 from olora_ray.methods import method_class
 from olora_ray.recipe import Evaluation
-from tests import tiny
-from tests.engine.scenarios import assert_same
-from tests.methods import cases, pretrained
+from olora_ray.testing import pretrained, tiny
+from olora_ray.testing.contract import assert_same
+from tests.methods import cases
 
 HOW = Evaluation("task", "test", "rows")
 

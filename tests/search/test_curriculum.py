@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.simulation import Simulation, Stream
 from olora_ray.data.catalogue import Order
 from olora_ray.recipe import Answers, Evaluation
+from olora_ray.runs.run import RunResult
 from olora_ray.search.curriculum import Curriculum, shuffled
-from olora_ray.store.stages import Record, Result
-from olora_ray.study.run import Outcome
+from olora_ray.store.stages import Record, StageResult
 
 STREAM = Stream(0, 4)
 A, B, C, D = STREAM.order.tasks
@@ -41,8 +41,8 @@ class Dictated(Simulation):
                 )
                 for task in (tasks[: position + 1] if position else tasks)
             }
-            results.append(Result(Record(), answers))
-        (future := Future()).set_result([Outcome(run, repr(run), tuple(results), error)])
+            results.append(StageResult(Record(), answers))
+        (future := Future()).set_result([RunResult(run, repr(run), tuple(results), error)])
         return future
 
 

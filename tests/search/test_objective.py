@@ -3,10 +3,10 @@ import pytest
 
 from olora_ray.data.catalogue import Order
 from olora_ray.recipe import Answers, Evaluation
+from olora_ray.runs.run import Run, RunResult
 from olora_ray.search.objective import Objective
 from olora_ray.settings.schema import Settings
-from olora_ray.store.stages import Record, Result
-from olora_ray.study.run import Outcome, Run
+from olora_ray.store.stages import Record, StageResult
 
 
 def outcome(*tasks, loss=0.0):
@@ -18,7 +18,9 @@ def outcome(*tasks, loss=0.0):
         for name, rows in zip(order.tasks, tasks, strict=True)
     }
     run = Run(order, 1, Settings().fitted(order, ""), "trial", "sample")
-    return Outcome(run, "id", (*[Result(Record())] * len(tasks), Result(Record(), answers)))
+    return RunResult(
+        run, "id", (*[StageResult(Record())] * len(tasks), StageResult(Record(), answers))
+    )
 
 
 def test_the_mean_is_over_tasks_and_not_over_rows():

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from optuna.trial import TrialState
 
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.search import confirmation, joint, relax, sampler, stagewise
+from olora_ray.experiments import confirmation
+from olora_ray.search import joint, relax, sampler, stagewise
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import StoppedError, is_complete
 

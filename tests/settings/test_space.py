@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.errors import InputError
 from olora_ray.methods import METHODS
+from olora_ray.registry import SETTINGS
 from olora_ray.settings.ranges import Span
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
@@ -134,3 +135,15 @@ def test_a_bad_space_is_refused_by_name(read, text, message):
     with pytest.raises(InputError, match=message) as refusal:
         read(text)
     assert "my.yaml" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, s in SETTINGS.items() if s.kind is int and s.group in ("stage", "run")]
+)
+def test_every_whole_number_takes_a_range(name):
+    method = next((m for m, spec in METHODS.items() if name in spec.uses), "olora")
+    order = Order.of(["CB", "RTE"])
+    base = Settings(method=method).fitted(order, "")
+    space = read_space({name: {"linear": [4, 9], "shape": "constant"}}, order, base)
+    value = getattr(space.settings({name: 0.43}), name)
+    assert repr(value) in ("6", "(6, 6)")

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from olora_ray.recipe import Answers, Base, Evaluation, Execution, Stage, StageSettings
+from olora_ray.declarations import Execution, StageSettings
+from olora_ray.recipe import Answers, Evaluation, ModelSpec, Stage
 from olora_ray.store.stages import Job, Record, checksum_of
 
 EVALUATION = Evaluation("CB", "validation", "rows")
@@ -19,5 +20,5 @@ def save(store, stage_id, weights=b"weights", parent="", **changes):
 def job(store, stage_id, lineage=()):
     stage = Stage(stage_id, "parent", 1, "CB", 0, "rows", StageSettings())
     stages = (stage,) * (len(lineage) + 1)
-    where, base = store.files.location, Base("demo", "revision")
+    where, base = store.files.location, ModelSpec("demo", "revision")
     return Job(where, "run", base, "root", stages, lineage, (EVALUATION,), Execution())

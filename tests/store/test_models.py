@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from olora_ray.recipe import Base
+from olora_ray.recipe import ModelSpec
 from olora_ray.store.models import folder_checksum, on_this_machine, upload
 
 
@@ -13,7 +13,7 @@ def test_a_worker_gets_a_model_folder_without_its_pickles(files, tmp_path_factor
     (folder / "model.safetensors").write_text("trained on")
     assert folder_checksum(folder) != checksum
 
-    copy = Path(on_this_machine(files, Base("model", checksum, is_folder=True)).source)
+    copy = Path(on_this_machine(files, ModelSpec("model", checksum, is_folder=True)).source)
     assert {path.name: path.read_text() for path in copy.iterdir()} == {
         "config.json": "config.json",
         "model.safetensors": "model.safetensors",

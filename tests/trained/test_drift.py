@@ -4,7 +4,7 @@ import torch
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.engine import drift
-from tests import tiny
+from olora_ray.testing import tiny
 
 
 @pytest.fixture(scope="module")

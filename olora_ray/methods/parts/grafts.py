@@ -12,7 +12,7 @@ from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.model import Model
 from olora_ray.errors import InputError
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Finding
+from olora_ray.recipe import Diagnostic, Examples
 
 FEED_FORWARD_END = ("wo", "down_proj", "fc2", "dense_4h_to_h")
 """What the model families call the last projection of a feed-forward block."""
@@ -63,7 +63,7 @@ class Grafts:
             for name in only or graft.names
         }
 
-    def mean_shares(self, measure: str, examples: Examples) -> list[Finding]:
+    def mean_shares(self, measure: str, examples: Examples) -> list[Diagnostic]:
         """Over the tokens of a few rows, which go through alone so that none is padding."""
         seen: dict[str, list[Tensor]] = defaultdict(list)
 
@@ -79,7 +79,7 @@ class Grafts:
             for hook in hooks:
                 hook.remove()
         return [
-            Finding(measure, share, part, layer)
+            Diagnostic(measure, share, part, layer)
             for layer, tokens in seen.items()
             for part, share in enumerate(torch.cat(tokens).mean(dim=0).tolist(), start=1)
         ]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from olora_ray.errors import InputError
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.adapters import by_shape, stacked
-from olora_ray.methods.parts.folding import Folder
+from olora_ray.methods.parts.merging import AdapterMerger
 from olora_ray.methods.parts.projections import FixedFactor, ProjectedFactor
 from olora_ray.recipe import Stage
 
@@ -23,7 +23,7 @@ class Lora:
     def __init__(self, network: nn.Module) -> None:
         self.layers: dict[str, Any] = {}
         """The projections in training, by name."""
-        self._network, self._folder = network, Folder(network)
+        self._network, self._merger = network, AdapterMerger(network)
         self._tuner: LoraModel | None = None
 
     def freeze(self, history: Sequence[State]) -> None:
@@ -31,7 +31,7 @@ class Lora:
         if self._tuner is not None:
             self._tuner.unload()
             self._tuner, self.layers = None, {}
-        self._folder.fold(history)
+        self._merger.fold(history)
 
     def add(self, stage: Stage) -> None:
         """A new adapter that changes nothing yet."""

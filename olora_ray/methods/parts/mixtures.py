@@ -13,9 +13,10 @@ from torch.nn.functional import linear
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.declarations import StageSettings
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import Graft, Grafts, by_layer, count, normal
-from olora_ray.recipe import Finding, Stage, StageSettings
+from olora_ray.recipe import Diagnostic, Stage
 
 
 class Experts(Graft):
@@ -67,7 +68,7 @@ class Mixture(Method):
         facts = {"added_parameters": count(state) * self._is_first}
         return Learned(state, float(change), facts=facts)
 
-    def inspect(self, history: Sequence[State], probe: Probe) -> list[Finding]:
+    def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
         self.restore(history)
         return self.layers.mean_shares("expert load", probe.examples)
 

@@ -1,0 +1,29 @@
+"""Every name that we take from Ray's private modules. Check each one when Ray is upgraded.
+
+They are imported when first used, since Ray Train takes seconds and a dry run needs none of it.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+_TRAIN = "ray.train.v2._internal"
+MODULES = {
+    "AuthenticationTokenLoader": "ray._raylet",
+    "AutoscalingConfigProducer": "ray.autoscaler._private.kuberay.autoscaling_config",
+    "ControllerCallback": f"{_TRAIN}.execution.callback",
+    "NvidiaGPUAcceleratorManager": "ray._private.accelerators",
+    "PlacementGroupCleanerCallback": f"{_TRAIN}.callbacks.placement_group_callback",
+    "TrainAutoscalingCoordinatorClient": (
+        f"{_TRAIN}.execution.scaling_policy.autoscaling_coordinator_client"
+    ),
+    "find_bootstrap_address": "ray._private.services",
+    "find_gcs_addresses": "ray._private.services",
+    "get_num_cpus": "ray._private.utils",
+    "ray_constants": "ray._private",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in MODULES:
+        raise AttributeError(name)
+    return resolve_name(f"{MODULES[name]}:{name}")

@@ -1,0 +1,1 @@
+"""Getting runs done: from the store, or through the dispatcher's queue and Ray Tune."""

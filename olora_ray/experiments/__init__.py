@@ -1,0 +1,1 @@
+"""What `train`, `tune` and `ablate` do, from checked arguments to a `Study`."""

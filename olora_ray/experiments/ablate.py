@@ -1,0 +1,57 @@
+"""`ablate`: a plan's variants, each against its base run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from olora_ray.arguments import AblateArguments
+from olora_ray.cluster.connection import open_cluster
+from olora_ray.data.catalogue import Order
+from olora_ray.experiments import summary
+from olora_ray.experiments.ablation import Ablation
+from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.options import RunOptions
+from olora_ray.experiments.study import Study
+from olora_ray.labels import Label
+from olora_ray.runs.run import RunSummary
+from olora_ray.settings.plan import Plan
+from olora_ray.settings.schema import Settings
+
+
+def ablate(arguments: AblateArguments) -> Study:
+    given = arguments.plan if isinstance(arguments.plan, Mapping) else str(arguments.plan)
+    with open_cluster() as cluster:
+        options = RunOptions.of(arguments, cluster)
+        plan = Plan.read(given, options.preset_name)
+        orders = options.orders(plan.orders, plan.tasks, plan.where)
+        for order in orders:
+            plan.check_fits(order)
+
+        def settings(order: Order, changes: Mapping[str, Any]) -> Settings:
+            base = plan.base, f"{plan.where}: base"
+            return options.settings(order, base, variant=(changes, plan.where))
+
+        seeds = options.seeds(plan.seeds)
+        ablation = Ablation(plan, orders, settings, seeds, options.splits(orders))
+        ablation.check_used(options.pinned, "--set")
+        identity = [settings(order, {}).recipe() for order in orders], plan.variants
+        experiment = Experiment(
+            f"ablate-{plan.name}", options, cluster, orders, identity, ablation.examples()
+        )
+        runs, ended = ablation.runs(experiment.planner), list[RunSummary]()
+        if not experiment.run(
+            lambda runner: ended.extend(ablation.run(runner)),
+            runs,
+            parallel=len(runs),
+            unknown=ablation.later_stages(),
+        ):
+            return experiment.planned()
+    labels, split = [Label.BASE, *(variant.label for variant in plan.variants)], ablation.splits[-1]
+    ended.sort(key=lambda scored: labels.index(scored.run.label))
+    whole, text = [scored for scored in ended if scored.error is None], []
+    for order in orders:
+        if own := [scored for scored in whole if scored.run.order == order]:
+            table = summary.contrasts(own, split, Label.BASE, ahead=False)
+            text.append(f"Accuracy on {split}, {order}{options.caveat}:\n{table}")
+    study = experiment.end([*text, summary.watched(whole, options.caveat)], {}, report=True)
+    summary.require_success([scored.error for scored in ended])
+    return study

@@ -1,0 +1,123 @@
+"""`tune --strategy curriculum`: choose the order itself, and hold it against others."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from olora_ray.arguments import TuneArguments, flag_of
+from olora_ray.cluster.connection import Cluster
+from olora_ray.data.catalogue import Order
+from olora_ray.errors import InputError, StudyError
+from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.journal import journal_of
+from olora_ray.execution.runner import Runner
+from olora_ray.experiments import summary
+from olora_ray.experiments.confirmation import Replays, fresh_seeds
+from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.options import RunOptions
+from olora_ray.experiments.study import Study
+from olora_ray.experiments.tune_output import save_winner
+from olora_ray.labels import Label
+from olora_ray.runs.run import Run, RunResult, RunSummary
+from olora_ray.search.curriculum import Curriculum, shuffled
+from olora_ray.search.problem import Problem
+from olora_ray.store import tables
+
+CURRICULUM = "curriculum"
+"""It chooses the order, where a registered strategy chooses a schedule for one."""
+
+
+def choose_order(
+    arguments: TuneArguments,
+    problem: Problem,
+    options: RunOptions,
+    cluster: Cluster,
+    orders: Sequence[Order],
+    confirm: int,
+) -> Study:
+    _check(arguments, problem, orders)
+    base, tasks = problem.space.base, problem.order.tasks
+    search = base.recipe(), problem.space.dimensions(), problem.seeds, problem.streams
+    first = problem.runs(base, Label.CANDIDATE, until=1)
+    probes = [run for edge in problem.space.extremes() for run in problem.runs(edge, Label.SAMPLE)]
+    experiment = Experiment("tune", options, cluster, orders, (CURRICULUM, search), probes)
+    seeds, replayed = fresh_seeds(confirm, problem.seeds), list[RunSummary]()
+    most = len(tasks) * (max(problem.streams, 2) * len(problem.seeds) + (len(orders) + 2) * confirm)
+    is_over = False
+
+    def work(runner: Runner) -> None:
+        nonlocal is_over
+        from olora_ray.runs import skills  # It imports torch.
+
+        needed = {task: skills.needed_accuracy(runner.planner, base, task) for task in tasks}
+        curriculum = Curriculum(problem, runner, skills.novelty(runner.planner, base), needed)
+        runner.progress.expect(most)
+        with journal_of(runner, [problem]):
+            curriculum.follow()
+        is_over = True
+        if problem.winner:
+            if not runner.dry:
+                _record(curriculum, problem.winner, runner.folder)
+            runs = _contenders(curriculum, problem.winner[0].run.order, orders, seeds)
+            runner.expect(runs)
+            replayed.extend(map(RunSummary.of, runner.complete(runs)))
+
+    if not experiment.run(work, first, parallel=len(problem.seeds), unknown=most, probes=probes):
+        return experiment.planned()
+    winners, text = {}, []
+    if problem.winner:
+        winner, names = problem.winner[0], [*problem.space.names, "method"]
+        order, accuracy = winner.run.order, winner.accuracy("validation")
+        best, saved = save_winner(winner, accuracy, names, "best.yaml", experiment, options)
+        table = summary.schedules(order, winner.run.settings, problem.on(order, base), names)
+        text.append(f"Curriculum{options.caveat}: {accuracy:.1f} on validation.\n{table}\n{saved}")
+        winners[order.name] = best
+    if replayed:
+        heading = f"Accuracy on test with fresh seeds and the same settings{options.caveat}:"
+        text.append(f"{heading}\n{summary.contrasts(replayed, 'test', Label.WINNER, ahead=True)}")
+    study = experiment.end(text, winners, report=True)
+    if is_over and not winners:
+        raise StudyError("every attempt at a task failed. The `runs` table has the causes.")
+    return study
+
+
+def _check(arguments: TuneArguments, problem: Problem, orders: Sequence[Order]) -> None:
+    problem.check_one_kind(CURRICULUM)
+    if "encoder" not in problem.space.base.helpers:
+        raise InputError(
+            f"--strategy curriculum measures novelty with an encoder, which "
+            f"{problem.space.base.method} does not have.\nUse it with --method voyager."
+        )
+    for order in orders:
+        if set(order.tasks) != set(orders[0].tasks):
+            raise InputError(
+                f"--order: a curriculum draws on one pool of tasks, but {order} and {orders[0]} "
+                "hold different ones."
+            )
+    for keyword in ("match", "rank_cost"):
+        if getattr(arguments, keyword):
+            raise InputError(f"{flag_of(keyword)} has no effect on a curriculum.")
+
+
+def _contenders(
+    curriculum: Curriculum, chosen: Order, given: Sequence[Order], seeds: Sequence[int]
+) -> list[Run]:
+    """Each task keeps the settings that it ended with, so that only the order differs."""
+    runs = []
+    for seed in seeds:
+        orders: dict[str, Order] = {Label.WINNER: chosen, "random order": shuffled(chosen, seed)}
+        orders |= {str(o) if o.name.isdecimal() else "given order": o for o in given}
+        for label, order in orders.items():
+            settings = curriculum.problem.on(order, curriculum.settings)
+            runs += Replays((seed,), "test").of(order, settings, label)
+    return runs
+
+
+def _record(curriculum: Curriculum, winner: Sequence[RunResult], folder: StudyFolder) -> None:
+    for outcome in winner:
+        rows = [
+            {"run_id": outcome.run_id, "step": step, **asdict(attempt)}
+            for step, attempt in enumerate(curriculum.attempts, start=1)
+        ]
+        if tables.read_part(folder.files, "curriculum", outcome.run_id) is None:
+            content = tables.from_rows("curriculum", rows)
+            tables.write_part(folder.files, "curriculum", outcome.run_id, content)

@@ -1,0 +1,195 @@
+"""What `tune`, `train` and `ablate` all do around their work: check, size, run and wrap up."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from olora_ray.arguments import listed
+from olora_ray.cluster.connection import Cluster
+from olora_ray.cluster.hardware import Layout
+from olora_ray.data.catalogue import Order
+from olora_ray.data.general import General
+from olora_ray.declarations import BROUGHT
+from olora_ray.errors import InputError
+from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.runner import Runner
+from olora_ray.experiments.command_line import command_line
+from olora_ray.experiments.options import RunOptions
+from olora_ray.experiments.study import Best, Study
+from olora_ray.hashing import digest
+from olora_ray.registry import Component
+from olora_ray.runs import plugin_records
+from olora_ray.runs.datasets import Datasets
+from olora_ray.runs.estimate import mean_cost
+from olora_ray.runs.planner import Planner, components_of
+from olora_ray.runs.run import Run
+from olora_ray.search.problem import StoppedError
+from olora_ray.tracking.feed import TrackerFeed
+
+log = logging.getLogger(__name__)
+
+
+class Experiment:
+    """One call's work on one study."""
+
+    def __init__(
+        self,
+        kind: str,
+        options: RunOptions,
+        cluster: Cluster,
+        orders: Sequence[Order],
+        identity: tuple[object, ...],
+        examples: Sequence[Run],
+        strategy: Component | None = None,
+    ) -> None:
+        """
+        Args:
+            kind: the command, and for `ablate` a hyphen and the plan's name.
+            identity: the same one gives the same name, so that a command resumes its own study.
+            examples: runs that between them name every plug-in that the study may use.
+        """
+        arguments = options.arguments
+        general, adapter = (p and Path(p) for p in (arguments.general, arguments.init_adapter))
+        datasets = Datasets(options.source, General(general.expanduser() if general else None))
+        self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
+        versions = sorted({component.tag for component in self._components} - {""})
+        numbers = [order.name for order in orders if order.name.isdecimal()]
+        stream = f"order{'-'.join(numbers)}" if numbers else f"{len(orders[0])}tasks"
+        mark = digest(repr(identity), options.source.name, str(adapter), *versions)[:6]
+        name = arguments.study or re.sub(r"[^\w.-]", "_", f"{kind}-{stream}-{mark}")
+        command = command_line(kind.partition("-")[0], arguments)
+        self.folder = StudyFolder(options.files, name, command)
+        self.planner = Planner(
+            name,
+            options.files,
+            datasets,
+            lambda: "bf16" if cluster.has_fast_bf16 else "fp32",
+            adapter or None,
+            strategy,
+        )
+        self._options, self._cluster = options, cluster
+        self._run_ids: list[str] = []
+        self._check_plugins()
+
+    def run(
+        self,
+        work: Callable[[Runner], None],
+        known: Sequence[Run],
+        *,
+        parallel: int,
+        unknown: int = 0,
+        probes: Sequence[Run] = (),
+    ) -> bool:
+        """Returns False if this was a dry run.
+
+        Args:
+            known: runs that `work` is certain to ask for.
+            parallel: how many runs it can offer at once.
+            unknown: the most stages that it may train besides those.
+            probes: other runs that must be possible.
+        """
+        arguments = self._options.arguments
+        for run in (*known, *probes):
+            self.planner.plan(run)
+        layout = self._layout([*known, *probes], parallel)
+        runner = Runner(
+            self.planner, self.folder, self._cluster, layout,
+            max_hours=arguments.max_hours, dry=arguments.dry_run,
+        )  # fmt: skip
+        log.info("Study %s, in %s.", self.folder.study, self.folder.files.location)
+        if arguments.dry_run:
+            self._estimate(runner, work, known, unknown)
+            return False
+        self._begin(known)
+        try:
+            with ExitStack() as cleanup:
+                for name in listed(arguments.track):
+                    feed = cleanup.enter_context(closing(TrackerFeed(name, self.planner)))
+                    runner.on_stage.append(feed.update)
+                work(cleanup.enter_context(closing(runner)))
+        except StoppedError:
+            log.info("Stopped at --max-hours %g. The same command goes on.", arguments.max_hours)
+        self._run_ids, progress = list(runner.recorded), runner.progress
+        log.info(
+            "Stages trained or scored: %d. Found in the store: %d.",
+            len(progress.worked),
+            len(progress.stored),
+        )
+        return True
+
+    def planned(self) -> Study:
+        """The study of a dry run."""
+        return Study(self.folder.study, self.folder.files.location)
+
+    def end(
+        self, summary: Sequence[str], winners: Mapping[str, str | Best], *, report: bool
+    ) -> Study:
+        """`winners` has, for each order, a search's winner or the id of the run to keep."""
+        folder, page = self.folder, None
+        folder.end({k: w if isinstance(w, str) else w.run_id for k, w in winners.items()})
+        places = [f"Tables: {folder.files.describe('tables')}"]
+        if report:
+            from olora_ray.analysis.report import render
+
+            page = folder.save("report.html", render(folder.files.location, folder.study))
+            places.append(f"Report: {page}")
+        text = "\n\n".join(filter(None, [*summary, "\n".join(places)]))
+        found = {order: best for order, best in winners.items() if isinstance(best, Best)}
+        return Study(folder.study, folder.files.location, self._run_ids, found, text, page)
+
+    def _check_plugins(self) -> None:
+        plugin_records.check_setting_names()
+        own = {name for component in self._components for name in component.settings}
+        for name in self._options.pinned:
+            if name in BROUGHT and name not in own:
+                owners = plugin_records.owners_of(name)
+                raise InputError(f"--set: {name} has no effect here.\nIt belongs to: {owners}.")
+        for name in listed(self._options.arguments.track):
+            if find_spec(name) is None:
+                raise InputError(f"--track {name} needs: pip install 'olora-ray[{name}]'")
+
+    def _begin(self, known: Sequence[Run]) -> None:
+        tasks = dict.fromkeys(task for run in known for task in run.order.tasks)
+        files = self.folder.files
+        try:
+            self._cluster.check_shared_storage(files)
+            self.folder.begin(map(self.planner.datasets.task, tasks))
+            plugin_records.save_sources(files, self._components)
+        except OSError as error:
+            raise InputError(
+                f"--results: {files.location} cannot be written: {error.strerror or error}."
+            ) from None
+
+    def _layout(self, runs: Sequence[Run], parallel: int) -> Layout:
+        workers, groups = self._options.arguments.workers, self._options.arguments.groups
+        if any(run.settings.backend == "torch" for run in runs):
+            if workers not in (None, 1):
+                raise InputError(f"--workers is {workers}, but backend=torch trains on one worker.")
+            workers = 1
+        return self._cluster.layout(workers, groups, parallel)
+
+    def _estimate(
+        self, runner: Runner, work: Callable[[Runner], None], known: Sequence[Run], unknown: int
+    ) -> None:
+        """Replay the work through the stored stages, and print what the rest will cost."""
+        is_done = False
+        with closing(runner), suppress(StoppedError):
+            work(runner)
+            is_done = True
+        certain = {stage for run in known for stage in runner.stage_ids(run)}
+        stored = runner.progress.stored | set(filter(runner.has, certain))
+        left = 0 if is_done else max(len(certain) + unknown - len(stored), 0)
+        cost = mean_cost(self.planner, known, stored)
+        bound = "at most " if left and unknown else ""
+        log.info("Stages to train: %s%d. Already stored: %d.", bound, left, len(stored))
+        log.info("Hardware: %s.", runner.layout)
+        log.info("Disk: about %s MB.", f"{left * cost.disk_bytes / 1e6:,.0f}")
+        if cost.seconds is None:
+            log.info("Hours: unknown until this store has timed a whole run of the model.")
+        else:
+            hours = left * cost.seconds / runner.layout.groups / 3600
+            amount = "under 0.01" if hours < 0.01 else f"about {hours:,.2f}"
+            log.info("Hours: %s, at the pace of the store's latest run.", amount)

@@ -1,0 +1,116 @@
+"""A whole `tune`: the searches side by side, then confirmation and transfer."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from olora_ray.data.catalogue import Order
+from olora_ray.execution.journal import journal_of
+from olora_ray.execution.runner import Runner
+from olora_ray.experiments import confirmation
+from olora_ray.experiments.confirmation import SWEEP, Replays
+from olora_ray.labels import CONTENDERS, Label
+from olora_ray.methods.forms import OLORA
+from olora_ray.registry import STRATEGIES
+from olora_ray.runs.run import Run, RunSummary
+from olora_ray.search.problem import Problem, StoppedError
+
+T = TypeVar("T")
+
+
+@dataclass
+class SearchPlan:
+    """The searches of a study, and the runs that follow them."""
+
+    problems: Sequence[Problem]
+    strategy: str
+    confirm: int
+    """How many fresh seeds."""
+    replayed: list[RunSummary] = field(default_factory=list)
+
+    @property
+    def orders(self) -> list[Order]:
+        return [order for problem in self.problems for order in problem.published]
+
+    @property
+    def replays(self) -> Replays:
+        """Without confirmation, transfer is measured where the search was: no test row is read."""
+        seeds = tuple(self.problems[0].seeds)
+        if self.confirm:
+            return Replays(confirmation.fresh_seeds(self.confirm, seeds), "test")
+        return Replays(seeds, "validation")
+
+    def known_runs(self) -> list[Run]:
+        """Runs that are certain to be asked for."""
+        runs = [run for problem in self.problems for run in problem.baseline_runs()]
+        for problem in self.problems if self.confirm else []:
+            runs += confirmation.controls(problem, self.replays)
+        return runs
+
+    def probes(self) -> list[Run]:
+        """Runs at the edges of the spaces, so that what they cannot do is refused beforehand."""
+        return [
+            run
+            for problem in self.problems
+            for settings in problem.space.extremes()
+            for run in problem.runs(settings, Label.SAMPLE)
+        ]
+
+    def most_stages(self) -> int:
+        searched = sum((p.streams + 1) * self._stages(p) for p in self.problems)
+        return searched + self._stages_after_search()
+
+    def run(self, runner: Runner) -> None:
+        spec, base = STRATEGIES[self.strategy], self.problems[0].space.base
+        own = {name: getattr(base, name) for name in spec.settings}
+        runner.progress.expect(self.most_stages())
+        with journal_of(runner, self.problems):
+            self._for_each(runner, lambda problem: spec.search(problem, runner, **own))
+        runner.progress.expect(self._stages_after_search())
+        runs = []
+        if self.confirm and any(problem.winner for problem in self.problems):
+            runner.say(f"Confirming on test, with {self.confirm} fresh seed(s).")
+            for contenders in self._for_each(runner, lambda p: self._contenders(p, runner)):
+                runs += contenders
+        for problem in self.problems:
+            runs += confirmation.transfers(problem, self.replays, self.orders)
+        runner.expect(runs)
+        self.replayed += map(RunSummary.of, runner.complete(runs))
+
+    def _contenders(self, problem: Problem, runner: Runner) -> list[Run]:
+        if problem.winner is None:
+            return []
+        winner, runs = problem.winner[0].run.settings, list[Run]()
+        constants = confirmation.best_constants(problem, winner, runner)
+        for label, settings in ({Label.WINNER: winner} | constants).items():
+            runs += confirmation.found(problem, self.replays, settings, label)
+        runs += confirmation.controls(problem, self.replays)
+        return sorted(runs, key=lambda run: run.seed)  # If time runs out, there are whole pairs.
+
+    def _for_each(self, runner: Runner, work: Callable[[Problem], T]) -> list[T]:
+        with ThreadPoolExecutor(len(self.problems)) as threads:
+            futures = [threads.submit(work, problem) for problem in self.problems]
+            try:
+                return [future.result() for future in futures]
+            except StoppedError:  # The others stop by themselves, at their own best so far.
+                raise
+            except BaseException:
+                runner.close()
+                raise
+
+    def _stages(self, problem: Problem) -> int:
+        return len(problem.seeds) * sum(map(len, problem.published))
+
+    def _stages_after_search(self) -> int:
+        stream = sum(map(len, self.orders)) * len(self.replays.seeds)
+        stages = (len(self.problems) - 1) * stream
+        for problem in self.problems if self.confirm else []:
+            space = problem.space
+            only_olora = space.base.is_olora and OLORA.keys().isdisjoint(space.names)
+            contenders = len(CONTENDERS) - only_olora
+            stages += contenders * self.confirm * sum(map(len, problem.published))
+            has_constants = self.strategy == "stagewise" and problem.streams >= 2 * len(SWEEP)
+            is_swept = has_constants and "lambda1" in space.rules and not space.branches
+            stages += (2 - only_olora - is_swept) * len(SWEEP) * self._stages(problem)
+        return stages

@@ -1,0 +1,29 @@
+"""The labels that a search gives its runs. They are stored, so a value must never change."""
+
+from enum import StrEnum
+
+
+class Label(StrEnum):
+    """What a run is there for, within a search or an ablation."""
+
+    PUBLISHED = "published"
+    CONSTANT = "constant"
+    SAMPLE = "sample"
+    CANDIDATE = "candidate"
+    PATH = "path"
+    CURRICULUM = "curriculum"
+    SWEEP = "constant sweep"
+    WINNER = "winner"
+    BEST_CONSTANT = "best constant"
+    BEST_OLORA_CONSTANT = "best O-LoRA constant"
+    UNCONSTRAINED = "unconstrained"
+    BASE = "base"
+
+
+CONTENDERS = (
+    *(Label.WINNER, Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT),
+    *(Label.PUBLISHED, Label.UNCONSTRAINED),
+)
+"""Those that are compared on fresh seeds."""
+TRANSFERRED = "winner of order "
+"""Followed by the order that it was found on."""

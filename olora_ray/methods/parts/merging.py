@@ -1,0 +1,67 @@
+"""Make earlier adapters part of the frozen model, so that task 100 costs what task 1 does."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from olora_ray.methods.base import State
+from olora_ray.methods.parts.adapters import adapted, joined
+
+
+class LinearWithHistory(nn.Linear):
+    """A bf16 projection beside the sum of its earlier updates.
+
+    Adding a small update to a large bf16 weight leaves many entries as they were, which would
+    look like forgetting. So the history is a product of its own, and it enters the main product
+    as the bias, which the kernel adds before it rounds.
+    """
+
+    def __init__(self, base: nn.Linear, a: Tensor, b: Tensor) -> None:
+        super().__init__(base.in_features, base.out_features, bias=False, device="meta")
+        self.weight, self.bias = base.weight, base.bias
+        dense_is_cheaper = a.numel() + b.numel() >= base.weight.numel()
+        chain = [b @ a] if dense_is_cheaper else [a, b]
+        self.history = [factor.to(base.weight) for factor in chain]
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = change = input.flatten(end_dim=-2)
+        for factor in self.history:
+            change = linear(change, factor)
+        if self.bias is not None:
+            change = change + self.bias
+        return torch.addmm(change, rows, self.weight.T).view(*input.shape[:-1], -1)
+
+
+class AdapterMerger:
+    """Folds a history into a model, always from the untouched weights."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._untouched: dict[str, nn.Linear] = {}
+        self._history: Sequence[State] | None = ()
+
+    @torch.no_grad()
+    def fold(self, history: Sequence[State]) -> None:
+        if self._history is not None and list(map(id, history)) == list(map(id, self._history)):
+            return
+        self._history = None  # until the fold is whole: it can run out of memory half-way
+        for name, layer in self._untouched.items():
+            self._model.set_submodule(name, layer)
+        for name in sorted({name for state in history for name in adapted(state)}):
+            base = self._model.get_submodule(name)
+            assert isinstance(base, nn.Linear)
+            self._untouched[name] = base
+            a, b, scale = (part.to(base.weight.device) for part in joined(history, name))
+            self._model.set_submodule(name, _with_update(base, a, b * scale))
+        self._history = tuple(history)
+
+
+def _with_update(base: nn.Linear, a: Tensor, b: Tensor) -> nn.Linear:
+    if base.weight.dtype != torch.float32:
+        return LinearWithHistory(base, a, b)
+    folded = nn.Linear(base.in_features, base.out_features, bias=False, device="meta")
+    folded.weight = nn.Parameter(torch.addmm(base.weight, b, a), requires_grad=False)
+    folded.bias = base.bias
+    return folded

@@ -1,0 +1,175 @@
+"""A user's PEFT LoRA, as the state of a stage that came before the stream."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from peft.utils.other import get_pattern_key
+from pydantic import BaseModel, Field
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from olora_ray.declarations import StageSettings
+from olora_ray.errors import InputError, quote
+from olora_ray.methods.base import State
+from olora_ray.yaml_files import validate
+
+CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+
+_FACTOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
+# With any of these, the adapted model is no longer W + scale · B·A.
+_NOT_PLAIN = (
+    *("use_dora", "lora_bias", "modules_to_save", "layer_replication", "target_parameters"),
+    *("trainable_token_indices", "alora_invocation_tokens", "use_qalora", "use_bdlora"),
+    *("arrow_config", "kasa_config", "monteclora_config"),
+)
+# The others, such as PiSSA, change the base weights too, and the adapter does not hold that.
+_PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+
+_Rank = Annotated[int, Field(ge=1, strict=True)]
+_Alpha = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+log = logging.getLogger(__name__)
+
+
+class _Scaling(BaseModel):
+    """The part of PEFT's config that says what a projection's factors are multiplied by."""
+
+    r: _Rank = 8
+    lora_alpha: _Alpha = 8
+    use_rslora: bool = False
+    rank_pattern: dict[re.Pattern[str], _Rank] = {}
+    alpha_pattern: dict[re.Pattern[str], _Alpha] = {}
+
+    def of(self, name: str) -> tuple[int, float]:
+        """A projection's rank and scale."""
+        ranks = {key.pattern: rank for key, rank in self.rank_pattern.items()}
+        alphas = {key.pattern: alpha for key, alpha in self.alpha_pattern.items()}
+        rank = ranks.get(get_pattern_key(ranks, name), self.r)
+        alpha = alphas.get(get_pattern_key(alphas, name), self.lora_alpha)
+        return rank, alpha / (rank**0.5 if self.use_rslora else rank)
+
+
+def read_adapter(
+    folder: Path, network: Any, target_modules: Sequence[str] = StageSettings().target_modules
+) -> State:
+    """The adapter that PEFT saved in `folder`, in fp32.
+
+    `A` stays as it is, since the penalty reads it; differences in scale go into `B`.
+
+    Args:
+        network: the model that it must fit. Its weights are not read.
+        target_modules: those of the stream. The penalty stacks their factors, so all of them
+            get the same rank, filled up with zeros where the adapter has less or nothing.
+    """
+    config = _read_config(folder)
+    given = {key: config[key] for key in _Scaling.model_fields if config.get(key) is not None}
+    scaling = validate(_Scaling, given, str(folder / CONFIG))
+    layers = {name: m for name, m in network.named_modules() if isinstance(m, nn.Linear)}
+    factors = _read_factors(folder / WEIGHTS)
+    for name, pair in factors.items():
+        _check_fit(folder, name, pair, layers.get(name), scaling.of(name)[0])
+    _warn_of_other_model(folder, config, network)
+
+    scale = max((scaling.of(name)[1] for name in factors), key=abs) or 1.0
+    pairs = {
+        name: (pair["A"], pair["B"] * (scaling.of(name)[1] / scale))
+        for name, pair in factors.items()
+    }
+    endings = tuple(f".{target}" for target in target_modules)
+    targets = [name for name in layers if f".{name}".endswith(endings)]
+    rank = max((len(pairs[name][0]) for name in targets if name in pairs), default=1)
+    for name in targets:
+        outputs, inputs = layers[name].out_features, layers[name].in_features
+        a, b = pairs.get(name, (torch.zeros(0, inputs), torch.zeros(outputs, 0)))
+        pairs[name] = pad(a, (0, 0, 0, rank - len(a))), pad(b, (0, rank - len(a)))
+    state = {"scale": torch.tensor([scale])}
+    for name, (a, b) in sorted(pairs.items()):
+        state[f"{name}.lora_A"], state[f"{name}.lora_B"] = a, b
+    return state
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    if not path.is_file():
+        raise InputError(
+            f"--init-adapter: {folder} is not a folder with an {CONFIG}.\n"
+            "Give the folder that PEFT's save_pretrained wrote."
+        )
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from None
+    if not isinstance(config, dict):
+        raise InputError(f"{path} holds {quote(config)}, but it must be a JSON object.")
+    plain = {
+        "peft_type": config.get("peft_type") == "LORA",
+        "bias": config.get("bias", "none") == "none",
+        "init_lora_weights": config.get("init_lora_weights", True) in _PLAIN_STARTS,
+        **{key: not config.get(key) for key in _NOT_PLAIN},
+    }
+    for key, is_plain in plain.items():
+        if not is_plain:
+            raise InputError(
+                f"{path}: {key} is {quote(config.get(key))}, but --init-adapter takes only a "
+                "plain LoRA, which adds B·A to linear layers and changes nothing else.\n"
+                "Merge this adapter into its model with PEFT, and pass that as --model."
+            )
+    return config
+
+
+def _read_factors(path: Path) -> dict[str, dict[str, Tensor]]:
+    if not path.is_file():
+        raise InputError(
+            f"--init-adapter: {path.parent} has no {WEIGHTS}.\n"
+            "A .bin file is a pickle and is never read: save the adapter again with PEFT."
+        )
+    try:
+        tensors = load_file(path)
+    except (SafetensorError, OSError) as error:
+        raise InputError(f"{path} cannot be read as safetensors: {error}") from None
+    factors: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        if not (found := _FACTOR.fullmatch(key)):
+            raise InputError(
+                f"{path} holds {quote(key)}, but a plain LoRA holds only the lora_A and lora_B "
+                "weights of linear layers."
+            )
+        if not (tensor.is_floating_point() and tensor.float().isfinite().all()):
+            raise InputError(f"{path}: {key} must hold finite floating-point numbers only.")
+        factors.setdefault(found[1], {})[found[2]] = tensor.float()
+    if not factors:
+        raise InputError(f"{path} holds no weights.")
+    return factors
+
+
+def _check_fit(
+    folder: Path, name: str, pair: dict[str, Tensor], layer: nn.Linear | None, rank: int
+) -> None:
+    hint = "Pass the model that the adapter was trained on as --model."
+    if layer is None:
+        raise InputError(
+            f"{folder / WEIGHTS} adapts {quote(name)}, but the model has no such linear layer.\n"
+            f"{hint}"
+        )
+    for side, shape in {"A": (rank, layer.in_features), "B": (layer.out_features, rank)}.items():
+        if side not in pair:
+            raise InputError(f"{folder / WEIGHTS} has no lora_{side} for {name}.")
+        if pair[side].shape != shape:
+            raise InputError(
+                f"{folder / WEIGHTS}: lora_{side} of {name} has shape {tuple(pair[side].shape)}, "
+                f"but the model and rank {rank} from {CONFIG} need {shape}.\n{hint}"
+            )
+
+
+def _warn_of_other_model(folder: Path, config: dict[str, Any], network: Any) -> None:
+    """Shapes cannot tell T5 from FLAN-T5, and names cannot tell a copy from another model."""
+    theirs, ours = str(config.get("base_model_name_or_path") or ""), network.name_or_path
+    if theirs and ours and not Path(ours).is_dir() and Path(theirs).name != Path(ours).name:
+        log.warning("warning: %s was trained on %s, but the model is %s.", folder, theirs, ours)

@@ -1,0 +1,101 @@
+"""The rows of a study, each read, split and tokenised once."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+from olora_ray.data import splits
+from olora_ray.data.catalogue import Row, Task
+from olora_ray.data.general import General
+from olora_ray.data.prompts import tokenise
+from olora_ray.data.sources import Source
+from olora_ray.errors import choose
+from olora_ray.recipe import Examples
+from olora_ray.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from olora_ray.runs.models import ModelInfo
+
+Part = Literal["train", "validation", "test", "prelude", "watched"]
+
+log = logging.getLogger(__name__)
+
+
+class Datasets:
+    def __init__(self, source: Source, general: Source | None = None) -> None:
+        self.source, self._general = source, general or General()
+        self.by_id: dict[str, Examples] = {}
+        self._rows = cache(lambda task, part: self._source_of(task).rows(task, part))
+        self._carved = cache(self._carve)
+        self._tested = cache(self._test_rows)
+        self._sampled = cache(lambda *of, count: splits.sample(self._rows(*of), count))
+        self._pooled = cache(lambda ids: self._add(Examples.joined([self.by_id[i] for i in ids])))
+        self.task = cache(self._task)
+        self._ids: dict[object, str] = {}
+
+    def find(self, name: str, where: str) -> str:
+        """The task that a prelude or a watched name means."""
+        return choose(name, [*self._general.task_names(), *self.source.task_names()], "task", where)
+
+    def id_of(self, task: str, part: Part, settings: Settings, model: "ModelInfo") -> str:
+        """The id under which `by_id` has these rows."""
+        sizes = settings.train_rows, settings.validation_rows, settings.test_rows
+        key = (
+            task,
+            part,
+            sizes,
+            settings.watch_rows,
+            (prompts := settings.prompts()),
+            model.revision,
+        )
+        if key not in self._ids:
+            if part == "prelude":  # Its answers are as long as prompts, and are never scored.
+                prompts = replace(prompts, max_target_tokens=prompts.max_source_tokens)
+            examples = tokenise(
+                self.task(task), self.rows(task, part, settings), model.tokenizer, prompts,
+                decoder_only=model.is_decoder_only, scored=part != "prelude",
+            )  # fmt: skip
+            self._ids[key] = self._add(examples)
+        return self._ids[key]
+
+    def pooled(self, ids: Iterable[str]) -> str:
+        """The id of all these rows together, whatever their order."""
+        pool: str = self._pooled(tuple(sorted(ids)))
+        return pool
+
+    def rows(self, task: str, part: Part, settings: Settings) -> list[Row]:
+        if part == "prelude":
+            return self._sampled(task, "train", count=settings.train_rows)
+        if part == "watched":
+            return self._sampled(task, "test", count=settings.watch_rows)
+        if part == "test":
+            return self._tested(task, settings.test_rows)
+        train, validation = self._carved(task, settings.train_rows, settings.validation_rows)
+        return train if part == "train" else validation
+
+    def subjects(self, task: str, ids: Sequence[int]) -> list[str]:
+        """Of some test rows. A task without subjects is one subject."""
+        known = self._source_of(task).subjects(task)
+        return [known[row] if known else task for row in ids]
+
+    def _source_of(self, task: str) -> Source:
+        is_general = task in self._general.task_names() and task not in self.source.task_names()
+        return self._general if is_general else self.source
+
+    def _task(self, name: str) -> Task:
+        return self._source_of(name).task(name)
+
+    def _add(self, examples: Examples) -> str:
+        self.by_id[examples.id] = examples
+        return examples.id
+
+    def _carve(self, task: str, train: int | None, validation: int) -> tuple[list[Row], list[Row]]:
+        return splits.carve(self.task(task), self._rows(task, "train"), train, validation)
+
+    def _test_rows(self, task: str, count: int | None) -> list[Row]:
+        rows = self._rows(task, "test")
+        if shared := splits.leaked(self._rows(task, "train"), rows):
+            log.warning("warning: %d test rows of %s are also training rows.", shared, task)
+        return splits.sample(rows, count)

@@ -1,0 +1,101 @@
+"""What stages will cost in disk and time."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from olora_ray.hashing import digest
+from olora_ray.methods import method_class
+from olora_ray.recipe import ModelSpec, Stage
+from olora_ray.runs.cursor import RunPlan
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import Run, RunResult
+from olora_ray.settings.schema import Settings
+
+_BYTES_PER_ANSWER = 10
+_BYTES_PER_FILE = 4096
+
+
+@dataclass(frozen=True)
+class Cost:
+    disk_bytes: float
+    seconds: float | None
+    """On one group. None until the store has timed the model."""
+
+
+def mean_cost(planner: Planner, runs: Sequence[Run], stored: Collection[str]) -> Cost:
+    """The mean over the stages of `runs` that are not stored, or over all if all are."""
+    costs = {}
+    rates = {base: planner.files.read_json(_name(base)) for base in _bases(planner, runs)}
+    for run in runs:
+        plan = planner.plan(run)
+        for stage in plan.stages:
+            cells = plan.evaluations[stage.position]
+            rows = sum(len(planner.datasets.by_id[cell.rows]) for cell in cells)
+            disk = 4 * _kept_numbers(planner, run.settings, stage) + _BYTES_PER_ANSWER * rows
+            disk += _statistics_bytes(planner, run.settings)
+            trained, scored = _tokens(planner, plan, stage)
+            rate = rates[plan.base]
+            seconds = trained * rate["train"] + scored * rate["score"] if rate else None
+            costs[stage.id] = Cost(disk + _BYTES_PER_FILE * (len(cells) + 2), seconds)
+    chosen = [cost for key, cost in costs.items() if key not in stored] or list(costs.values())
+    times = [cost.seconds for cost in chosen if cost.seconds is not None]
+    return Cost(
+        fmean(cost.disk_bytes for cost in chosen),
+        fmean(times) if len(times) == len(chosen) else None,
+    )
+
+
+def note_timing(planner: Planner, outcome: RunResult) -> None:
+    """Keep the seconds per token of a whole run, for the next estimate."""
+    plan = planner.plan(outcome.run)
+    results = [outcome.results[stage.position] for stage in plan.stages]
+    tokens = [_tokens(planner, plan, stage) for stage in plan.stages]
+    trained, scored = map(sum, zip(*tokens, strict=True))
+    rates = {
+        "train": sum(result.record.train_seconds for result in results) / trained,
+        "score": sum(result.eval_seconds for result in results) / scored,
+    }
+    planner.files.write_json(_name(plan.base), rates)
+
+
+def _bases(planner: Planner, runs: Sequence[Run]) -> set[ModelSpec]:
+    return {planner.plan(run).base for run in runs}
+
+
+def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
+    """The size of a stage's weights. Of whole models, a run keeps only the last."""
+    unused, skeleton = settings.unused, planner.model(settings.model).skeleton
+    if size := method_class(settings.method).size(skeleton, stage.settings):
+        return float(size)
+    if "prompt_length" not in unused:
+        prompts = 1 if "pool_size" in unused else settings.pool_size
+        return float(prompts * settings.prompt_length * skeleton.config.hidden_size)
+    copies = 1 if "fisher_rows" in unused else 3
+    if not settings.trains_all:
+        widths = sum(map(sum, planner.shapes(settings.model, settings.target_modules)))
+        return float(copies * stage.settings.rank * widths)
+    is_thinned = not (settings.method_spec.needs_task_id or settings.method_spec.all_at_once)
+    return float(copies * skeleton.num_parameters() / (len(settings.rank) if is_thinned else 1))
+
+
+def _statistics_bytes(planner: Planner, settings: Settings) -> int:
+    """At most, since projections may share their inputs."""
+    if not (settings.keeps_statistics or settings.forecast):
+        return 0
+    recipe = settings.stage(1).statistics
+    return sum(
+        2 * width * min(recipe.directions(side), width)
+        for shape in planner.shapes(settings.model, settings.target_modules)
+        for side, width in zip(("gradients", "inputs"), shape, strict=True)
+    )
+
+
+def _tokens(planner: Planner, plan: RunPlan, stage: Stage) -> tuple[int, int]:
+    rows = planner.datasets.by_id
+    scored = sum(rows[cell.rows].tokens for cell in plan.evaluations[stage.position])
+    return rows[stage.rows].tokens * stage.settings.epochs, scored
+
+
+def _name(base: ModelSpec) -> str:
+    return f"timings/{digest(base.revision, base.precision, base.method)}.json"

@@ -1,0 +1,289 @@
+"""Turn a run into its plan. Every id is known, and all input is checked, before any training."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from olora_ray.declarations import Matrix, Precision, StageSettings
+from olora_ray.errors import InputError
+from olora_ray.hashing import digest
+from olora_ray.methods import method_class
+from olora_ray.recipe import EXACT, Evaluation, Metric, Stage
+from olora_ray.registry import CONSTRAINTS, METRICS, Component
+from olora_ray.runs.cursor import RunPlan
+from olora_ray.runs.datasets import Datasets, Part
+from olora_ray.runs.run import Run
+from olora_ray.settings.schema import Settings
+from olora_ray.store.files import Files
+from olora_ray.store.models import upload
+from olora_ray.store.stages import INITIAL, StageStore, checksum_of, weights_name
+
+if TYPE_CHECKING:
+    from olora_ray.runs.models import ModelInfo
+
+ALL_TASKS = "all tasks"
+
+log = logging.getLogger(__name__)
+
+
+class Planner:
+    """Plans the runs of one study. `strategy` is the one that it searches with, if any."""
+
+    def __init__(
+        self,
+        study: str,
+        files: Files,
+        datasets: Datasets,
+        auto_precision: Callable[[], Precision],
+        init_adapter: Path | None = None,
+        strategy: Component | None = None,
+    ) -> None:
+        self._strategy = strategy
+        self.study, self.files, self.datasets = study, files, datasets
+        self.model = cache(_inspect)
+        self.shapes = cache(lambda model, targets: self.model(model).shapes(targets))
+        self._auto_precision, self._init_adapter = cache(auto_precision), init_adapter
+        self._initial = cache(self._read_adapter)
+        self._cached_plan = lru_cache(maxsize=1024)(self._plan)
+        self._supplied: set[object] = set()
+        self._warned_of_rank = False
+        self._warn = cache(partial(log.warning, "warning: %s"))
+        self._lock = threading.RLock()  # The searches of several orders share a planner.
+
+    def plan(self, run: Run) -> RunPlan:
+        with self._lock:
+            return self._cached_plan(run)
+
+    def components(self, run: Run) -> list[Component]:
+        return components_of(run, self.datasets, self._strategy)
+
+    def supply(self, run: Run) -> None:
+        """Put into the store what workers cannot fetch themselves."""
+        key = run.settings.model, run.settings.target_modules
+        with self._lock:
+            for model in (self.model(run.settings.model), *self.helpers(run.settings).values()):
+                if model.folder and model.revision not in self._supplied:
+                    upload(self.files, model.folder, model.revision)
+                    self._supplied.add(model.revision)
+            if key in self._supplied:
+                return
+            weights, checksum = self._initial(*key)
+            if weights and StageStore(self.files).weights(INITIAL, checksum) is None:
+                self.files.write(weights_name(INITIAL, checksum), weights)
+            self._supplied.add(key)
+
+    def helpers(self, settings: Settings) -> dict[str, "ModelInfo"]:
+        """The further models that the method runs, by setting."""
+        return {
+            name: self.model(getattr(settings, name), name, name == "extractor")
+            for name in settings.helpers
+        }
+
+    def _plan(self, run: Run) -> RunPlan:
+        settings = run.settings
+        prelude, watched = self._side_tasks(run)
+        wanted: list[tuple[str, Part]] = [(task, "watched") for task in watched]
+        wanted += [(task, "prelude") for task in prelude]
+        parts: tuple[Part, ...] = ("train", *run.splits)
+        wanted += [(task, part) for task in run.order.tasks for part in parts]
+        for task, part in wanted:  # Bad data is refused before the seconds that torch takes.
+            self.datasets.rows(task, part, settings)
+        model = self.model(settings.model)
+        self._check_fit(settings, model)
+        initial = self._initial(settings.model, settings.target_modules)[1]
+        precision = self._precision(settings)
+        family = settings.method_spec.stages_of or settings.method
+        helpers = {name: info.base() for name, info in self.helpers(settings).items()}
+        root = digest(
+            *(model.revision, precision, family, method_class(family).version, initial),
+            *(helper.revision for helper in helpers.values()),
+            *_versions(settings.method_spec),
+        )
+        stages, acts = self._stages(run, prelude, root, after_adapter=bool(initial))
+        plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
+        last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, root)
+        evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
+        scored = [evaluation.id for cells in evaluations for evaluation in cells]
+        about = self.study, run.role, run.label, run.order.name, run.until, run.twin_id
+        base = replace(
+            model.base(precision),
+            method=settings.method,
+            encoder=helpers.get("encoder"),
+            extractor=helpers.get("extractor"),
+        )
+        return RunPlan(
+            digest(*about, last_id, scored), self.files.location, base, root, initial,
+            stages, evaluations, settings.execution(), settings.drift,
+            self._stage_settings(settings, 1).statistics if settings.forecast else None,
+            tuple(dict.fromkeys(plugins)), acts,
+        )  # fmt: skip
+
+    def _stages(
+        self, run: Run, prelude: list[str], parent: str, *, after_adapter: bool
+    ) -> tuple[tuple[Stage, ...], tuple[bool, ...]]:
+        """The stages, and for each whether λ1 acts on it."""
+        settings, model = run.settings, self.model(run.settings.model)
+        steps = [
+            (position, task, self.datasets.id_of(task, "train", settings, model))
+            for position, task in enumerate(run.order.tasks[: run.until], start=1)
+        ]
+        if settings.method_spec.all_at_once:
+            steps = [(len(steps), ALL_TASKS, self.datasets.pooled(rows for *_, rows in steps))]
+        steps[:0] = [(0, t, self.datasets.id_of(t, "prelude", settings, model)) for t in prelude]
+        stages, acts, in_effect = [], [], method_class(settings.method).in_effect
+        # The user's adapter counts as an earlier task, so λ1 acts from the first one on.
+        for count, (position, task, rows) in enumerate(steps, start=1 + after_adapter):
+            own = self._stage_settings(settings, position or 1)
+            probe = in_effect(replace(own, lambda1=1.0), count)
+            acts.append("lambda1" not in settings.unused and probe.lambda1 > 0)
+            own = in_effect(own, count)
+            code = _versions(CONSTRAINTS[own.constraint])
+            stage_id = digest(parent, task, rows, run.seed, _unlike_default(own), *code)
+            stages.append(Stage(stage_id, parent, position, task, run.seed, rows, own))
+            parent = stage_id
+        return tuple(stages), tuple(acts)
+
+    def _stage_settings(self, settings: Settings, position: int) -> StageSettings:
+        own = settings.stage(position)
+        if "target_modules" in settings.unused:
+            return own
+        return replace(own, target_modules=self.model(settings.model).targets(own.target_modules))
+
+    def _evaluations(self, run: Run, position: int, watched: list[str]) -> tuple[Evaluation, ...]:
+        settings, model = run.settings, self.model(run.settings.model)
+        is_end = position in (0, len(run.order))
+        if settings.method_spec.all_at_once and not is_end:
+            return ()
+        tasks = _scored(run.order.tasks, position, settings.matrix, run.until or len(run.order))
+        cells = [(task, split) for split in run.splits for task in tasks]
+        cells += [(task, "watched") for task in watched if is_end]
+        evaluations = []
+        for task, split in cells:
+            rows = self.datasets.id_of(task, split, settings, model)
+            how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
+            if split == "watched":
+                how = replace(how, scoring="likeliest")
+            elif (name := self.datasets.task(task).metric) != EXACT:
+                own = tuple((key, getattr(settings, key)) for key in METRICS[name].settings)
+                how = replace(how, scoring="generate", metric=Metric(name, METRICS[name].tag, own))
+            evaluations.append(how)
+        return tuple(evaluations)
+
+    def _side_tasks(self, run: Run) -> tuple[list[str], list[str]]:
+        """The prelude, if there is one, and the watched tasks."""
+        settings, find = run.settings, self.datasets.find
+        prelude = [find(settings.prelude, "prelude")] if settings.prelude else []
+        watched = list(dict.fromkeys(find(name, "watch") for name in settings.watch))
+        for task in set(prelude).intersection(run.order.tasks):
+            raise InputError(f"prelude: {task} is also in {run.order}; each task may come once.")
+        for task in watched:
+            if task in (*prelude, *run.order.tasks):
+                raise InputError(f"watch: {task} is trained on, so it cannot be only watched.")
+            if not self.datasets.task(task).options:
+                raise InputError(f"watch: {task} has free-text answers, and no options to rank.")
+        return prelude, watched
+
+    def _precision(self, settings: Settings) -> Precision:
+        asked: Precision | Literal["auto"] = settings.precision
+        if asked != "auto":
+            return asked
+        return "fp32" if settings.trains_all else self._auto_precision()
+
+    def _check_fit(self, settings: Settings, model: "ModelInfo") -> None:
+        stacks = "olora" in (settings.method, settings.method_spec.stages_of)
+        if self._init_adapter and not stacks:
+            raise InputError(
+                f"--init-adapter is a frozen earlier adapter, which {settings.method} does not "
+                "have.\nTo start any method from a task, use --set prelude=TASK."
+            )
+        if self._init_adapter and settings.keeps_statistics:
+            self._warn(
+                "--init-adapter comes with no rows to measure, so statistics protect only the "
+                "tasks after it."
+            )
+        longest = settings.max_source_tokens + _soft_tokens(settings)
+        if model.is_decoder_only:
+            longest += (
+                settings.max_source_tokens if settings.prelude else settings.max_target_tokens
+            )
+        if settings.shows_rows:
+            longest *= 1 + settings.demonstrations
+        if model.most_tokens and longest > model.most_tokens:
+            raise InputError(
+                f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
+                f"tokens in all, but {model.name} reads at most {model.most_tokens}."
+            )
+        if "target_modules" in settings.unused:
+            # This refuses a model that lacks the layers that the method builds on.
+            method_class(settings.method).size(model.skeleton, settings.stage(1))
+            return
+        width = min(map(min, self.shapes(settings.model, settings.target_modules)))
+        if "constraint" in settings.unused or self._warned_of_rank:
+            return
+        if sum(settings.rank) > width:
+            self._warned_of_rank = True
+            log.warning(
+                "warning: the ranks of a run add up to %d, but the narrowest adapted layer is %d "
+                "wide, so its last adapters cannot be orthogonal to the first.",
+                sum(settings.rank),
+                width,
+            )
+
+    def _read_adapter(self, model: str, targets: tuple[str, ...]) -> tuple[bytes, str]:
+        if self._init_adapter is None:
+            return b"", ""
+        import safetensors.torch
+
+        from olora_ray.runs.adapter_import import read_adapter
+
+        info = self.model(model)
+        state = read_adapter(self._init_adapter, info.skeleton, info.targets(targets))
+        weights = safetensors.torch.save(state)
+        return weights, checksum_of(weights)
+
+
+def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:
+    """A run's method, constraints and metrics, and the strategy that asked for it."""
+    metrics = dict.fromkeys(datasets.task(task).metric for task in run.order.tasks)
+    others = [*(METRICS[name] for name in metrics), strategy]
+    return [*run.settings.components, *filter(None, others)]
+
+
+def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelInfo":
+    from olora_ray.runs.models import inspect_model
+
+    return inspect_model(model, where, writes)
+
+
+def _scored(tasks: tuple[str, ...], position: int, matrix: Matrix, last: int) -> tuple[str, ...]:
+    """The tasks that are scored after `position`."""
+    if matrix == "transfer":
+        return tasks[: position + 1] if position else tasks
+    if matrix == "diagonal" and 0 < position < last:
+        return (tasks[position - 1],)
+    return tasks[:position]
+
+
+def _soft_tokens(settings: Settings) -> int:
+    """The most vectors that go before a row."""
+    if "prompt_length" in settings.unused:
+        return 0
+    prompts = 1 if "top_k" in settings.unused else settings.top_k
+    if settings.method_spec.needs_task_id:
+        prompts = len(settings.rank) + bool(settings.prelude)
+    return int(settings.prompt_length * prompts)
+
+
+def _versions(component: Component) -> list[str]:
+    """What a plug-in adds to an id. A built-in adds nothing."""
+    return [component.tag] if component.tag else []
+
+
+def _unlike_default(settings: StageSettings) -> dict[str, object]:
+    """Leaving out defaults lets a later version add a setting and still find today's stages."""
+    default = asdict(StageSettings())
+    return {name: value for name, value in asdict(settings).items() if value != default[name]}

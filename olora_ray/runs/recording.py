@@ -1,0 +1,169 @@
+"""A run's rows in the `runs`, `stages`, `scores` and `watched` tables."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from olora_ray import __version__
+from olora_ray.declarations import HELPERS
+from olora_ray.hashing import digest
+from olora_ray.methods import method_class
+from olora_ray.runs.cursor import RunPlan
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import Run, RunResult
+from olora_ray.settings.schema import BROUGHT
+from olora_ray.store import tables
+
+
+def record(
+    planner: Planner, outcome: RunResult, workers: int, absorbed_runs: Collection[str] = ()
+) -> None:
+    """Write the rows, unless they are there already.
+
+    Args:
+        absorbed_runs: runs that get no rows of their own. Their stages count as its own.
+    """
+    plan, files = planner.plan(outcome.run), planner.files
+    checksums = [result.record.checksum for result in outcome.results]
+    notes = {"outcome": digest(checksums, outcome.error)}
+    notes |= {"forecast": plan.forecast.id} if plan.forecast else {}
+    parts = {
+        "stages": _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
+        "scores": _scores(plan, outcome),
+        **({"watched": _watched(planner, plan, outcome)} if outcome.run.settings.watch else {}),
+        "runs": [_run(planner, plan, outcome, workers)],  # Last: it makes the run visible.
+    }
+    for table, rows in parts.items():
+        stored = tables.read_part(files, table, plan.run_id)
+        if stored is None or not notes.items() <= stored[1].items():
+            tables.write_part(files, table, plan.run_id, tables.from_rows(table, rows), notes)
+
+
+def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
+    """Its settings, without those of other methods and of plug-ins that it does not name."""
+    own = {name for component in planner.components(run) for name in component.settings}
+    idle = run.settings.unused.union(name for name in BROUGHT if name not in own)
+    values = {name: value for name, value in run.settings if name not in idle}
+    if "alpha" in values:
+        values["alpha"] = [run.settings.stage(p + 1).alpha for p in range(len(run.order))]
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
+
+
+def plugin_tags(planner: Planner, run: Run) -> list[str]:
+    return sorted(component.tag for component in planner.components(run) if component.tag)
+
+
+def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> dict[str, Any]:
+    run, helpers = outcome.run, planner.helpers(outcome.run.settings)
+    has_prelude = run.settings.prelude and outcome.results
+    return {
+        **settings_in_use(planner, run),
+        "prelude": plan.stages[0].task if run.settings.prelude else None,
+        "prelude_stage_id": plan.stages[0].id if has_prelude else None,
+        "prelude_checksum": outcome.results[0].record.checksum if has_prelude else None,
+        "run_id": plan.run_id,
+        "study": planner.study,
+        "role": run.role,
+        "label": run.label,
+        "trial": run.trial,
+        "twin_id": run.twin_id,
+        "method": plan.base.method,
+        "method_version": method_class(plan.base.method).version,
+        "plugins": plugin_tags(planner, run),
+        "task_order": run.order.name,
+        "tasks": run.order.tasks,
+        "seed": run.seed,
+        "model": plan.base.source,
+        "model_revision": plan.base.revision,
+        **dict.fromkeys(HELPERS),
+        **{name: helper.name for name, helper in helpers.items()},
+        **{f"{name}_revision": helper.revision for name, helper in helpers.items()},
+        "init_adapter": plan.initial or None,
+        "precision": plan.base.precision,
+        "data_source": planner.datasets.source.name,
+        "caveat": run.settings.caveat,
+        "status": outcome.status,
+        "error": outcome.error,
+        "positions": outcome.position,
+        "ended_at": datetime.now(UTC),
+        "workers": workers,
+        **_versions(),
+    }
+
+
+def _stages(plan: RunPlan, outcome: RunResult, own: set[str]) -> list[dict[str, Any]]:
+    return [
+        {
+            **outcome.run.settings.at(stage.position),
+            **dict.fromkeys(outcome.run.settings.unused),
+            **vars(result.record),
+            **result.record.facts,
+            "run_id": plan.run_id,
+            "position": stage.position,
+            "task": stage.task,
+            "stage_id": stage.id,
+            "parent_id": stage.parent_id,
+            "reused": result.record.trained_for not in own,
+            "eval_seconds": result.eval_seconds,
+            "forecast": result.forecast,
+            "lambda1_acts": acts,
+        }
+        for stage, acts in zip(plan.stages, plan.lambda1_acts, strict=True)
+        if 0 < stage.position <= outcome.position
+        for result in [outcome.results[stage.position]]
+    ]
+
+
+def _scores(plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
+    return [
+        {
+            "run_id": plan.run_id,
+            "position": position,
+            "eval_task": evaluation.task,
+            "split": evaluation.split,
+            "eval_id": evaluation.id,
+            "accuracy": answers.accuracy,
+            "loss": float(answers.loss.mean()),
+            "examples": len(answers.correct),
+            "invalid": None if answers.valid is None else 100 * float((~answers.valid).mean()),
+            "stage_id": plan.id_at(position),
+            "metric": evaluation.metric.name,
+        }
+        for position, result in enumerate(outcome.results)
+        for evaluation, answers in result.answers.items()
+        if evaluation.split != "watched"
+    ]
+
+
+def _watched(planner: Planner, plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
+    rows = []
+    for position, result in enumerate(outcome.results):
+        for evaluation, answers in result.answers.items():
+            if evaluation.split != "watched":
+                continue
+            subjects = planner.datasets.subjects(evaluation.task, answers.example_id.tolist())
+            for subject in sorted(set(subjects)):
+                own = np.array(subjects) == subject
+                rows.append({
+                    "run_id": plan.run_id,
+                    "position": position,
+                    "eval_task": evaluation.task,
+                    "subject": subject,
+                    "eval_id": evaluation.id,
+                    "accuracy": 100 * float(answers.correct[own].mean()),
+                    "loss": float(answers.loss[own].mean()),
+                    "examples": int(own.sum()),
+                    "stage_id": plan.id_at(position),
+                })  # fmt: skip
+    return rows
+
+
+@cache
+def _versions() -> dict[str, str]:
+    others = (name for name in tables.LIBRARIES if name != "olora_ray")
+    versions = {"olora_ray": __version__} | {name: metadata.version(name) for name in others}
+    return {f"{name}_version": version for name, version in versions.items()}

@@ -1,0 +1,99 @@
+"""A run as it is asked for, and as it turned out."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal, Self
+
+import numpy as np
+
+from olora_ray.analysis.metrics import matrix_metrics
+from olora_ray.data.catalogue import Order
+from olora_ray.recipe import Answers, Split
+from olora_ray.settings.schema import Settings
+from olora_ray.store.stages import StageResult
+
+Role = Literal["trial", "baseline", "confirmation", "ablation", "train"]
+Status = Literal["complete", "pruned", "failed"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One schedule, to be trained through one order with one seed."""
+
+    order: Order
+    seed: int
+    settings: Settings
+    """Fitted to the order."""
+    role: Role
+    label: str
+    splits: tuple[Split, ...] = ("validation",)
+    until: int | None = None
+    """The last position, if it is not that of the order."""
+    trial: int | None = None
+    twin_id: str | None = None
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """A run's stages and answers, as far as it got."""
+
+    run: Run
+    run_id: str
+    results: tuple[StageResult, ...]
+    """By position, from 0."""
+    error: str | None = None
+
+    @property
+    def position(self) -> int:
+        """The last one that it reached."""
+        return max(len(self.results) - 1, 0)
+
+    @property
+    def status(self) -> Status:
+        if self.error:
+            return "failed"
+        is_whole = self.run.until is None and self.position == len(self.run.order)
+        return "complete" if is_whole else "pruned"
+
+    def answers(self, split: Split, position: int | None = None) -> dict[str, Answers]:
+        """By task, on those learned by `position`, which is the last by default."""
+        position = position or self.position
+        seen = self.run.order.tasks[:position]
+        scored = self.results[position].answers.items()
+        return {e.task: answers for e, answers in scored if e.split == split and e.task in seen}
+
+    def accuracy(self, split: Split) -> float:
+        """The mean over tasks, at the last position."""
+        return fmean(answers.accuracy for answers in self.answers(split).values())
+
+    def metrics(self, split: Split) -> dict[str, float]:
+        tasks = self.run.order.tasks
+        matrix = np.full((len(tasks) + 1, len(tasks)), np.nan)
+        for position, result in enumerate(self.results):
+            for evaluation, answers in result.answers.items():
+                if evaluation.split == split:
+                    matrix[position, tasks.index(evaluation.task)] = answers.accuracy
+        return matrix_metrics(matrix[1:], matrix[0])
+
+    def watched(self) -> dict[str, tuple[float, float]]:
+        """Accuracy before and after the stream, by task."""
+        if self.status != "complete":
+            return {}
+        first, last = self.results[0].answers, self.results[-1].answers
+        return {e.task: (first[e].accuracy, last[e].accuracy) for e in last if e.split == "watched"}
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """A run's metrics without its answers, which are too many to hold for a whole study."""
+
+    run: Run
+    run_id: str
+    error: str | None
+    metrics: dict[Split, dict[str, float]]
+    watched: dict[str, tuple[float, float]]
+
+    @classmethod
+    def of(cls, outcome: RunResult) -> Self:
+        metrics = {split: outcome.metrics(split) for split in outcome.run.splits}
+        return cls(outcome.run, outcome.run_id, outcome.error, metrics, outcome.watched())

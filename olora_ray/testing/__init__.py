@@ -1,0 +1,46 @@
+"""The contract that every method is held to, for authors to run on their own.
+
+    from olora_ray import testing
+
+    def test_my_method():
+        testing.check_method("mine", plugins=["mine.py"], settings={"keep": 0.3})
+
+It trains tiny random models on the CPU for some seconds, and needs no Ray, file or network.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from olora_ray.errors import choose
+from olora_ray.plugins import named_and_installed
+from olora_ray.registry import METHODS
+from olora_ray.testing import contract
+
+__all__ = ["CHECKS", "check_method"]
+
+CHECKS = tuple(contract.CHECKS)
+"""Their names, for `pytest.mark.parametrize`."""
+
+
+def check_method(
+    method: str,
+    *,
+    plugins: Iterable[str | os.PathLike[str]] = (),
+    settings: Mapping[str, Any] | None = None,
+    checks: Iterable[str] = CHECKS,
+) -> None:
+    """Raise `AssertionError` at the first check that fails.
+
+    Args:
+        method: a registered name. For a constraint, give "olora" and name it in `settings`.
+        settings: one value each, under which it does all that it can on a model 16 wide.
+    """
+    with named_and_installed(plugins):
+        case = contract.Case(choose(method, METHODS, "method", "check_method"), settings or {})
+        for name in checks:
+            try:
+                contract.CHECKS[choose(name, CHECKS, "check", "checks")](case)
+            except AssertionError as error:
+                error.add_note(f"{method} fails the check {name}")
+                raise

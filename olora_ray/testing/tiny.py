@@ -1,0 +1,134 @@
+"""Builders of a tiny random T5, its rows and its stages. They need no file and no network."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import LlamaConfig, LlamaForCausalLM, T5Config, T5ForConditionalGeneration
+
+from olora_ray.backbone.embedder import Embedder
+from olora_ray.backbone.loading import wrap
+from olora_ray.backbone.model import Model
+from olora_ray.backbone.team import Team
+from olora_ray.declarations import Execution, Precision, StageSettings, StatisticsRecipe
+from olora_ray.demo import model as demo
+from olora_ray.engine.engine import Engine
+from olora_ray.engine.training import Trained
+from olora_ray.methods.base import State
+from olora_ray.recipe import Examples, Stage
+
+CPU = torch.device("cpu")
+TOKENIZER = demo.tokenizer()
+_SETTINGS = {"rank": 2, "alpha": 8, "learning_rate": 0.01, "batch_size": 4}
+_SETTINGS |= {"dropout": 0.0, "lora_dropout": 0.0}
+
+
+def network(seed: int = 0, **config: Any) -> Any:
+    """Its projections are 16 → 12, so that a transposed factor cannot go unnoticed."""
+    shape = {"d_model": 16, "d_kv": 6, "num_heads": 2, "d_ff": 32, "num_layers": 1}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        config = T5Config(vocab_size=len(TOKENIZER), decoder_start_token_id=0, **shape | config)
+        return T5ForConditionalGeneration(config).eval()
+
+
+def model(precision: Precision = "fp32", seed: int = 0, **config: Any) -> Model:
+    return _with_helpers(wrap(network(seed, **config), TOKENIZER, precision, CPU))
+
+
+@cache
+def embedder() -> Embedder:
+    """It reads a text as little more than a bag of words."""
+    return Embedder(demo.network(128), TOKENIZER, CPU)
+
+
+@cache
+def extractor() -> Model:
+    return model()
+
+
+def _with_helpers(main: Model) -> Model:
+    main.embedder, main.extractor = embedder, extractor
+    return main
+
+
+def llama(precision: Precision = "fp32", **config: Any) -> Model:
+    """Four query heads share two key-value heads, so q is 32 → 32 but v is 32 → 16."""
+    shape: dict[str, float] = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
+    shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.15}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        config = LlamaConfig(vocab_size=len(TOKENIZER), eos_token_id=1, **shape | config)
+        return _with_helpers(wrap(LlamaForCausalLM(config), TOKENIZER, precision, CPU))
+
+
+def engine(
+    load: Callable[[], Model] = model,
+    team: Team | None = None,
+    method: str = "olora",
+    **execution: Any,
+) -> Engine:
+    execution.setdefault("backend", "torch")
+    return Engine(load, method, Execution(**execution), team or Team())
+
+
+def stage(position: int = 1, seed: int = 0, **settings: Any) -> Stage:
+    name = f"task{position}"
+    return Stage(
+        name, "parent", position, name, seed, "rows", StageSettings.of(**_SETTINGS | settings)
+    )
+
+
+def tokenised(
+    prompts: Sequence[str],
+    answers: Sequence[str],
+    options: Sequence[str] = (),
+    tokenizer: Any = TOKENIZER,
+) -> Examples:
+    sources, targets = (
+        tuple(np.array(row, dtype=np.int32) for row in tokenizer(list(texts))["input_ids"])
+        for texts in (prompts, answers)
+    )
+    return Examples(tuple(range(len(sources))), sources, targets, tuple(answers), tuple(options))
+
+
+def examples(count: int = 10, seed: int = 0) -> Examples:
+    """Random rows, whose sources and targets both vary in length."""
+    rng = np.random.default_rng(seed)
+    options = ("True", "very positive", "very very negative")
+    prompts = [" ".join(rng.choice(demo.WORDS, rng.integers(2, 12))) for _ in range(count)]
+    return tokenised(prompts, [options[i] for i in rng.integers(3, size=count)], options)
+
+
+def train(engine: Engine, history: Sequence[State], next_stage: Stage, rows: Examples) -> Trained:
+    """With the statistics of the earlier tasks, if the stage needs them."""
+    needs = engine.method_class.needs_statistics(next_stage.settings)
+    old = old_tasks(engine, history, next_stage.settings.statistics, len(rows)) if needs else ()
+    return engine.train(history, next_stage, rows, old)
+
+
+def old_tasks(
+    engine: Engine, history: Sequence[State], recipe: StatisticsRecipe, count: int = 10
+) -> list[State]:
+    return [
+        engine.statistics(history[:position], stage(position), examples(count, position), recipe)
+        for position in range(1, len(history) + 1)
+    ]
+
+
+def stream(
+    engine: Engine, stages: Iterable[Stage], count: int = 10, history: Iterable[State] = ()
+) -> list[Trained]:
+    """Train `stages` one after another, each on rows of its own. Returns their `Trained`."""
+    history, results = list(history), []
+    for next_stage in stages:
+        results.append(train(engine, history, next_stage, examples(count, next_stage.position)))
+        history += states(results[-1:])
+    return results
+
+
+def states(results: Sequence[Trained]) -> list[State]:
+    assert all(trained.learned for trained in results), "a stage diverged"
+    return [trained.learned.state for trained in results if trained.learned]

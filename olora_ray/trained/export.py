@@ -1,0 +1,49 @@
+"""`export`: check that stock code can stand for a run, and write it whole or not at all."""
+
+import tempfile
+from pathlib import Path
+
+from olora_ray.arguments import ExportArguments
+from olora_ray.errors import InputError
+from olora_ray.trained.lookup import TrainedRun, chosen_run
+from olora_ray.trained.outputs import Export
+
+
+def export(arguments: ExportArguments) -> Export:
+    if "://" in str(arguments.to):
+        raise InputError(f"--to is {arguments.to}, but it must be a folder on this machine.")
+    trained, folder = chosen_run(arguments), Path(arguments.to).expanduser()
+    _check_form(trained, arguments.merged)
+    try:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"--to: {folder} is in use. Give a new or empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        from olora_ray.trained.writers import write_adapter, write_merged  # It imports torch.
+
+        # Whatever goes wrong, the folder stays empty and the same command can be tried again.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
+            (write_merged if arguments.merged else write_adapter)(trained, Path(draft))
+            for path in sorted(Path(draft).iterdir()):
+                path.rename(folder / path.name)
+    except OSError as error:
+        raise InputError(f"--to: {folder} cannot be written: {error.strerror or error}.") from None
+    return Export(folder, trained.id, trained.position, arguments.merged)
+
+
+def _check_form(trained: TrainedRun, merged: bool) -> None:
+    row, name = trained.row, f"run {trained.id} of {trained.method_spec.title}"
+    obstacles = {
+        "picks its prompts row by row": row.get("pool_size"),
+        "picks its adapters row by row": trained.method_spec.routes,
+        "has layers of its own": trained.method_spec.own_layers,
+        "only looks up demonstrations": row.get("memory_use") == "demonstrations",
+    }
+    for obstacle in filter(obstacles.get, obstacles):
+        raise InputError(
+            f"{name} {obstacle}, so no stock model can stand for it.\n"
+            "`olora-ray predict` answers rows with it."
+        )
+    if merged and row.get("prompt_length"):
+        raise InputError(f"--merged: {name} is a soft prompt, which weights cannot take in.")
+    if not merged and row.get("trainable") == "full":
+        raise InputError(f"{name} trained all weights, so it has no adapter. Add --merged.")

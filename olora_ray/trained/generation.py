@@ -1,0 +1,52 @@
+"""Greedy answers to new rows, prompted and cut as the run's own were."""
+
+import numpy as np
+import torch
+
+from olora_ray.backbone.batch import Batch, Rows
+from olora_ray.backbone.model import Model, has_fast_bf16
+from olora_ray.backbone.team import Team
+from olora_ray.data.catalogue import Row
+from olora_ray.data.prompts import tokenise
+from olora_ray.engine.batching import TokenBudget, lengths_of
+from olora_ray.engine.memory import within_memory
+from olora_ray.engine.scoring import generate
+from olora_ray.methods import method_class
+from olora_ray.recipe import Examples
+from olora_ray.trained import loading
+from olora_ray.trained.lookup import TrainedRun
+from olora_ray.trained.questions import Questions
+
+
+@torch.no_grad()
+def answers(run: TrainedRun, questions: Questions) -> list[str]:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    shared = None if run.method_spec.needs_task_id else loading.history(run)
+    model = loading.untrained(run, run.base.precision if has_fast_bf16(device) else "fp32", device)
+    method = method_class(run.base.method)(model, Team(device))
+    budget = TokenBudget.for_device(device)
+    found: dict[int, str] = {}
+    for name in dict.fromkeys(questions.tasks):
+        asked = enumerate(zip(questions.texts, questions.tasks, strict=True))
+        rows = [Row(index, text, label="") for index, (text, task) in asked if task == name]
+        examples = tokenise(
+            run.tasks[name], rows, model.tokenizer, run.prompts,
+            decoder_only=not model.network.config.is_encoder_decoder,
+        )  # fmt: skip
+        for part in method.answering(shared or loading.history(run, name), examples):
+            model.network.eval()
+            found |= _generated(model, part, run.prompts.max_target_tokens, budget)
+    return [found[index] for index in range(len(found))]
+
+
+def _generated(model: Model, examples: Examples, limit: int, budget: TokenBudget) -> dict[int, str]:
+    def attempt(batches: list[Rows]) -> dict[int, str]:
+        texts: dict[int, str] = {}
+        for rows in batches:
+            batch = Batch.of(examples, rows, model.device)
+            said = generate(model, model.encode(batch), limit)
+            texts.update(zip((examples.ids[row] for row in rows), said, strict=True))
+        return texts
+
+    lengths = lengths_of(examples) + model.prompt_length
+    return within_memory(attempt, np.argsort(-lengths, kind="stable"), lengths, budget)

@@ -1,0 +1,212 @@
+"""Which run a user means, and what the results hold about it. It needs no torch."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from olora_ray.arguments import RunArguments, default_results
+from olora_ray.data.catalogue import Task
+from olora_ray.declarations import PromptSettings
+from olora_ray.errors import InputError, StudyError, choose, quote
+from olora_ray.methods import METHODS
+from olora_ray.recipe import Metric, ModelSpec
+from olora_ray.registry import METRICS, C, MethodSpec, Registry
+from olora_ray.runs.plugin_records import source_folder
+from olora_ray.store.files import Files
+from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.tables import read_part
+
+BEST = "best"
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedRun:
+    """A run as it stood after one of its stages."""
+
+    files: Files
+    row: Record
+    """Its row of `runs`."""
+    stages: list[Record]
+    """Its rows of `stages`, up to the chosen position."""
+
+    @property
+    def id(self) -> str:
+        return str(self.row["run_id"])
+
+    @property
+    def position(self) -> int:
+        return int(self.stages[-1]["position"])
+
+    @property
+    def method_spec(self) -> MethodSpec:
+        return self.registered(METHODS, self.row["method"])
+
+    @property
+    def learned(self) -> list[str]:
+        return list(self.row["tasks"][: self.position])
+
+    @property
+    def base(self) -> ModelSpec:
+        return replace(
+            self._model("model"),
+            precision=self.row["precision"],
+            method=self.row["method"],
+            encoder=self._model("encoder") if self.row.get("encoder") else None,
+            extractor=self._model("extractor") if self.row.get("extractor") else None,
+        )
+
+    @property
+    def prompts(self) -> PromptSettings:
+        names = PromptSettings.__dataclass_fields__
+        return PromptSettings(**{name: self.row[name] for name in names})
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        """Every task of the order, learned yet or not."""
+        name = f"studies/{self.row['study']}/tasks.json"
+        known = (self.files.read_json(name) or {}).get("tasks", {})
+        if not known.keys() >= set(self.row["tasks"]):
+            raise self._lost(name)
+        return {
+            task: Task(**known[task] | {"options": tuple(known[task]["options"])})
+            for task in self.row["tasks"]
+        }
+
+    def metric(self, task: str) -> Metric:
+        spec = self.registered(METRICS, name := self.tasks[task].metric)
+        return Metric(name, spec.tag, tuple((key, self.row[key]) for key in spec.settings))
+
+    def registered(self, registry: Registry[C], name: str) -> C:
+        """Its method or a metric. A plug-in must have been named again, and be as it was."""
+        prefix = f"{registry.kind} {name}@"
+        tag = next((t for t in self.row.get("plugins") or () if t.startswith(prefix)), "")
+        if name in registry and registry[name].tag == tag:
+            return registry[name]
+        if not tag:
+            raise InputError(f"run {self.id} used {name}, which this version does not have.")
+        problem = "has been edited since" if name in registry else "is not loaded"
+        raise InputError(
+            f"run {self.id} used the plug-in {registry.kind} {name}, which {problem}.\n"
+            f"Name its file with --plugin. A copy is in {self.files.describe(source_folder(tag))}."
+        )
+
+    @cached_property
+    def scores(self) -> list[Record]:
+        """Those at the chosen position."""
+        scores = _rows(self.files, "scores", self.id)
+        return [score for score in scores if score["position"] == self.position]
+
+    def weights(self, task: str | None = None) -> list[bytes]:
+        """The safetensors files that make the model, or that make it for `task`."""
+        path = [(stage["task"], stage["stage_id"], stage["checksum"]) for stage in self.stages]
+        if self.row.get("prelude"):
+            path.insert(0, ("", self.row["prelude_stage_id"], self.row["prelude_checksum"]))
+        if initial := self.row.get("init_adapter"):
+            path.insert(0, ("", INITIAL, initial))
+        learned_at = next((index for index, link in enumerate(path) if link[0] == task), None)
+        parts = [link[1:] for link in self.method_spec.needed(path, learned_at)]
+        found = []
+        for part in parts:
+            if (content := StageStore(self.files).weights(*part)) is None:
+                if self.row.get("trainable") == "full" and self.position < self.row["positions"]:
+                    raise InputError(
+                        f"--position is {self.position}, but run {self.id} trained all weights, "
+                        "and only its last model is kept."
+                    )
+                raise self._lost(weights_name(*part))
+            found.append(content)
+        return found
+
+    def _model(self, column: str) -> ModelSpec:
+        revision = self.row[f"{column}_revision"]
+        # The results hold a copy of every model that came as a folder.
+        return ModelSpec(self.row[column], revision, self.files.exists(f"models/{revision}.json"))
+
+    def _lost(self, name: str) -> StudyError:
+        return StudyError(
+            f"{self.files.describe(name)} is missing or damaged, and run {self.id} needs it.\n"
+            f"Restore the file, or run study {self.row['study']} again into new --results."
+        )
+
+
+def chosen_run(arguments: RunArguments) -> TrainedRun:
+    location = str(arguments.results or default_results())
+    order = None if arguments.order is None else str(arguments.order)
+    return find_run(location, arguments.run, arguments.study, order, arguments.position)
+
+
+def find_run(
+    location: str,
+    run: str,
+    study: str | None = None,
+    order: str | None = None,
+    position: int | None = None,
+) -> TrainedRun:
+    """`run` is a run id, or "best" for the winner of `study` on `order`."""
+    files = Files(location)
+    try:
+        if run.casefold() == BEST:
+            run = _winner(files, study, order)
+        elif study is not None or order is not None:
+            raise InputError(f"--study and --order choose among winners, so RUN must be {BEST}.")
+        found = _rows(files, "runs", run.lower()) if run.isalnum() else []
+    except OSError as error:
+        raise InputError(f"results location {files.location} cannot be read: {error}") from None
+    if not found:
+        raise InputError(
+            f"{files.location} has no run {quote(run)}.\n"
+            f"RUN is {BEST}, or a run_id that `olora-ray analyze` lists."
+        )
+    (row,) = found
+    if row["role"] == "imported":
+        raise InputError(f"run {run} was imported from logs, which hold no weights.")
+    spec = TrainedRun(files, row, []).method_spec
+    reached = row["positions"]
+    if not reached:
+        raise InputError(f"run {run} learned no task: {row['error']}")
+    if position is None and row["status"] == "failed":
+        raise InputError(
+            f"run {run} failed after position {reached}: {row['error']}\n"
+            f"Pass --position {reached} for the model as it stood before."
+        )
+    position = reached if position is None else position
+    if not 1 <= position <= reached:
+        raise InputError(f"--position is {position}, but run {run} has positions 1 to {reached}.")
+    if spec.all_at_once and position < reached:
+        raise InputError(f"--position is {position}, but run {run} learned all tasks at once.")
+    stages = [s for s in _rows(files, "stages", row["run_id"]) if s["position"] <= position]
+    if not stages or stages[-1]["position"] < position:
+        name = files.describe(f"tables/stages/{row['run_id']}.parquet")
+        raise StudyError(f"{name} is missing or damaged.\nRun study {row['study']} again.")
+    return TrainedRun(files, row, stages)
+
+
+def _winner(files: Files, study: str | None, order: str | None) -> str:
+    names = [name for name in files.sizes("studies") if name.endswith("/study.json")]
+    records = {record["study"]: record for name in names if (record := files.read_json(name))}
+    if study is not None and records:
+        study = study if study in records else choose(study, records, "study", "--study")
+        records = {study: records[study]}
+    ended = [record for record in records.values() if record["winners"]]
+    if not ended:
+        which = f"study {study}" if study and records else files.location
+        raise InputError(
+            f"{which} has no winner: tune and train name one when they end.\n"
+            "Check --results, or give a run_id that `olora-ray analyze` lists."
+        )
+    # A study that is being extended has no time of ending, and keeps its earlier winners.
+    latest = max(ended, key=lambda record: record["ended_at"] or "")
+    winners: dict[str, str] = latest["winners"]
+    fitting = [winners[name] for name in winners if order is None or name.lower() == order.lower()]
+    if len(fitting) != 1:
+        problem = "a winner for each order" if order is None else f"no order {quote(order)}"
+        choices = "".join(f"\n  --order {name}  ({run_id})" for name, run_id in winners.items())
+        raise InputError(f"study {latest['study']} has {problem}. Choose from:{choices}")
+    return fitting[0]
+
+
+def _rows(files: Files, table: str, run_id: str) -> list[Record]:
+    found = read_part(files, table, run_id)
+    return list(found[0].to_pylist()) if found else []

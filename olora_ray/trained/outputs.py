@@ -1,0 +1,33 @@
+"""What `export` and `predict` return."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Export:
+    """A run, written as files that PEFT or transformers load."""
+
+    folder: Path
+    run_id: str
+    position: int
+    merged: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A run's answers to new rows."""
+
+    rows: "pd.DataFrame" = field(repr=False)
+    """The file's columns, and `prediction`."""
+    run_id: str
+    labelled: int
+    """How many of the rows have a label."""
+    accuracy: float | None
+    """On those, by each task's metric, from 0 to 100."""
+    generated: bool
+    """Whether the run learned generated stand-in tasks."""

@@ -1,0 +1,126 @@
+"""A run as files that PEFT or transformers load with no code of ours.
+
+Adapters add up: Σ scale_t · B_t·A_t = [scale_1·B_1 … scale_T·B_T] · [A_1; …; A_T]. So a whole run
+is one LoRA, whose rank is the sum of the ranks and whose own scale is 1. Soft prompts become one
+prompt-tuning adapter.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PromptTuningConfig
+from safetensors.torch import save_file
+from torch import Tensor
+
+from olora_ray.backbone.team import Team
+from olora_ray.errors import InputError
+from olora_ray.methods import method_class
+from olora_ray.methods.base import State
+from olora_ray.methods.parts.adapters import adapted, joined
+from olora_ray.methods.parts.prompts import OnePrompt
+from olora_ray.runs.adapter_import import WEIGHTS
+from olora_ray.store.models import on_this_machine
+from olora_ray.trained import card, loading
+from olora_ray.trained.lookup import TrainedRun
+
+
+def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
+    """A and B of each projection, with the scales multiplied into B."""
+    factors = {}
+    for name in sorted({name for state in history for name in adapted(state)}):
+        a, b, scale = joined(history, name)
+        used = a.any(dim=1)  # A user's adapter may have been filled up with zeros.
+        if used.any():
+            factors[name] = a[used], (b * scale)[:, used].contiguous()
+    return factors
+
+
+def write_adapter(run: TrainedRun, folder: Path) -> None:
+    history, base = loading.history(run), on_this_machine(run.files, run.base)
+    is_prompt = bool(run.row.get("prompt_length"))
+    if not is_prompt:
+        _check_is_a_sum_of_adapters(run, history)
+    config, tensors = _prompt(run, history) if is_prompt else _lora(history)
+    decoder_only = loading.is_decoder_only(run)
+    config.task_type = "CAUSAL_LM" if decoder_only else "SEQ_2_SEQ_LM"
+    config.base_model_name_or_path, config.inference_mode = base.source, True
+    config.revision = None if base.is_folder else base.revision
+    config.save_pretrained(folder)
+    save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
+    (folder / "README.md").write_text(card.text(run, base, decoder_only), encoding="utf-8")
+
+
+@torch.no_grad()
+def _check_is_a_sum_of_adapters(run: TrainedRun, history: Sequence[State]) -> None:
+    """A plug-in's states may mean anything, so its own `restore` has to agree with the export."""
+    if not run.method_spec.plugin:
+        return
+    model = loading.untrained(run, "fp32", torch.device("cpu"))
+    expected = {name: weight.clone() for name, weight in model.network.state_dict().items()}
+    for name, (a, b) in (factors := combined(history)).items():
+        expected[f"{name}.weight"].addmm_(b, a)
+    method_class(run.base.method)(model, Team()).restore(history)
+    found = model.network.state_dict()
+    is_same = found.keys() == expected.keys() and all(
+        torch.allclose(found[name], weight, atol=1e-5) for name, weight in expected.items()
+    )
+    if not (factors and is_same):
+        raise InputError(
+            f"the model of run {run.id} is not the sum of LoRA adapters, so no stock adapter can "
+            "stand for it.\n`olora-ray predict` answers rows with it."
+        )
+
+
+def _lora(history: Sequence[State]) -> tuple[Any, State]:
+    factors = combined(history)
+    ranks = {name: len(a) for name, (a, _) in factors.items()}
+    [(rank, _)] = Counter(ranks.values()).most_common(1)
+    others = {f"^{re.escape(name)}": own for name, own in ranks.items() if own != rank}
+    config = LoraConfig(
+        target_modules=list(factors),
+        r=rank,
+        lora_alpha=rank,
+        rank_pattern=others,
+        alpha_pattern=others,
+    )
+    config.target_modules = list(factors)  # PEFT makes it a set, which has no stable order.
+    return config, {
+        f"base_model.model.{name}.lora_{side}.weight": factor
+        for name, pair in factors.items()
+        for side, factor in zip("AB", pair, strict=True)
+    }
+
+
+def _prompt(run: TrainedRun, history: Sequence[State]) -> tuple[Any, State]:
+    model = loading.untrained(run, "fp32", torch.device("cpu"))
+    method_class(run.base.method)(model, Team()).restore(history)
+    assert isinstance(model.soft_prompt, OnePrompt)
+    vectors = model.soft_prompt.whole()
+    config = PromptTuningConfig(num_virtual_tokens=len(vectors), num_transformer_submodules=1)
+    return config, {"prompt_embeddings": vectors}
+
+
+def write_merged(run: TrainedRun, folder: Path) -> None:
+    """Always in fp32: adding a small update to a bf16 weight can leave it as it was."""
+    history = loading.history(run)
+    model = loading.untrained(run, "fp32", torch.device("cpu"))
+    if run.row.get("trainable") == "full":
+        method_class(run.base.method)(model, Team()).restore(history)
+    else:
+        _check_is_a_sum_of_adapters(run, history)
+    for name, (a, b) in combined(history).items():
+        weight = model.network.get_submodule(name).weight
+        if weight is model.network.get_input_embeddings().weight:
+            raise InputError(
+                f"--merged: run {run.id} adapts {name}, whose weight is also the embedding table, "
+                "so merging would change both.\nExport it as an adapter."
+            )
+        weight.copy_(weight.addmm(b, a))
+    model.network.save_pretrained(folder)
+    model.tokenizer.save_pretrained(folder)
+    text = card.text(run, None, not model.network.config.is_encoder_decoder)
+    (folder / "README.md").write_text(text, encoding="utf-8")
