@@ -148,11 +148,15 @@ class StudyArguments:
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class TrainArguments(StudyArguments):
+    """The keywords of `train`."""
+
     schedule: Place = "paper"
 
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class TuneArguments(StudyArguments):
+    """The keywords of `tune`."""
+
     strategy: str | None = None
     trials: _Size = None
     space: Place | Mapping[str, Any] | None = None
@@ -166,6 +170,8 @@ class TuneArguments(StudyArguments):
 
 @dataclass(frozen=True, config=_CONFIG)
 class AblateArguments(StudyArguments):
+    """The keywords of `ablate`."""
+
     plan: Place | Mapping[str, Any]
 
 
@@ -184,12 +190,16 @@ class RunArguments:
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class ExportArguments(RunArguments):
+    """The keywords of `export`."""
+
     to: Place
     merged: bool = False
 
 
 @dataclass(frozen=True, config=_CONFIG)
 class PredictArguments(RunArguments):
+    """The keywords of `predict`."""
+
     file: Place
     _: KW_ONLY
     task: str | None = None

@@ -15,6 +15,8 @@ DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are `InputError`s that suggest the nearest flag."""
+
     def __init__(self, name: str, description: str | None) -> None:
         # Abbreviations would stop working whenever a flag is added.
         super().__init__(f"olora-ray {name}", description=description, allow_abbrev=False)

@@ -17,12 +17,16 @@ _CORES_PER_GROUP = 2
 
 @dataclass(frozen=True)
 class Node:
+    """The processors of one machine."""
+
     cpus: int
     gpus: int = 0
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How many groups there are, and what each is made of."""
+
     groups: int
     workers: int
     """In each group."""

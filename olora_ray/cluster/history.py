@@ -11,13 +11,15 @@ from olora_ray.store.stages import INITIAL, Job, StageStore
 
 
 class Link(NamedTuple):
+    """One stage on a job's path, with the checksum of its weights."""
+
     stage_id: str
     checksum: str
     task: str | None
 
 
 class LostWeightsError(Exception):
-    pass
+    """Weights that a job needs are missing or damaged."""
 
 
 def path_of(job: Job, checksums: Sequence[str]) -> list[Link]:

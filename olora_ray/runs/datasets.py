@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Datasets:
+    """Gives the tokenised rows of each task and split an id, and holds them by it."""
+
     def __init__(self, source: Source, general: Source | None = None) -> None:
         self.source, self._general = source, general or General()
         self.by_id: dict[str, Examples] = {}

@@ -18,6 +18,8 @@ _BYTES_PER_FILE = 4096
 
 @dataclass(frozen=True)
 class Cost:
+    """What one stage takes."""
+
     disk_bytes: float
     seconds: float | None
     """On one group. None until the store has timed the model."""
@@ -75,8 +77,8 @@ def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
     if not settings.trains_all:
         widths = sum(map(sum, planner.shapes(settings.model, settings.target_modules)))
         return float(copies * stage.settings.rank * widths)
-    is_thinned = not (settings.method_spec.needs_task_id or settings.method_spec.all_at_once)
-    return float(copies * skeleton.num_parameters() / (len(settings.rank) if is_thinned else 1))
+    keeps_last = not (settings.method_spec.needs_task_id or settings.method_spec.all_at_once)
+    return float(copies * skeleton.num_parameters() / (len(settings.rank) if keeps_last else 1))
 
 
 def _statistics_bytes(planner: Planner, settings: Settings) -> int:

@@ -23,6 +23,8 @@ from olora_ray.store.models import folder_checksum
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """A model's name, revision, tokenizer and shapes."""
+
     name: str
     """For the tables, where a folder goes by its last part."""
     revision: str

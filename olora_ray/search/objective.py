@@ -17,6 +17,8 @@ TIE_POINTS = 1.0
 
 @dataclass(frozen=True)
 class Gain:
+    """One trial's lead over another, in points."""
+
     mean: float
     standard_error: float
 
@@ -31,6 +33,8 @@ class Gain:
 
 @dataclass(frozen=True)
 class Objective:
+    """What a search maximises."""
+
     pareto: bool = False
     rank_cost: float = 0.0
     """Points of accuracy for each unit of total rank."""

@@ -17,6 +17,8 @@ RANDOM_STARTS = 4
 
 @dataclass(frozen=True)
 class Observation:
+    """An earlier trial, as the sampler is told of it."""
+
     point: Point
     state: TrialState
     values: tuple[float, ...] | None = None

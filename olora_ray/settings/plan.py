@@ -38,6 +38,8 @@ class _File(Strict):
 
 @dataclass(frozen=True)
 class Variant:
+    """Changes to the base run, and the label that they go by."""
+
     label: str
     changes: dict[str, Any]
     matches_norms: bool
@@ -45,6 +47,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked ablation plan."""
+
     where: str
     name: str
     orders: tuple[int, ...] | None

@@ -8,6 +8,8 @@ from olora_ray import demo
 
 @dataclass(frozen=True)
 class Preset:
+    """A model, sizes and a budget that suit each other."""
+
     summary: str
     settings: dict[str, Any]
     trials: int

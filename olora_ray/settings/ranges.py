@@ -16,6 +16,8 @@ KIND, SEPARATOR = "kind", "/"
 
 @dataclass(frozen=True)
 class Span:
+    """The numbers from `low` to `high`, and also 0 if `zero`."""
+
     low: float
     high: float
     log: bool
@@ -52,6 +54,8 @@ class Span:
 
 @dataclass(frozen=True)
 class Choice:
+    """A list of values."""
+
     values: tuple[Any, ...]
 
     @property

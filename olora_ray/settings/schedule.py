@@ -37,6 +37,8 @@ def published(order: Order, version: str = "paper", method: str = "olora") -> di
 
 @dataclass(frozen=True)
 class ScheduleFile:
+    """A checked file of settings."""
+
     where: str
     tasks: tuple[str, ...] | None
     """The tasks that its lists belong to. Without them, lists go by position."""

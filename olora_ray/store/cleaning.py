@@ -20,6 +20,8 @@ _KEPT_ROLES = ("train", "baseline", "confirmation")
 
 @dataclass(frozen=True)
 class Cleaning:
+    """Which weights `clean` keeps, and which it deletes."""
+
     kept_runs: frozenset[str]
     kept: dict[str, int]
     """Files of weights, with their size in bytes."""

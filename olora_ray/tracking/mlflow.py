@@ -13,6 +13,8 @@ _RUN_ID, _POSITION = "olora_ray.run_id", "olora_ray.position"
 
 
 class MlflowRun:
+    """A run in MLflow."""
+
     def __init__(self, info: RunInfo) -> None:
         # Its default, the working directory, is deleted when a Ray job ends.
         own = f"sqlite:///{info.files.path('mlflow.db')}" if info.files.is_local else None

@@ -11,6 +11,8 @@ from olora_ray.tracking.base import Points, RunInfo
 
 
 class TensorBoardRun:
+    """A run's folder of event files."""
+
     def __init__(self, info: RunInfo) -> None:
         self._info, self._has_settings = info, False
         name = re.sub(r"[^\w=.-]+", "_", info.name)[:100]

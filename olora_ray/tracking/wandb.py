@@ -8,6 +8,8 @@ from olora_ray.tracking.base import Points, RunInfo
 
 
 class WandbRun:
+    """A run in W&B."""
+
     def __init__(self, info: RunInfo) -> None:
         # Its default, the working directory, is deleted when a Ray job ends.
         folder = info.files.path(f"studies/{info.study}") if info.files.is_local else None

@@ -13,6 +13,8 @@ _TEXT_COLUMNS = ("sentence", "text")
 
 @dataclass(frozen=True)
 class Questions:
+    """The rows to answer, with the text, task and label of each."""
+
     table: Table
     texts: list[str]
     tasks: list[str]
