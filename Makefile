@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test lint install
+.PHONY: run quick test lint install
 
 run: install
 	$(BIN)/python -m olora_ray.tune --order 5 --preset demo
 
+quick: install
+	$(PYTEST) -m "not slow"
+
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,8 +13,10 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from unittest.mock import patch
 
 import psutil
@@ -36,7 +38,7 @@ params = RayParams(
     min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0,
 )
 node = Node(params, head=False)
-print("started", flush=True)
+print("started", node.node_id, flush=True)
 signal.pause()
 """
 
@@ -160,6 +162,27 @@ class LocalCluster:
                         found.append(process)
         return found
 
+    def controllers(self) -> list[psutil.Process]:
+        """The Ray Train controllers, which run on the head."""
+        found = []
+        for process in psutil.Process(next(iter(self._logs)).pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if "".join(process.cmdline()).startswith("ray::TrainController"):
+                    found.append(process)
+        return found
+
+    def drain(self, node: "subprocess.Popen[bytes]", seconds: int) -> None:
+        """Announce a preemption as a cloud does, and wait until it is due."""
+        node_id = self.output(node).partition("started ")[2].split()[0]
+        drain = self.start(
+            *(*RAY, "drain-node", f"--address={self.environment['RAY_ADDRESS']}"),
+            *(f"--node-id={node_id}", "--reason=DRAIN_NODE_REASON_PREEMPTION"),
+            *("--reason-message=soak", f"--deadline-remaining-seconds={seconds}"),
+        )
+        if drain.wait():
+            raise RuntimeError(self.output(drain))
+        time.sleep(seconds)
+
     def held(self, seconds: float = 60) -> list[str]:
         """The resources, actors and placement groups that are not given back within that time."""
         deadline = time.monotonic() + seconds
@@ -188,14 +211,28 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+@dataclass
+class Weather:
+    """How the S3 server behaves. It can be changed while it runs."""
+
+    delay: float = 0.0
+    """Seconds that are added to each request."""
+    fails_until: float = 0.0
+    """It answers 503 until this `time.monotonic()`."""
+    requests: list[str] = field(default_factory=list)
+    """The method and path of each so far."""
+
+
 @contextmanager
-def bucket() -> Iterator[Callable[[str], str]]:
+def bucket(weather: Weather | None = None) -> Iterator[Callable[[str], str]]:
     """Yields a function from a prefix to a results location in an empty bucket."""
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
+    if weather:
+        server._server.app = partial(_in_weather, weather, server._server.app)
     address = f"127.0.0.1:{server.get_host_and_port()[1]}"
     try:
         urllib.request.urlopen(urllib.request.Request(f"http://{address}/results", method="PUT"))
@@ -205,3 +242,12 @@ def bucket() -> Iterator[Callable[[str], str]]:
             yield lambda prefix: f"s3://results/{prefix}?{options}"
     finally:
         server.stop()
+
+
+def _in_weather(weather: Weather, app: Any, request: dict[str, Any], respond: Any) -> Any:
+    weather.requests.append(f"{request['REQUEST_METHOD']} {request['PATH_INFO']}")
+    time.sleep(weather.delay)
+    if time.monotonic() >= weather.fails_until:
+        return app(request, respond)
+    respond("503 Service Unavailable", [("Content-Type", "application/xml")])
+    return [b"<Error><Code>ServiceUnavailable</Code><Message>Try later.</Message></Error>"]

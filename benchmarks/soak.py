@@ -1,6 +1,9 @@
-"""Kill workers, nodes and the driver at random, and compare the search with an unbroken one.
+"""Break a search at random moments, and compare it with an unbroken one.
 
-    python -m benchmarks.soak --kills 21 --seed 1
+    python -m benchmarks.soak --kills 12 --seed 1
+
+Workers, nodes, Train controllers and the driver are killed, nodes are preempted, and the S3 server
+fails for a minute.
 
 A head and two nodes run on this machine, with results on a local S3 server. The tasks are the
 demo preset's generated ones. The exit status is 1 if anything differs or stays held.
@@ -17,10 +20,11 @@ from random import Random
 import pandas as pd
 import psutil
 
-from benchmarks.local_cluster import LocalCluster, bucket, kill, until
+from benchmarks.local_cluster import LocalCluster, Weather, bucket, kill, until
 from olora_ray.store.files import Files
 
-VICTIMS = ("worker", "node", "driver")
+VICTIMS = ("worker", "node", "driver", "preemption", "controller", "storage")
+OUTAGE_SECONDS = 60
 
 # The columns that name a row. Times, and which run was first to ask for a stage, may differ.
 KEYS = {
@@ -52,13 +56,15 @@ def search(
     kills: Sequence[tuple[int, str]],
     random: Random,
     node_cpus: int,
+    weather: Weather,
+    outage: float = OUTAGE_SECONDS,
 ) -> Counter[str]:
     """Run a search to its end. Each kill comes soon after that many stages are stored."""
     driver, done = cluster.command("tune", *flags, "--results", results), Counter[str]()
     for stages, victim in kills:
 
         def is_due(stages: int = stages, victim: str = victim) -> bool:
-            return stages_in(results) >= stages and bool(victim != "worker" or cluster.workers())
+            return stages_in(results) >= stages and bool(victim == "driver" or cluster.workers())
 
         until(lambda driver=driver: driver.poll() is not None or is_due(), f"stage {stages}")
         time.sleep(random.uniform(0, 0.5))
@@ -67,10 +73,18 @@ def search(
         if victim == "worker":
             with suppress(psutil.NoSuchProcess):
                 random.choice(until(cluster.workers, "a worker")).kill()
-        elif victim == "node":
+        elif victim == "controller":
+            with suppress(psutil.NoSuchProcess):
+                random.choice(until(cluster.controllers, "a controller")).kill()
+        elif victim == "storage":
+            weather.fails_until = time.monotonic() + outage
+            time.sleep(outage)
+        elif victim in ("node", "preemption"):
             busy = {parent.pid for worker in cluster.workers() for parent in worker.parents()}
             node = random.choice([n for n in cluster.nodes if n.pid in busy] or cluster.nodes)
             cluster.nodes.remove(node)
+            if victim == "preemption":
+                cluster.drain(node, seconds=1)
             kill(node)
             cluster.add_node(node_cpus)
         else:
@@ -78,7 +92,7 @@ def search(
             driver.wait()
             driver = cluster.command("tune", *flags, "--results", results)
         done[victim] += 1
-        print(f"{time.strftime('%X')}  killed a {victim}; {stages_in(results)} stages", flush=True)
+        print(f"{time.strftime('%X')}  {victim}; {stages_in(results)} stages", flush=True)
     until(lambda: driver.poll() is not None, "the search", 1800)
     if driver.returncode != 0:
         raise RuntimeError(f"the search failed:\n{cluster.output(driver)}")
@@ -105,7 +119,7 @@ def _read(results: str, table: str, keys: list[str]) -> pd.DataFrame:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=21)
+    parser.add_argument("--kills", type=int, default=12)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--trials", type=int, default=24)
     parser.add_argument("--workers", type=int, default=2)
@@ -115,15 +129,15 @@ def main() -> int:
         "yelp,amazon,IMDB,CB", arguments.trials, arguments.workers, arguments.groups
     )
     random, cpus = Random(arguments.seed), -(-arguments.workers * arguments.groups // 2)
-    with bucket() as location, LocalCluster() as cluster:
+    with bucket(weather := Weather()) as location, LocalCluster() as cluster:
         for _ in range(2):
             cluster.add_node(cpus)
-        search(cluster, flags, unbroken := location("unbroken"), [], random, cpus)
+        search(cluster, flags, unbroken := location("unbroken"), [], random, cpus, weather)
         total = stages_in(unbroken)
         moments = sorted(random.randrange(int(0.8 * total)) for _ in range(arguments.kills))
         victims = random.sample((VICTIMS * arguments.kills)[: arguments.kills], arguments.kills)
         kills = list(zip(moments, victims, strict=True))
-        done = search(cluster, flags, broken := location("broken"), kills, random, cpus)
+        done = search(cluster, flags, broken := location("broken"), kills, random, cpus, weather)
         problems = differences(unbroken, broken) + [f"{name} is held" for name in cluster.held()]
     if done.total() < arguments.kills:
         problems.append("the search ended before the last kill; raise --trials")

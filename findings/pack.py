@@ -12,6 +12,7 @@ import pyarrow as pa
 from olora_ray import analysis
 from olora_ray.store import tables
 from olora_ray.store.files import Files
+from olora_ray.store.studies import read_study
 
 
 def pack(results: str, folder: str, studies: list[str]) -> None:
@@ -21,9 +22,10 @@ def pack(results: str, folder: str, studies: list[str]) -> None:
         for table in ("runs", "stages", "scores"):
             parts = [_part(loaded.files, table, run_id) for run_id in loaded.runs.run_id]
             tables.write_part(target, table, study, pa.concat_tables(parts).combine_chunks())
-        record = loaded.files.read_json(name := f"studies/{study}/study.json")
+        record = read_study(loaded.files, study)
         if record and record["winners"]:
-            target.write_json(name, {"study": study, "winners": record["winners"]})
+            kept = {"study": study, "winners": record["winners"]}
+            target.write_json(f"studies/{study}/study.json", kept)
 
 
 def _part(files: Files, table: str, run_id: str) -> pa.Table:

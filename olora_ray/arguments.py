@@ -203,5 +203,5 @@ class PredictArguments(RunArguments):
     file: Place
     _: KW_ONLY
     task: str | None = None
-    column: str | None = None
+    column: str | Sequence[str] | None = None
     to: Place | None = None

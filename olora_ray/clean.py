@@ -1,6 +1,7 @@
 """Delete the weights that no kept run needs, and leave the tables.
 
-Kept are each study's winners, its baseline and confirmation runs, and the runs of `train`.
+Kept are each study's winners, also replaced ones,
+its baseline and confirmation runs, and the runs of `train`.
 """
 
 import sys

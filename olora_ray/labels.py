@@ -27,3 +27,5 @@ CONTENDERS = (
 """Those that are compared on fresh seeds."""
 TRANSFERRED = "winner of order "
 """Followed by the order that it was found on."""
+REPLACED = "replaced"
+"""Goes before the label of a confirmation run whose schedule a longer search has replaced."""

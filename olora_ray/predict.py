@@ -15,7 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("file", metavar="FILE", help="CSV, TSV, JSON, JSON Lines or Parquet")
     add("--task", metavar="NAME", help="whose prompt every row gets (default: the task column)")
-    add("--column", metavar="NAME", help="the column with the text (default: sentence or text)")
+    add(
+        "--column",
+        action="append",
+        metavar="NAME",
+        help="a column of the text; repeatable (default: the task's own, else sentence or text)",
+    )
     add("--to", metavar="FILE", help="a new .csv or .jsonl file (default: print CSV)")
     return run(parser, argv, _predict, rows_on_stdout=True)
 

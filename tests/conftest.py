@@ -5,15 +5,36 @@ import pytest
 # `make test` runs two processes at once. Threads of torch would only fight them for the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 
-SLOWEST_FOLDERS = ("commands", "faults")
+SLOW = (
+    *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
+    *("engine/test_zero", "methods/test_contract", "plugins/test_contract"),
+    *("studies/test_over_time", "studies/test_shipped", "studies/test_buckets"),
+    *("analysis/test_effects", "analysis/test_report", "findings/"),
+)
+"""They start Ray or DeepSpeed, or repeat much. Slowest first. `make quick` skips them."""
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make quick`")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """A process takes whole folders, whose tests share their fixtures, and the slowest first."""
-    if config.pluginmanager.hasplugin("xdist"):
-        for item in items:
-            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
-        items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
+    """A process takes whole files, and the slowest first. `commands/` share one warm group."""
+
+    def place(item):
+        return next(
+            (n for n, start in enumerate(SLOW) if f"tests/{start}" in item.nodeid), len(SLOW)
+        )
+
+    items.sort(key=place)
+    for item in items:
+        if place(item) < len(SLOW):
+            item.add_marker(pytest.mark.slow)
+        if config.pluginmanager.hasplugin("xdist"):
+            folder = item.path.parent.name
+            group = folder if folder == "commands" else f"{folder}-{item.path.stem}"
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)

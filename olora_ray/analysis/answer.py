@@ -44,6 +44,11 @@ def sentences(chapter: Chapter) -> list[str]:
     said = contrasts if is_long else [*contrasts, *_levels(chapter)]
     if not said:
         return ["No run has been scored on its whole order yet."]
+    if outdated := next(filter(None, chapter.results.runs.outdated), None):
+        said.append(
+            f"These runs stand apart because they used {outdated}. Its files, prompt or code "
+            "changed before later runs, so the two are never averaged."
+        )
     if not contrasts:
         said.append(
             "No two runs here are known to differ in one setting alone, so they cannot show "

@@ -9,8 +9,8 @@ import jinja2
 from olora_ray.analysis import answer, display
 from olora_ray.analysis.chapters import Chapter, chapters
 from olora_ray.analysis.formats import is_numeric
-from olora_ray.analysis.results import Results, load
-from olora_ray.store.files import FORMAT
+from olora_ray.analysis.results import Results, load_from
+from olora_ray.store.files import FORMAT, Files
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ _SECTIONS = [
 ]
 
 
-def render(results: str, study: str | None = None) -> str:
+def render(files: Files, study: str | None = None) -> str:
     """The page about a results location, or about one study in it."""
-    loaded = load(results, study)
+    loaded = load_from(files, study)
     return page(loaded, chapters(loaded))
 
 

@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
 from olora_ray.analysis.upgrading import lambda1_acts, upgraded
-from olora_ray.analysis.versions import superseded
+from olora_ray.analysis.versions import set_apart, with_replaced_marked
 from olora_ray.errors import InputError, quote, suggest
-from olora_ray.labels import Label
+from olora_ray.labels import REPLACED, Label
 from olora_ray.methods import forms
 from olora_ray.store.files import Files
+from olora_ray.store.studies import read_study
 from olora_ray.store.tables import METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS, read_part
 
 IDENTITY = ["setup", "study", "role", "label", "method", "task_order", "seed"]
@@ -30,7 +31,7 @@ _CONTEXT = [
 ]
 ADDED_COLUMNS = (
     *("setup", "own_setup", "form", "context", "recipe", "whole", "purpose", "searched", "won"),
-    *("split", *METRICS),
+    *("outdated", "split", *METRICS),
 )
 """What `runs` and `metrics` have besides the stored columns."""
 _TEXTS = ["study", "role", "label", "method", "task_order", "model", "data_source"]
@@ -43,7 +44,8 @@ class Results:
     Besides the stored columns, `runs` has:
 
     - `setup`: the model, data and sizes, in words. Nothing is averaged across set-ups, and an
-      older version of a method or plug-in is a set-up of its own.
+      older version of a task's rows, a method or a plug-in is a set-up of its own, which
+      `outdated` names.
       An ablation's variant takes that of its base run; `own_setup` is False where it differs.
     - `context`: equal for runs that differ at most in order, schedule and seed.
     - `recipe`: equal for runs that differ at most in seed.
@@ -175,17 +177,19 @@ def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
             f"results location {files.location} is not a folder.\n"
             "Give the location that was passed to tune, train or ablate as --results."
         )
+    return load_from(files, study)
+
+
+def load_from(files: Files, study: str | None = None) -> Results:
     damaged: list[str] = []
     # A run's own file is written last, so reading runs first never meets half a run.
-    runs = everything = _describe(upgraded(_read(files, "runs", _parts(files, "runs"), damaged)))
-    if study is not None:
-        if study not in set(runs.study):
-            hint = suggest(study, runs.study) if len(runs) else "No run has ended there yet."
-            raise InputError(f"{files.location} has no study {quote(study)}.\n{hint}")
-        runs = runs[runs.study == study]
-    records = [files.read_json(f"studies/{name}/study.json") for name in set(runs.study)]
-    winners = [run for record in records if record for run in record.get("winners", {}).values()]
-    runs = runs.assign(won=runs.run_id.isin(winners))
+    everything = _read_runs(files, damaged)
+    if study is not None and study not in set(everything.study):
+        hint = (
+            suggest(study, everything.study) if len(everything) else "No run has ended there yet."
+        )
+        raise InputError(f"{files.location} has no study {quote(study)}.\n{hint}")
+    runs = _with_winners(files, everything[everything.study == study] if study else everything)
     others = set(everything.run_id) - set(runs.run_id)
 
     def of_runs(table: str) -> pd.DataFrame:
@@ -193,9 +197,28 @@ def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
         rows = _read(files, table, parts, damaged)
         return rows[rows.run_id.isin(runs.run_id)]
 
-    stages, scores = _with_settings(of_runs("stages"), runs), of_runs("scores")
+    stages, scores, watched = map(of_runs, ("stages", "scores", "watched"))
     scores = scores.assign(metric=scores.metric.fillna("exact"))
-    return Results(files, runs, stages, scores, of_runs("watched"), damaged)
+    runs = set_apart(runs, stages, pd.concat([scores, watched.assign(split="watched")]))
+    return Results(files, runs, _with_settings(stages, runs), scores, watched, damaged)
+
+
+def replaced_runs(files: Files, study: str) -> dict[str, str]:
+    """A study's confirmation runs of schedules that have been replaced, with their new labels."""
+    runs = _read_runs(files, [])
+    runs = _with_winners(files, runs[runs.study == study])
+    marked = runs[runs.purpose.str.startswith(REPLACED)]
+    return dict(zip(marked.run_id, marked.label, strict=True))
+
+
+def _read_runs(files: Files, damaged: list[str]) -> pd.DataFrame:
+    return _describe(upgraded(_read(files, "runs", _parts(files, "runs"), damaged)))
+
+
+def _with_winners(files: Files, runs: pd.DataFrame) -> pd.DataFrame:
+    records = [read_study(files, name) or {} for name in set(runs.study)]
+    winners = [run for record in records for run in record.get("winners", {}).values()]
+    return with_replaced_marked(runs.assign(won=runs.run_id.isin(winners)))
 
 
 def run_metrics(results: Results) -> pd.DataFrame:
@@ -256,7 +279,6 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs.sort_values(["ended_at", "run_id"], na_position="first", ignore_index=True)
     own = pd.Series([_setup(run) for run in runs.itertuples()], dtype="str")
     setup = runs.twin_id.map(dict(zip(runs.run_id, own, strict=True))).fillna(own).astype("str")
-    older = superseded(runs)
     brought = runs[_plugin_settings(runs)].astype(object)
     brought = brought.where(brought.notna(), None)
     context = _equal_rows(runs[_CONTEXT].join(brought))
@@ -270,7 +292,7 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
         imported=runs.run_id.where(runs.role == "imported"),
     )
     return runs.assign(
-        setup=setup + older,
+        setup=setup,
         own_setup=setup == own,
         form=pd.Series(map(_form, runs.to_dict("records")), dtype="str"),
         context=context,

@@ -1,32 +1,99 @@
-"""Keeps apart the runs of different versions of a method or a plug-in."""
+"""Keeps apart runs that share a name but not a content: other rows, other code, another winner."""
 
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
+from olora_ray.hashing import digest
+from olora_ray.labels import REPLACED, TRANSFERRED, Label
 
-def superseded(runs: pd.DataFrame) -> "pd.Series[str]":
-    """What each run's set-up gains, such as ", with the older constraint mine@3f2a…".
+# With these equal, the same files give the same tokens and the same evaluation.
+_READING = [
+    *("data_source", "model_revision", "train_rows", "validation_rows", "test_rows", "watch_rows"),
+    *("max_source_tokens", "max_target_tokens", "truncation", "name_dataset", "scoring"),
+]
+_FOUND = (Label.WINNER, Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT)
 
-    The version that ran last adds nothing, so it stands beside all other runs. A study that used
-    only an older one moves as a whole, rivals included. `runs` are sorted by their time of ending.
+Versions = dict[tuple[Any, ...], object]
+"""The version of each thing that a run used. A key starts with its kind and its name."""
+
+
+def set_apart(runs: pd.DataFrame, stages: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Give the runs on an older version of anything a set-up of their own.
+
+    The version that ran last stands beside all other runs. A study that used only an older one
+    moves as a whole, rivals included. `runs` are sorted by their time of ending.
     """
-    versions = [_versions(run) for run in runs.itertuples()]
-    latest = {name: tag for own in versions for name, tag in own.items()}
-    in_study = defaultdict[str, defaultdict[str, set[str]]](lambda: defaultdict(set))
+    of_rows = _changed_rows(runs, stages, scores)
+    versions = [_code(run) | of_rows.get(run.run_id, {}) for run in runs.itertuples()]
+    latest = {key: version for own in versions for key, version in own.items()}
+    in_study = defaultdict[str, defaultdict[Any, set[object]]](lambda: defaultdict(set))
     for study, own in zip(runs.study, versions, strict=True):
-        for name, tag in own.items():
-            in_study[study][name].add(tag)
-    texts = []
-    for study, own in zip(runs.study, versions, strict=True):
-        shared = {name: min(tags) for name, tags in in_study[study].items() if len(tags) == 1}
-        older = sorted(tag for name, tag in (shared | own).items() if tag != latest[name])
-        texts.append(f", with the older {' and '.join(older)}" if older else "")
-    return pd.Series(texts, runs.index, dtype="str")
+        for key, version in own.items():
+            in_study[study][key].add(version)
+    shared = {
+        study: {key: next(iter(seen)) for key, seen in used.items() if len(seen) == 1}
+        for study, used in in_study.items()
+    }
+    texts = [
+        _in_words({k: v for k, v in (shared[study] | own).items() if v != latest[k]})
+        for study, own in zip(runs.study, versions, strict=True)
+    ]
+    outdated = pd.Series(texts, runs.index, dtype="str")
+    apart = {
+        name: pd.factorize(runs[name].astype("str") + " " + outdated)[0]
+        for name in ("context", "recipe")
+    }
+    setup = runs.setup.mask(outdated != "", runs.setup + ", with " + outdated)
+    return runs.assign(setup=setup, outdated=outdated, **apart)
 
 
-def _versions(run: Any) -> dict[str, str]:
-    """By the kind and name of each versioned thing that it ran."""
-    found = {f"method {run.method}": f"method {run.method}, version {run.method_version}"}
-    return found | {tag.rpartition("@")[0]: tag for tag in run.plugins}
+def with_replaced_marked(runs: pd.DataFrame) -> pd.DataFrame:
+    """Put "replaced" before the label of confirmation runs of a schedule that no longer stands."""
+    is_found = runs.purpose.isin(_FOUND) | runs.purpose.str.startswith(TRANSFERRED)
+    place = [runs.study, runs.task_order]
+    latest = runs.recipe.where(is_found).groupby([*place, runs.label]).transform("last")
+    winner = runs.recipe.where(runs.won & runs.searched).groupby(place).transform("last")
+    standing = winner.where(runs.purpose == Label.WINNER).fillna(latest)
+    is_replaced = is_found & (runs.recipe != standing)
+    label = runs.label.mask(is_replaced, f"{REPLACED} " + runs.label)
+    return runs.assign(label=label, purpose=runs.purpose.mask(is_replaced, label))
+
+
+def _code(run: Any) -> Versions:
+    tags = {f"method {run.method}": f"method {run.method}, version {run.method_version}"}
+    tags |= {tag.rpartition("@")[0]: tag for tag in run.plugins}
+    return {("code", name): tag for name, tag in tags.items()}
+
+
+def _changed_rows(
+    runs: pd.DataFrame, stages: pd.DataFrame, scores: pd.DataFrame
+) -> dict[str, Versions]:
+    """By run: which version it had, counted from 0, of each split that has had several."""
+    columns = ["run_id", "task", "part", "rows_id"]
+    pooled = stages.run_id.map(dict(zip(runs.run_id, runs.tasks.map(sorted).map(str), strict=True)))
+    trained = stages.assign(part=pooled.where(stages.task == "all tasks", "train"))
+    parts = [
+        trained[columns],
+        runs.assign(task=runs.prelude, part="prelude", rows_id=runs.prelude_rows_id)[columns],
+        scores.assign(task=scores.eval_task, part=scores.split, rows_id=scores.eval_id)[columns],
+    ]
+    reading = runs[["run_id"]].assign(reading=runs.groupby(_READING, dropna=False).ngroup())
+    used = reading[runs.role != "imported"].merge(pd.concat(parts).dropna().drop_duplicates())
+    keys = ["task", "part", "reading"]
+    used = used[used.groupby(keys).rows_id.transform("nunique") > 1]
+    found = defaultdict[str, Versions](dict)
+    for key, rows in used.groupby(keys):
+        for run_id, number in zip(rows.run_id, pd.factorize(rows.rows_id)[0], strict=True):
+            found[run_id]["rows", *key] = int(number)
+    return found
+
+
+def _in_words(older: Versions) -> str:
+    words = [f"the older {tag}" for key, tag in sorted(older.items()) if key[0] == "code"]
+    rows = sorted({(*key[1:3], number) for key, number in older.items() if key[0] == "rows"})
+    if tasks := list(dict.fromkeys(task for task, *_ in rows)):
+        names = ", ".join(tasks) if len(tasks) <= 3 else f"{len(tasks)} tasks"
+        words.append(f"an earlier version of {names} ({digest(rows)[:4]})")
+    return " and ".join(words)

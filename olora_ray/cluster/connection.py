@@ -14,7 +14,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from olora_ray.cluster.growth import at_full_size
-from olora_ray.cluster.hardware import PATIENCE_SECONDS, Layout, Node, lay_out
+from olora_ray.cluster.hardware import GIVE_UP_SECONDS, PATIENCE_SECONDS, Layout, Node, lay_out
 from olora_ray.cluster.private import private_ray
 from olora_ray.cluster.ray_internals import (
     NvidiaGPUAcceleratorManager,
@@ -66,7 +66,14 @@ class Cluster:
             return False  # No answer would come. Laying out the groups says why.
         probe = ray.remote(num_cpus=0.01, num_gpus=0.01 * self.has_gpu, max_calls=1)(_fast_bf16)
         answer = probe.remote(self.has_gpu)
+        unit, short_for = "GPU" if self.has_gpu else "CPU", 0
         while not ray.wait([answer], timeout=PATIENCE_SECONDS)[0]:
+            short_for = 0 if ray.cluster_resources().get(unit) else short_for + PATIENCE_SECONDS
+            if short_for >= GIVE_UP_SECONDS:
+                raise StudyError(
+                    f"no node with a {unit} has joined the cluster in {short_for // 60} minutes.\n"
+                    "Check its quota and the autoscaler's log, then run the same command."
+                )
             log.info("Waiting for a free node, to see if it has bf16. --set precision skips this.")
         return bool(ray.get(answer))
 
@@ -85,8 +92,8 @@ class Cluster:
                 if node["Alive"] and node["Resources"].get("CPU")
             }
             for (_, address), answer in answers.items():
-                with suppress(ray.exceptions.RayError):  # The node has gone since.
-                    if not ray.get(answer):
+                with suppress(ray.exceptions.RayError):  # It has gone, or its workers will check.
+                    if not ray.get(answer, timeout=PATIENCE_SECONDS):
                         raise InputError(
                             f"--results: the node at {address} cannot see {files.location}.\n"
                             "Give a folder that all nodes share, or a bucket that all may use."

@@ -1,6 +1,7 @@
 """Answers each job from the store, or else queues it for a group. It runs as one Ray actor."""
 
 import asyncio
+import time
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,6 +26,19 @@ class _QueuedJob:
     priority: int
     result: "asyncio.Future[StageResult]"
     attempts: int = 0
+    started_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Status:
+    """What the dispatcher is busy with."""
+
+    groups_up: int
+    queued: int
+    working: list[tuple[str, float]]
+    """For each job under way: its task, and its seconds so far."""
+    looking_up: int
+    """Jobs that wait for the store, or for another request of their stage."""
 
 
 class Dispatcher:
@@ -35,14 +49,15 @@ class Dispatcher:
         self._queue: list[_QueuedJob] = []
         self._working: dict[str, _QueuedJob] = {}  # by group
         self._holds: dict[str, set[str]] = {}  # the stages that each group has in memory
-        self._controllers: dict[str, Any] = {}
+        self._controllers: dict[str, tuple[str, Any]] = {}
         self._dead: set[str] = set()
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changed = asyncio.Event()
         self._stopped = asyncio.Event()
         self._fatal: str | None = None
+        self._unanswered = 0
         self._mail: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
-        self._store = cache(lambda results: StageStore(Files(results)))
+        self._store = cache(lambda results: StageStore(Files(results, known=True)))
 
     # For the driver and its trials.
 
@@ -51,7 +66,11 @@ class Dispatcher:
 
     async def run(self, jobs: Sequence[Job], priority: int) -> list[StageResult]:
         """Lower priorities go first, so that earlier runs end before later ones are begun."""
-        return await asyncio.gather(*(self._result(job, priority) for job in jobs))
+        self._unanswered += len(jobs)
+        try:
+            return await asyncio.gather(*(self._result(job, priority) for job in jobs))
+        finally:
+            self._unanswered -= len(jobs)
 
     async def send(self, trial: str, message: Any) -> None:
         """Tell a Tune trial what its next step is. Tune itself has no way to."""
@@ -73,14 +92,23 @@ class Dispatcher:
             self._enqueue(queued)
             return await queued.result
 
-    async def groups_up(self) -> int:
-        return len(self._holds)
+    async def status(self) -> Status:
+        now = time.monotonic()
+        working = [
+            (q.job.stages[-1].task if q.job.stages else "the untrained model", now - q.started_at)
+            for q in self._working.values()
+        ]
+        others = self._unanswered - len(self._queue) - len(working)
+        return Status(len(self._holds), len(self._queue), working, others)
 
-    async def group_died(self, group: str, error: str) -> bool:
-        """Give a dead group's job to the next. Returns whether the group had ever been up."""
+    async def group_died(self, group: str, error: str, *, preempted: bool = False) -> bool:
+        """Give a dead group's job to the next. Returns whether the group had ever been up.
+
+        A job is not to blame for a preemption, however many there are.
+        """
         self._dead.add(group)
         if queued := self._working.pop(group, None):
-            queued.attempts += 1
+            queued.attempts += not preempted
             if queued.attempts < MAX_ATTEMPTS:
                 self._enqueue(queued)
             else:
@@ -95,23 +123,29 @@ class Dispatcher:
             queued.result.set_exception(StudyError(error))
         self._queue, self._working = [], {}
 
-    async def stop(self) -> dict[str, Any]:
-        """Returns the Ray Train controllers by run id, for the caller to end."""
+    async def controller_of(self, group: str) -> tuple[str, Any] | None:
+        """Its Ray Train run id and controller, once that has started."""
+        return self._controllers.get(group)
+
+    async def stop(self) -> list[str]:
+        """Returns the groups whose controller has started, for the caller to end."""
         self._stopped.set()
         self._changed.set()
-        return self._controllers
+        return list(self._controllers)
 
     # For the groups.
 
-    async def register_controller(self, run_id: str, controller: Any) -> bool:
+    async def register_controller(self, group: str, run_id: str, controller: Any) -> bool:
         """Returns whether a group is still wanted."""
-        self._controllers[run_id] = controller
+        self._controllers[group] = run_id, controller
         return not self._stopped.is_set()
 
     async def examples(self, rows: str) -> Examples:
         return self._examples[rows]
 
     async def next_job(self, group: str) -> Job | Literal["wait", "stop"]:
+        if unfinished := self._working.pop(group, None):  # Ray has restarted it under its name.
+            self._enqueue(unfinished)
         if group not in self._dead:
             self._holds.setdefault(group, set())
         if not self._queue and not self._stopped.is_set():
@@ -127,7 +161,7 @@ class Dispatcher:
         near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
         queued = next(near, self._queue[0])
         self._queue = [waiting for waiting in self._queue if waiting is not queued]
-        self._working[group] = queued
+        self._working[group], queued.started_at = queued, time.monotonic()
         self._holds[group] = {stage.id for stage in queued.job.stages}
         return queued.job
 

@@ -20,13 +20,15 @@ from olora_ray.store.stages import Record, StageResult
 class RegisterController(ControllerCallback):
     """Makes a group's controller known, since `fit()` offers a thread no way to stop it."""
 
-    def __init__(self, dispatcher: str) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, dispatcher: str, group: str) -> None:
+        self._dispatcher, self._group = dispatcher, group
 
     def after_controller_start(self, train_run_context: Any) -> None:
         controller = ray.get_runtime_context().current_actor
         register_controller = ray.get_actor(self._dispatcher).register_controller
-        if not ray.get(register_controller.remote(train_run_context.run_id, controller)):
+        if not ray.get(
+            register_controller.remote(self._group, train_run_context.run_id, controller)
+        ):
             os._exit(0)
 
 

@@ -10,6 +10,8 @@ ON_HEAD = {"node:__internal_head__": 0.001}
 
 PATIENCE_SECONDS = 30
 """How long a command waits for hardware before it says so, and says so again."""
+GIVE_UP_SECONDS = 3600
+"""How long it waits for nodes that the cluster does not have."""
 
 # A CPU worker is given this many cores before a second group is started.
 _CORES_PER_GROUP = 2

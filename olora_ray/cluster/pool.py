@@ -14,8 +14,9 @@ from contextlib import suppress
 from typing import Any
 
 import ray
-from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2.api.exceptions import PreemptionError
 
 from olora_ray.cluster.dispatcher import Dispatcher
 from olora_ray.cluster.group import RegisterController, serve
@@ -23,10 +24,14 @@ from olora_ray.cluster.hardware import ON_HEAD, PATIENCE_SECONDS, Layout
 from olora_ray.cluster.ray_internals import (
     PlacementGroupCleanerCallback,
     TrainAutoscalingCoordinatorClient,
+    WorkerGroupStartupTimeoutError,
+    placement_groups_made_by,
 )
+from olora_ray.cluster.watchdog import Watchdog
+from olora_ray.errors import StudyError
 from olora_ray.recipe import Examples
 
-_MAX_FAILED_STARTS = 5
+_MAX_FAILED_STARTS = 3
 _MOST_CALLS = 100_000  # Each queued job is a call, and must not keep the groups' calls out.
 _CLOSING_SECONDS = 120  # A controller that is still starting cannot be ended until it registers.
 
@@ -37,7 +42,7 @@ class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """The cleaner is a detached actor that would stay on the head for good, one for each group.
 
-        Ray removes a placement group without it, when the controller that made it ends.
+        `Pool._free` does its work instead.
         """
         callbacks = super()._create_default_callbacks()
         return [c for c in callbacks if not isinstance(c, PlacementGroupCleanerCallback)]
@@ -57,7 +62,7 @@ class Pool:
         self._threads = [
             threading.Thread(target=self._keep_group, daemon=True) for _ in range(layout.groups)
         ]
-        self._threads.append(threading.Thread(target=self._explain_waiting, daemon=True))
+        self._threads.append(threading.Thread(target=self._watch, daemon=True))
         for thread in self._threads:
             thread.start()
 
@@ -70,50 +75,66 @@ class Pool:
     def close(self) -> None:
         self._closing.set()
         with suppress(ray.exceptions.RayError):
-            # Workers end with their controller, also in the middle of a stage or before they start.
-            for controller in ray.get(self.dispatcher.stop.remote()).values():
-                ray.kill(controller)
+            for group in ray.get(self.dispatcher.stop.remote()):
+                self._free(group)
         deadline = time.monotonic() + _CLOSING_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
-        with suppress(ray.exceptions.RayError):
-            # What a killed controller asked of the autoscaler would keep nodes up for 3 minutes.
-            for run_id in ray.get(self.dispatcher.stop.remote()):
-                TrainAutoscalingCoordinatorClient(f"train-{run_id}").cancel_resource_request()
+        with suppress(ray.exceptions.RayError):  # Controllers that were still starting.
+            for group in ray.get(self.dispatcher.stop.remote()):
+                self._free(group)
         ray.kill(self.dispatcher)
         self._scratch.cleanup()
 
-    def _explain_waiting(self) -> None:
-        layout, groups, said = self.layout, self.layout.groups, 0
-        unit, each = ("GPU", 1) if layout.on_gpu else ("CPU", layout.threads)
-        needed = groups * layout.workers * each
+    def _free(self, group: str) -> None:
+        """End a group, also in the middle of a stage or before it starts, and free what it held."""
+        if started := ray.get(self.dispatcher.controller_of.remote(group)):
+            run_id, controller = started
+            ray.kill(controller)
+            for reserved in placement_groups_made_by(controller):
+                ray.util.remove_placement_group(reserved)
+            # What it asked of the autoscaler would keep nodes up for 3 minutes.
+            TrainAutoscalingCoordinatorClient(f"train-{run_id}").cancel_resource_request()
+
+    def _watch(self) -> None:
+        watchdog = Watchdog(self.layout)
         while not self._closing.wait(PATIENCE_SECONDS):
             with suppress(ray.exceptions.RayError):
-                up = ray.get(self.dispatcher.groups_up.remote())
-                if up < groups and (up == 0 or up != said):
-                    has = int(ray.cluster_resources().get(unit, 0))
-                    reason = f"The cluster has {has} of the {needed} {unit}s that they need."
-                    if has >= needed:
-                        reason = f"They are starting, or another job holds the {unit}s."
-                    log.info("Waiting for workers: %d of %d groups are up. %s", up, groups, reason)
-                said = up
+                status = ray.get(self.dispatcher.status.remote())
+                try:
+                    if line := watchdog.look(status, ray.cluster_resources(), time.monotonic()):
+                        log.info("%s", line)
+                except StudyError as error:
+                    ray.get(self.dispatcher.abort.remote(str(error)))
+                    return
 
     def _keep_group(self) -> None:
         failed_starts = 0
-        while not self._closing.is_set():
-            name = f"group-{uuid.uuid4().hex[:8]}"
-            try:
-                self._trainer(name).fit()
-            except (TrainingFailedError, ray.exceptions.RayError) as error:
-                if self._closing.is_set():
-                    return
-                cause = str(error).strip().splitlines()[-1]
-                was_up = ray.get(self.dispatcher.group_died.remote(name, cause))
-                failed_starts = 0 if was_up else failed_starts + 1
-                if failed_starts == _MAX_FAILED_STARTS:
-                    ray.get(self.dispatcher.abort.remote(f"workers do not start: {error}"))
-                    return
-                log.warning("A group was lost and is being replaced: %s", cause)
+        try:
+            while not self._closing.is_set():
+                name = f"group-{uuid.uuid4().hex[:8]}"
+                try:
+                    self._trainer(name).fit()
+                except (TrainingFailedError, ray.exceptions.RayError) as error:
+                    if self._closing.is_set():
+                        return
+                    was_up = self._replace(name, error)
+                    failed_starts = 0 if was_up else failed_starts + _is_own_fault(error)
+                    if failed_starts == _MAX_FAILED_STARTS:
+                        raise StudyError(f"workers do not start: {error}") from None
+        except Exception as error:  # With this thread gone, the study would wait for ever.
+            if not self._closing.is_set():
+                self.dispatcher.abort.remote(str(error))
+
+    def _replace(self, group: str, error: Exception) -> bool:
+        """Hand its job and its hardware on. Returns whether it had ever been up."""
+        preempted = _is_preemption(error)
+        cause = "its node was preempted" if preempted else str(error).strip().splitlines()[-1]
+        was_up = ray.get(self.dispatcher.group_died.remote(group, cause, preempted=preempted))
+        self._free(group)
+        if was_up or _is_own_fault(error):
+            log.warning("A group was lost and is being replaced: %s", cause)
+        return bool(was_up)
 
     def _trainer(self, name: str) -> TorchTrainer:
         layout = self.layout
@@ -130,6 +151,20 @@ class Pool:
             run_config=RunConfig(
                 name=name,
                 storage_path=self._scratch.name,
-                callbacks=[RegisterController(self.name)],
+                callbacks=[RegisterController(self.name, name)],
+                # Ray would restart a group under its old name, and retry a start without end.
+                failure_config=FailureConfig(max_preemption_failures=0, controller_failure_limit=1),
             ),
         )
+
+
+def _is_preemption(error: Exception) -> bool:
+    failures = getattr(error, "worker_failures", {}).values()
+    causes = [getattr(failure, "health_check_failure", failure) for failure in failures]
+    return isinstance(error, PreemptionError) or any(getattr(c, "preempted", False) for c in causes)
+
+
+def _is_own_fault(error: Exception) -> bool:
+    """False where a group only lacked hardware, which is the watchdog's business."""
+    cause = getattr(error, "controller_failure", None)
+    return not (isinstance(cause, WorkerGroupStartupTimeoutError) or _is_preemption(error))

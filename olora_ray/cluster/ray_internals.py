@@ -19,6 +19,7 @@ MODULES = {
     "find_bootstrap_address": "ray._private.services",
     "find_gcs_addresses": "ray._private.services",
     "get_num_cpus": "ray._private.utils",
+    "WorkerGroupStartupTimeoutError": f"{_TRAIN}.exceptions",
     "ray_constants": "ray._private",
 }
 
@@ -27,3 +28,18 @@ def __getattr__(name: str) -> Any:
     if name not in MODULES:
         raise AttributeError(name)
     return resolve_name(f"{MODULES[name]}:{name}")
+
+
+def placement_groups_made_by(actor: Any) -> list[Any]:
+    """Those that an actor has asked for and that still stand. The public table omits the maker."""
+    from ray import PlacementGroupID
+    from ray._private.state import state
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Row
+    from ray.util.placement_group import PlacementGroup
+
+    rows = map(Row.FromString, state._connect_and_get_accessor().get_placement_group_table())
+    return [
+        PlacementGroup(PlacementGroupID(row.placement_group_id))
+        for row in rows
+        if row.creator_actor_id == actor._actor_id.binary() and row.state != Row.REMOVED
+    ]

@@ -7,7 +7,9 @@ from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import safetensors.torch
+from numpy.typing import NDArray
 
 from olora_ray import plugins
 from olora_ray.backbone.loading import load
@@ -81,8 +83,8 @@ class Worker:
             train_seconds=seconds,
             overlap=learned.overlap if learned else None,
             update_norm=learned.update_norm if learned else None,
-            error=None if learned else f"diverged on {stage.task}: the loss is not finite",
-            recipe={"base": asdict(job.base), **asdict(stage)},
+            error=None if learned else _divergence(stage, trained.steps),
+            recipe={"base": asdict(job.base), **asdict(stage), "bytes": len(weights)},
             facts=learned.facts if learned else {},
         )
         if learned:
@@ -166,13 +168,20 @@ class Worker:
         return self._loaded[1]
 
     def _open_store(self, results: str) -> tuple[StageStore, States]:
-        files = Files(results)
+        files = Files(results, known=True)
         if not all(self._team.gather(files.exists("store.json"))):
             raise StudyError(
                 f"a worker cannot see the results location {results}.\n"
                 "On several nodes, --results must be a shared folder, or an s3:// or gs:// URI."
             )
         return (store := StageStore(files)), States(store, self._team)
+
+
+def _divergence(stage: Stage, steps: NDArray[np.float32]) -> str:
+    """If every logged step is finite, the last update was the one."""
+    bad = np.flatnonzero(~np.isfinite(steps).all(axis=1))
+    step = bad[0] + 1 if len(bad) else len(steps)
+    return f"diverged on {stage.task} at step {step}: the loss is not finite"
 
 
 def _needed(job: Job, path: list[Link], task: str | None = None) -> list[Link]:

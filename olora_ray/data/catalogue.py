@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from olora_ray.data import stream_names
 from olora_ray.errors import InputError, quote
+from olora_ray.hashing import digest
 from olora_ray.matching import normalise
 from olora_ray.yaml_files import read_mapping
 
@@ -39,9 +41,32 @@ class Task:
     permutation: int = 0
     """The number of the permutation that its rows' tokens go through. 0 is none."""
     metric: str = "exact"
+    text_columns: tuple[str, ...] = ()
+    """Of a user's own task: the columns that make a row's text. The next two are its too."""
+    label_column: str = "label"
+    cells: tuple[tuple[str, str], ...] = ()
+    """Each cell of that column, with the label that it stands for."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "options", tuple(self.options))  # JSON brings back a list.
+        object.__setattr__(self, "options", tuple(self.options))  # JSON brings back lists.
+        object.__setattr__(self, "text_columns", tuple(self.text_columns))
+        object.__setattr__(self, "cells", tuple(map(tuple, self.cells)))
+
+    @cached_property
+    def id(self) -> str:
+        return digest(asdict(self))
+
+    def label_of(self, cell: str) -> str | None:
+        """None if the task has labels, and this cell stands for none of them."""
+        if not self.cells:
+            return cell
+        return self._by_cell.get(cell, self._by_cell.get(cell.casefold()))
+
+    @cached_property
+    def _by_cell(self) -> dict[str, str]:
+        """Spreadsheets turn True into TRUE."""
+        folded = {cell.casefold(): label for cell, label in self.cells}
+        return folded | dict(self.cells) if len(folded) == len(self.cells) else dict(self.cells)
 
     def passage_span(self, text: str) -> tuple[int, int]:
         found = self.passage and re.search(self.passage, text, re.DOTALL)

@@ -3,7 +3,7 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -88,27 +88,24 @@ class OwnTask:
         instruction = keys.instruction.strip()
         metric = choose(keys.metric, METRICS, "metric", str(self._file))
         return Task(
-            self._name, keys.family, instruction, options, keys.list_labels, passage, metric=metric
-        )
+            self._name, keys.family, instruction, options, keys.list_labels, passage,
+            metric=metric, text_columns=keys.text, label_column=keys.label,
+            cells=tuple(self._labels.items()),
+        )  # fmt: skip
 
     def rows(self, part: Part) -> list[Row]:
         where, table = self._train if part == "train" else self._read("test")
-        labels = self._labels
-        # Spreadsheets turn True into TRUE.
-        folded = {cell.casefold(): label for cell, label in labels.items()}
-        labels = folded | labels if len(folded) == len(labels) else labels
         rows = []
         for index, row in enumerate(table):
             answer = row[self._keys.label]
-            label = labels.get(answer, labels.get(answer.casefold())) if labels else answer
-            if label is None:
+            if (label := self.task.label_of(answer)) is None:
                 known = f"in {self._file}" if self._keys.labels else "in the training rows"
                 raise InputError(
                     f"{where}, row {index + 1}: label {quote(answer)} is not among those {known}.\n"
                     f"{suggest(answer, self._labels)} Or list it under labels in {self._file.name}."
                 )
-            rows.append(Row(index, self._text(row), label))
-        if not labels and self._keys.metric == "exact":
+            rows.append(Row(index, text_of({name: row[name] for name in self._keys.text}), label))
+        if not self._labels and self._keys.metric == "exact":
             _warn_of_blurred_answers(where, (row.label for row in rows))
         return rows
 
@@ -118,7 +115,7 @@ class OwnTask:
         if self._keys.answers == "text":
             return {}
         where = str(self._file)
-        labels = {_tidy(cell): _tidy(label) for cell, label in self._keys.labels.items()}
+        labels = {tidy(cell): tidy(label) for cell, label in self._keys.labels.items()}
         if not labels:
             where, table = self._train
             labels = {cell: cell for cell in sorted({row[self._keys.label] for row in table})}
@@ -130,12 +127,6 @@ class OwnTask:
         advice = f"Give them names in {self._file}, as in `labels: {{+1: good, -1: bad}}`."
         check_labels(list(dict.fromkeys(labels.values())), where, advice)
         return labels
-
-    def _text(self, row: dict[str, str]) -> str:
-        columns = self._keys.text
-        if len(columns) == 1:
-            return row[columns[0]]
-        return "\n".join(f"{column}: {row[column]}" for column in columns)
 
     def _passage(self) -> str:
         """The pattern of the column that is shortened first: by default, the longest."""
@@ -168,7 +159,7 @@ class OwnTask:
             raise InputError(
                 f"{error}\nKeys text and label of {self._file} choose columns."
             ) from None
-        table = [{name: _tidy(row[column]) for name, column in columns.items()} for row in table]
+        table = [{name: tidy(row[column]) for name, column in columns.items()} for row in table]
         for number, row in enumerate(table, 1):
             if not row[keys.label] or not any(row[name] for name in keys.text):
                 empty = keys.text[0] if row[keys.label] else keys.label
@@ -200,12 +191,19 @@ class OwnTask:
             return cells(dataset)
 
 
+def text_of(cells: Mapping[str, str]) -> str:
+    """A row's text, from its cells by column."""
+    if len(cells) == 1:
+        return next(iter(cells.values()))
+    return "\n".join(f"{column}: {cell}" for column, cell in cells.items())
+
+
 def part_files(folder: Path, part: Part) -> list[Path]:
     names = {f"{part}{suffix}" for suffix in SUFFIXES}
     return sorted(path for path in folder.glob("*") if path.name.lower() in names)
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
     """The same text, whichever system saved it."""
     return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", cell)).strip()
 

@@ -1,32 +1,41 @@
 """`studies/<name>/`: what a study leaves besides its tables."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from olora_ray.data.catalogue import Task
-from olora_ray.store.files import Files
+from olora_ray.store.bundle import BundledFiles
+from olora_ray.store.studies import read_study, write_study
 
 
 @dataclass(frozen=True)
 class StudyFolder:
     """Reads and writes the files of one study."""
 
-    files: Files
+    files: BundledFiles
     study: str
     command: str
+    identity: Mapping[str, str]
+    """What makes it this study and no other."""
 
-    def begin(self, tasks: Iterable[Task]) -> None:
+    @property
+    def winners(self) -> dict[str, str]:
+        """The run id of the standing winner of each order."""
+        return dict((read_study(self.files, self.study) or {}).get("winners", {}))
+
+    def begin(self) -> None:
         self.files.read_json("store.json")  # Refuses the store of a later version.
         self.files.write_json("store.json", {}, replace=False)
-        known = (self.read("tasks") or {"tasks": {}})["tasks"]
-        self.write("tasks", {"tasks": known | {task.name: asdict(task) for task in tasks}})
-        self._describe((self.read("study") or {"winners": {}})["winners"], None)
+        self._update(self.winners, None)
 
-    def end(self, winners: Mapping[str, str]) -> None:
-        """`winners` has a run id for each order."""
-        self._describe(winners, datetime.now(UTC).isoformat())
+    def end(self, winners: Mapping[str, str], *, stopped: bool) -> None:
+        """No winner is ever dropped, and a call that was `stopped` replaces none."""
+        standing = self.winners
+        if stopped:
+            self._update(standing or winners, None)
+        else:
+            self._update(winners or standing, datetime.now(UTC).isoformat())
 
     def read(self, name: str) -> dict[str, Any] | None:
         return self.files.read_json(self.name_of(f"{name}.json"))
@@ -44,6 +53,15 @@ class StudyFolder:
         self.files.write(path, content.encode() if isinstance(content, str) else content)
         return self.files.describe(path)
 
-    def _describe(self, winners: Mapping[str, str], ended_at: str | None) -> None:
-        about = {"study": self.study, "command": self.command}
-        self.write("study", {**about, "ended_at": ended_at, "winners": dict(winners)})
+    def _update(self, winners: Mapping[str, str], ended_at: str | None) -> None:
+        before = read_study(self.files, self.study) or {}
+        former = [*before.get("replaced", []), *before.get("winners", {}).values()]
+        record = {
+            "study": self.study,
+            "command": self.command,
+            "identity": dict(self.identity),
+            "ended_at": ended_at,
+            "winners": dict(winners),
+            "replaced": [run for run in dict.fromkeys(former) if run not in winners.values()],
+        }
+        write_study(self.files, self.study, record)

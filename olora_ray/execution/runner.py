@@ -20,15 +20,17 @@ from olora_ray.execution.progress import Progress
 from olora_ray.runs import estimate, recording
 from olora_ray.runs.cursor import RunCursor
 from olora_ray.runs.planner import Planner
-from olora_ray.runs.retention import drop_intermediate_weights
+from olora_ray.runs.retention import drop_intermediate_weights, stages_to_restore
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.search.problem import Keep, Pending, StoppedError, TrialResult
-from olora_ray.store.stages import Job, StageResult, StageStore
+from olora_ray.store.stages import Job, StageResult, StageStore, files_of
+from olora_ray.store.tables import name_of
 
 if TYPE_CHECKING:
     from olora_ray.cluster.pool import Pool
     from olora_ray.execution.tune_bridge import TuneBridge
 
+_STALL_SECONDS = 600
 _RUNS_AHEAD = 256
 """Runs that wait at the dispatcher. Many may wait for one stage, so it takes more than a few."""
 
@@ -59,6 +61,7 @@ class Runner:
         self.on_record: list[Callable[[TrialResult], None]] = []
         self._cluster, self._store = cluster, StageStore(planner.files)
         self._deadline = time.monotonic() + 3600 * (max_hours or math.inf)
+        self._active_at, self._stalled_at = time.monotonic(), 0.0
         self._priorities = count()
         self._callbacks = ThreadPoolExecutor(1)
         self._pool: Pool | None = None
@@ -66,6 +69,9 @@ class Runner:
         self._unfinished: set[RunBatch] = set()
         self._run_ids: set[str] = set()
         self._cache: dict[object, StageResult] = {}
+        self.lost: set[str] = set()
+        """In a dry run: stored stages that would be trained again for their weights."""
+        self._prefetched: set[str] = set()
         self._closed = False
         self._lock = threading.RLock()
 
@@ -73,7 +79,25 @@ class Runner:
         return [stage.id for stage in self.planner.plan(run).stages]
 
     def has(self, stage_id: str) -> bool:
-        return self._store.has(stage_id)
+        return stage_id not in self.lost and self._store.has(stage_id)
+
+    def require_weights(self, runs: Sequence[Run]) -> bool:
+        """Have stages trained again whose weights these runs need and lack. Returns if any are."""
+        self._prefetch(runs)
+        checked: dict[str, bool] = {}
+        lost = {
+            stage
+            for run in runs
+            for stage in stages_to_restore(self._store, self.planner.plan(run), checked)
+        }
+        if self.dry:
+            self.lost |= lost
+        elif lost:
+            self.say(f"The weights of {len(lost)} stage(s) are gone, and will be trained again.")
+            self._cache.clear()
+            for stage in lost:
+                self._store.forget(stage)
+        return bool(lost)
 
     def expect(self, runs: Sequence[Run], more: int = 0) -> None:
         """Tell the progress display that these runs, and `more` stages, are all that is left."""
@@ -81,6 +105,7 @@ class Runner:
 
     def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending:
         """Start runs that keep in step. Those of a search become one Tune trial."""
+        self._prefetch(runs)
         cursors = [RunCursor(self.planner.plan(run)) for run in runs]
         with self._lock:
             if self._closed:
@@ -104,9 +129,30 @@ class Runner:
                 done.pop().result()
             if left <= 0:
                 raise StoppedError
+            self._check_for_a_stall()
+
+    def _check_for_a_stall(self) -> None:
+        """Give up if runs are waited for while nothing has happened or been asked for in long."""
+        if self._pool is None or time.monotonic() < self._active_at + _STALL_SECONDS:
+            return
+        try:
+            status = ray.get(self._pool.dispatcher.status.remote(), timeout=_STALL_SECONDS)
+        except ray.exceptions.RayError as error:
+            raise StudyError(f"the cluster's head does not answer: {error}") from None
+        if status.queued or status.working or status.looking_up:
+            self._active_at = time.monotonic()
+        elif self._stalled_at == self._active_at:
+            raise StudyError(
+                "no stage is queued or training, but Ray Tune has not gone on with its trials for "
+                f"{_STALL_SECONDS // 60} minutes.\n"
+                "The head may be out of memory. Run the same command."
+            )
+        else:  # The last job may only just have ended.
+            self._stalled_at = self._active_at
 
     def complete(self, runs: Sequence[Run]) -> Iterator[RunResult]:
         """Do and record independent runs, and yield each as it ends."""
+        self._prefetch(runs)
         later, pending = iter(runs), list[Pending]()
         while True:
             room = _RUNS_AHEAD + 2 * self.width - len(pending)
@@ -172,11 +218,21 @@ class Runner:
         self._callbacks.shutdown()
         self.progress.close()
 
+    def _prefetch(self, runs: Sequence[Run]) -> None:
+        names: list[str] = []
+        for plan in () if self.folder.files.is_local else map(self.planner.plan, runs):
+            if plan.run_id not in self._prefetched:
+                self._prefetched.add(plan.run_id)
+                names += [name_of(table, plan.run_id) for table in ("runs", "stages", "scores")]
+                for position, evaluations in enumerate(plan.evaluations):
+                    names += files_of(plan.id_at(position), evaluations)
+        self.folder.files.prefetch(dict.fromkeys(names))
+
     def _advance_through_store(self, batch: RunBatch) -> bool:
         """Advance through the stored stages. Returns True if any still need training."""
         while not batch.future.done():
             found = [self._cache.get(_key(job)) or self._store.result(job) for job in batch.jobs()]
-            if all(found):
+            if all(found) and not any(job.stage_id in self.lost for job in batch.jobs()):
                 self._advance(batch, [result for result in found if result], stored=True)
             elif self.dry or time.monotonic() > self._deadline:
                 batch.fail(StoppedError())
@@ -233,12 +289,14 @@ class Runner:
 
     def _advance(self, batch: RunBatch, results: Sequence[StageResult], *, stored: bool) -> None:
         for job, result in zip(batch.jobs(), results, strict=True):
-            if job.stages and not result.lost_weights:
+            if result.lost_weights:
+                self.folder.files.distrust()
+            elif job.stages:
                 self.progress.saw(job.stage_id, stored=stored)
             # Candidates share their earlier stages, and need not read them each time.
             if batch.is_trial and not (result.lost_weights or result.record.error):
                 self._cache[_key(job)] = result
-        goes_on = batch.advance(results)
+        goes_on, self._active_at = batch.advance(results), time.monotonic()
         for listener in self.on_stage:
             for outcome in batch.results():
                 listener(outcome, not goes_on)

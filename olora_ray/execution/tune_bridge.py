@@ -6,9 +6,12 @@ raise a budget. So the strategies talk to Optuna themselves, and a study resumes
 
 import logging
 import queue
+import tempfile
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -44,6 +47,7 @@ class TuneBridge:
         self._searcher = _Searcher(pool, resume)
         self._pool, self._folder = pool, folder
         self._error: Exception | None = None
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         logging.getLogger("ray.tune").setLevel(logging.ERROR)
         self._thread = threading.Thread(target=self._fit, daemon=True)
         self._thread.start()
@@ -58,20 +62,29 @@ class TuneBridge:
         self._searcher.closed = True
         self._searcher.proposed.put(None)
         self._thread.join(_CLOSING_SECONDS)
+        with self._scratch, ThreadPoolExecutor(16) as threads:  # Its errors are of no consequence.
+            threads.map(self._upload, filter(Path.is_file, Path(self._scratch.name).rglob("*")))
 
     def _fit(self) -> None:
         pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(self._pool.layout.groups)}
+        cause = "it ended early"
         try:
             with environment(_ENVIRONMENT | pending):
                 self._tuner().fit()
         except Exception as error:
-            self._error = StudyError(f"Ray Tune has failed: {error}")
-            for trial in [*self._searcher.active.values(), *self._searcher.proposed.queue]:
-                if trial:
-                    trial[0].fail(self._error)
+            cause = str(error)
+        self._error = StudyError(f"Ray Tune has failed: {cause}")
+        for trial in [*self._searcher.active.values(), *self._searcher.proposed.queue]:
+            if trial:
+                trial[0].fail(self._error)
+
+    def _upload(self, path: Path) -> None:
+        self._folder.save(f"tune/{path.relative_to(self._scratch.name)}", path.read_bytes())
 
     def _tuner(self) -> tune.Tuner:
         files = self._folder.files
+        # Tune would stop the search at a bucket's first error, so there its logs are copied later.
+        logs = files.path(self._folder.name_of("tune")) if files.is_local else self._scratch.name
         trainable = type("StageTrainable", (StageTrainable,), {"dispatcher": self._pool.name})
         return tune.Tuner(
             # Trials that held CPUs while they wait for workers would starve those.
@@ -85,8 +98,7 @@ class TuneBridge:
             ),
             run_config=tune.RunConfig(
                 name=datetime.now(UTC).strftime("%Y-%m-%d_%H-%M-%S_%f"),
-                storage_path=files.path(self._folder.name_of("tune")),
-                storage_filesystem=None if files.is_local else files.system,
+                storage_path=logs,
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),

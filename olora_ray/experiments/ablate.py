@@ -8,7 +8,7 @@ from olora_ray.cluster.connection import open_cluster
 from olora_ray.data.catalogue import Order
 from olora_ray.experiments import summary
 from olora_ray.experiments.ablation import Ablation
-from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.experiment import Experiment, Identity
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.study import Study
 from olora_ray.labels import Label
@@ -33,7 +33,9 @@ def ablate(arguments: AblateArguments) -> Study:
         seeds = options.seeds(plan.seeds)
         ablation = Ablation(plan, orders, settings, seeds, options.splits(orders))
         ablation.check_used(options.pinned, "--set")
-        identity = [settings(order, {}).recipe() for order in orders], plan.variants
+        recipes = [settings(order, {}).recipe() for order in orders]
+        variants = {f"variant {variant.label}": variant.changes for variant in plan.variants}
+        identity = Identity((recipes, plan.variants), recipes, variants)
         experiment = Experiment(
             f"ablate-{plan.name}", options, cluster, orders, identity, ablation.examples()
         )
@@ -49,7 +51,7 @@ def ablate(arguments: AblateArguments) -> Study:
     ended.sort(key=lambda scored: labels.index(scored.run.label))
     whole, text = [scored for scored in ended if scored.error is None], []
     for order in orders:
-        if own := [scored for scored in whole if scored.run.order == order]:
+        if own := [scored for scored in ended if scored.run.order == order]:
             table = summary.contrasts(own, split, Label.BASE, ahead=False)
             text.append(f"Accuracy on {split}, {order}{options.caveat}:\n{table}")
     study = experiment.end([*text, summary.watched(whole, options.caveat)], {}, report=True)

@@ -14,6 +14,8 @@ from olora_ray.experiments import summary
 from olora_ray.experiments.confirmation import Replays, fresh_seeds
 from olora_ray.experiments.experiment import Experiment
 from olora_ray.experiments.options import RunOptions
+from olora_ray.experiments.search_plan import identity_of
+from olora_ray.experiments.standing import defending
 from olora_ray.experiments.study import Study
 from olora_ray.experiments.tune_output import save_winner
 from olora_ray.labels import Label
@@ -39,7 +41,8 @@ def choose_order(
     search = base.recipe(), problem.space.dimensions(), problem.seeds, problem.streams
     first = problem.runs(base, Label.CANDIDATE, until=1)
     probes = [run for edge in problem.space.extremes() for run in problem.runs(edge, Label.SAMPLE)]
-    experiment = Experiment("tune", options, cluster, orders, (CURRICULUM, search), probes)
+    identity = identity_of([problem], CURRICULUM, search)
+    experiment = Experiment("tune", options, cluster, orders, identity, probes)
     seeds, replayed = fresh_seeds(confirm, problem.seeds), list[RunSummary]()
     most = len(tasks) * (max(problem.streams, 2) * len(problem.seeds) + (len(orders) + 2) * confirm)
     is_over = False
@@ -51,20 +54,20 @@ def choose_order(
         needed = {task: skills.needed_accuracy(runner.planner, base, task) for task in tasks}
         curriculum = Curriculum(problem, runner, skills.novelty(runner.planner, base), needed)
         runner.progress.expect(most)
-        with journal_of(runner, [problem]):
+        with journal_of(runner, [problem]), defending(problem, runner):
             curriculum.follow()
         is_over = True
         if problem.winner:
             if not runner.dry:
                 _record(curriculum, problem.winner, runner.folder)
-            runs = _contenders(curriculum, problem.winner[0].run.order, orders, seeds)
+            runs = _contenders(problem.winner[0].run, problem, orders, seeds)
             runner.expect(runs)
             replayed.extend(map(RunSummary.of, runner.complete(runs)))
 
     if not experiment.run(work, first, parallel=len(problem.seeds), unknown=most, probes=probes):
         return experiment.planned()
     winners, text = {}, []
-    if problem.winner:
+    if problem.winner and experiment.may_announce(problem.winner[0].run_id):
         winner, names = problem.winner[0], [*problem.space.names, "method"]
         order, accuracy = winner.run.order, winner.accuracy("validation")
         best, saved = save_winner(winner, accuracy, names, "best.yaml", experiment, options)
@@ -99,15 +102,16 @@ def _check(arguments: TuneArguments, problem: Problem, orders: Sequence[Order]) 
 
 
 def _contenders(
-    curriculum: Curriculum, chosen: Order, given: Sequence[Order], seeds: Sequence[int]
+    winner: Run, problem: Problem, given: Sequence[Order], seeds: Sequence[int]
 ) -> list[Run]:
     """Each task keeps the settings that it ended with, so that only the order differs."""
-    runs = []
+    base, chosen, runs = problem.space.base, winner.order, []
+    won = winner.settings.model_copy(update={"matrix": base.matrix, "watch": base.watch})
     for seed in seeds:
         orders: dict[str, Order] = {Label.WINNER: chosen, "random order": shuffled(chosen, seed)}
         orders |= {str(o) if o.name.isdecimal() else "given order": o for o in given}
         for label, order in orders.items():
-            settings = curriculum.problem.on(order, curriculum.settings)
+            settings = problem.on(order, won, source=chosen)
             runs += Replays((seed,), "test").of(order, settings, label)
     return runs
 

@@ -1,12 +1,14 @@
 """What `tune`, `train` and `ablate` all do around their work: check, size, run and wrap up."""
 
 import logging
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from olora_ray.analysis.results import replaced_runs
 from olora_ray.arguments import listed
 from olora_ray.cluster.connection import Cluster
 from olora_ray.cluster.hardware import Layout
@@ -16,20 +18,32 @@ from olora_ray.declarations import BROUGHT
 from olora_ray.errors import InputError
 from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.runner import Runner
+from olora_ray.experiments import naming
 from olora_ray.experiments.command_line import command_line
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.study import Best, Study
-from olora_ray.hashing import digest
 from olora_ray.registry import Component
-from olora_ray.runs import plugin_records
+from olora_ray.runs import plugin_records, task_records
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.estimate import mean_cost
 from olora_ray.runs.planner import Planner, components_of
+from olora_ray.runs.recording import mark_replaced
 from olora_ray.runs.run import Run
 from olora_ray.search.problem import StoppedError
 from olora_ray.tracking.feed import TrackerFeed
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What makes a study that study, besides its tasks, data and plug-ins."""
+
+    hashed: tuple[object, ...]
+    """Its `repr` goes into the automatic name, so that a command resumes its own study."""
+    recipes: Sequence[Mapping[str, Any]]
+    """The settings, on each order. These and `facts` are what a refusal can name."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Experiment:
@@ -41,14 +55,13 @@ class Experiment:
         options: RunOptions,
         cluster: Cluster,
         orders: Sequence[Order],
-        identity: tuple[object, ...],
+        identity: Identity,
         examples: Sequence[Run],
         strategy: Component | None = None,
     ) -> None:
         """
         Args:
             kind: the command, and for `ablate` a hyphen and the plan's name.
-            identity: the same one gives the same name, so that a command resumes its own study.
             examples: runs that between them name every plug-in that the study may use.
         """
         arguments = options.arguments
@@ -56,12 +69,25 @@ class Experiment:
         datasets = Datasets(options.source, General(general.expanduser() if general else None))
         self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
         versions = sorted({component.tag for component in self._components} - {""})
-        numbers = [order.name for order in orders if order.name.isdecimal()]
-        stream = f"order{'-'.join(numbers)}" if numbers else f"{len(orders[0])}tasks"
-        mark = digest(repr(identity), options.source.name, str(adapter), *versions)[:6]
-        name = arguments.study or re.sub(r"[^\w.-]", "_", f"{kind}-{stream}-{mark}")
-        command = command_line(kind.partition("-")[0], arguments)
-        self.folder = StudyFolder(options.files, name, command)
+        command, files = command_line(kind.partition("-")[0], arguments), options.files
+        facts = {
+            "command": kind.partition("-")[0],
+            "tasks": " ".join(order.name for order in orders),
+            "data": options.source.name,
+            "init_adapter": adapter and str(adapter),
+            "plug-ins": versions or None,
+            **identity.facts,
+        }
+        described = naming.identity_of(facts, identity.recipes)
+        parts = repr(identity.hashed), options.source.name, str(adapter), *versions
+        try:
+            name = arguments.study or naming.automatic_name(kind, orders, parts, files)
+            if arguments.study:
+                naming.check_same_study(files, name, described, command, orders)
+        except OSError as error:
+            raise InputError(f"--results: {files.location} cannot be read: {error}") from None
+        self.folder = StudyFolder(files, name, command, described)
+        self.was_stopped = False
         self.planner = Planner(
             name,
             options.files,
@@ -100,6 +126,7 @@ class Experiment:
             max_hours=arguments.max_hours, dry=arguments.dry_run,
         )  # fmt: skip
         log.info("Study %s, in %s.", self.folder.study, self.folder.files.location)
+        self.folder.files.open_bundle(self.folder.name_of("bundle.zip"))
         if arguments.dry_run:
             self._estimate(runner, work, known, unknown)
             return False
@@ -111,7 +138,9 @@ class Experiment:
                     runner.on_stage.append(feed.update)
                 work(cleanup.enter_context(closing(runner)))
         except StoppedError:
+            self.was_stopped = True
             log.info("Stopped at --max-hours %g. The same command goes on.", arguments.max_hours)
+        self.folder.files.save_bundle()
         self._run_ids, progress = list(runner.recorded), runner.progress
         log.info(
             "Stages trained or scored: %d. Found in the store: %d.",
@@ -119,6 +148,11 @@ class Experiment:
             len(progress.stored),
         )
         return True
+
+    def may_announce(self, run_id: str) -> bool:
+        """Whether a run may be called a winner. After a stop, an earlier one stands."""
+        standing = self.folder.winners if self.was_stopped else {}
+        return not standing or run_id in standing.values()
 
     def planned(self) -> Study:
         """The study of a dry run."""
@@ -129,12 +163,18 @@ class Experiment:
     ) -> Study:
         """`winners` has, for each order, a search's winner or the id of the run to keep."""
         folder, page = self.folder, None
-        folder.end({k: w if isinstance(w, str) else w.run_id for k, w in winners.items()})
+        ids = {order: w if isinstance(w, str) else w.run_id for order, w in winners.items()}
+        folder.end(ids, stopped=self.was_stopped)
+        if not self.was_stopped and any(isinstance(w, Best) for w in winners.values()):
+            for run_id, label in replaced_runs(folder.files, folder.study).items():
+                mark_replaced(folder.files, run_id, label)
+        if self.was_stopped and (kept := folder.winners) != ids:
+            summary = [*summary, f"The earlier winners stand: {', '.join(kept.values())}."]
         places = [f"Tables: {folder.files.describe('tables')}"]
         if report:
             from olora_ray.analysis.report import render
 
-            page = folder.save("report.html", render(folder.files.location, folder.study))
+            page = folder.save("report.html", render(folder.files, folder.study))
             places.append(f"Report: {page}")
         text = "\n\n".join(filter(None, [*summary, "\n".join(places)]))
         found = {order: best for order, best in winners.items() if isinstance(best, Best)}
@@ -156,7 +196,8 @@ class Experiment:
         files = self.folder.files
         try:
             self._cluster.check_shared_storage(files)
-            self.folder.begin(map(self.planner.datasets.task, tasks))
+            self.folder.begin()
+            task_records.save_tasks(files, map(self.planner.datasets.task, tasks))
             plugin_records.save_sources(files, self._components)
         except OSError as error:
             raise InputError(
@@ -179,8 +220,8 @@ class Experiment:
         with closing(runner), suppress(StoppedError):
             work(runner)
             is_done = True
-        certain = {stage for run in known for stage in runner.stage_ids(run)}
-        stored = runner.progress.stored | set(filter(runner.has, certain))
+        certain = {stage for run in known for stage in runner.stage_ids(run)} | runner.lost
+        stored = (runner.progress.stored | set(filter(runner.has, certain))) - runner.lost
         left = 0 if is_done else max(len(certain) + unknown - len(stored), 0)
         cost = mean_cost(self.planner, known, stored)
         bound = "at most " if left and unknown else ""

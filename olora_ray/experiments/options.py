@@ -17,11 +17,12 @@ from olora_ray.data.streams import WithStreams
 from olora_ray.errors import InputError, choose, quote
 from olora_ray.recipe import Split
 from olora_ray.registry import METHODS, SETTINGS
-from olora_ray.rules import MAX_TASKS
+from olora_ray.rules import MAX_TASKS, as_tuple
 from olora_ray.settings.presets import PRESETS, Preset
+from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
 from olora_ray.settings.starting import starting_point
-from olora_ray.store.files import Files
+from olora_ray.store.bundle import BundledFiles
 
 Layer = tuple[Mapping[str, Any], str]
 """Settings, and where they come from."""
@@ -36,7 +37,7 @@ class RunOptions:
     arguments: StudyArguments
     preset_name: str
     source: WithStreams
-    files: Files
+    files: BundledFiles
     pinned: dict[str, Any]
     """The settings of `--set`, which win over every file."""
 
@@ -116,7 +117,26 @@ class RunOptions:
         tasks = [self.source.find(name, where) for name in names]
         if (most := Counter(tasks).most_common(1)[0])[1] > 1:
             raise InputError(f"{where} names {most[0]} {most[1]} times; each task may come once.")
-        return Order.of(tasks)
+        order = Order.of(tasks)
+        if self.pinned.get("method", "olora") == "olora" and "lambda1" not in self.pinned:
+            _note_lost_schedule(order)
+        return order
+
+
+def _note_lost_schedule(order: Order) -> None:
+    """A published schedule belongs to exactly its order. Say so where one nearly applies."""
+    for number, tasks in ORDERS.items():
+        own, shared = published(Order.of(tasks)), min(len(tasks), len(order))
+        if own != published(order) and shared > 2 and tasks[:shared] == order.tasks[:shared]:
+            lists = {key: list(as_tuple(values)) for key, values in own.items()}
+            fitted = {k: (v + v[-1:] * len(order))[: len(order)] for k, v in lists.items()}
+            flags = " ".join(f"--set '{key}={values}'" for key, values in fitted.items())
+            log.warning(
+                "warning: these tasks start as order %d does, but its published schedule applies "
+                "only to that order itself. Here it is λ1 = %g and λ2 = %g.\n"
+                "To keep its values, and its stages: %s",
+                *(number, *published(order).values(), flags.replace(", ", ",")),
+            )
 
 
 def _pinned(arguments: StudyArguments) -> dict[str, Any]:
@@ -130,8 +150,8 @@ def _pinned(arguments: StudyArguments) -> dict[str, Any]:
     return pinned
 
 
-def _results(arguments: StudyArguments) -> Files:
-    files = Files(location := arguments.results or default_results())
+def _results(arguments: StudyArguments) -> BundledFiles:
+    files = BundledFiles(location := str(arguments.results or default_results()))
     if files.is_local:
         path = Path(files.root)
         if "working_dir_files" in path.parts:  # Where Ray unpacks --working-dir.

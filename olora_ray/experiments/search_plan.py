@@ -10,6 +10,9 @@ from olora_ray.execution.journal import journal_of
 from olora_ray.execution.runner import Runner
 from olora_ray.experiments import confirmation
 from olora_ray.experiments.confirmation import SWEEP, Replays
+from olora_ray.experiments.experiment import Identity
+from olora_ray.experiments.standing import defending
+from olora_ray.hashing import digest
 from olora_ray.labels import CONTENDERS, Label
 from olora_ray.methods.forms import OLORA
 from olora_ray.registry import STRATEGIES
@@ -17,6 +20,22 @@ from olora_ray.runs.run import Run, RunSummary
 from olora_ray.search.problem import Problem, StoppedError
 
 T = TypeVar("T")
+
+
+def identity_of(problems: Sequence[Problem], strategy: str, hashed: object) -> Identity:
+    """The seeds and the budget are no part of what it checks, since more of them extend a study."""
+    first = problems[0]
+    facts = {
+        "strategy": strategy,
+        "space": digest([repr(p.space.dimensions()) for p in problems])[:8],
+        "kinds": {n: digest(k.base.recipe())[:8] for n, k in first.space.branches.items()} or None,
+        "objective": "pareto" if first.objective.pareto else None,
+        "rank_cost": first.objective.rank_cost or None,
+        "shared": len(first.published) > 1 or None,
+        "match": first.match,
+        "keep_share": first.keep_share,
+    }
+    return Identity((strategy, hashed), [p.space.base.recipe() for p in problems], facts)
 
 
 @dataclass
@@ -64,9 +83,15 @@ class SearchPlan:
     def run(self, runner: Runner) -> None:
         spec, base = STRATEGIES[self.strategy], self.problems[0].space.base
         own = {name: getattr(base, name) for name in spec.settings}
+
+        def search(problem: Problem) -> None:
+            # `relax` may not look at old tasks, as it would have to in choosing between two.
+            with defending(problem, runner, contends=self.strategy != "relax"):
+                spec.search(problem, runner, **own)
+
         runner.progress.expect(self.most_stages())
         with journal_of(runner, self.problems):
-            self._for_each(runner, lambda problem: spec.search(problem, runner, **own))
+            self._for_each(runner, search)
         runner.progress.expect(self._stages_after_search())
         runs = []
         if self.confirm and any(problem.winner for problem in self.problems):

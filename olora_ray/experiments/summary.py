@@ -49,9 +49,13 @@ def contrasts(runs: Sequence[RunSummary], split: Split, reference: str, *, ahead
     The difference is `reference` minus the label if `ahead`, and else the other way round.
     """
     by_label: defaultdict[str, dict[int, dict[str, float]]] = defaultdict(dict)
+    failed = defaultdict(list)
     for scored in runs:
+        seeds = by_label[scored.run.label]
         if scored.error is None:
-            by_label[scored.run.label][scored.run.seed] = metrics(scored, split)
+            seeds[scored.run.seed] = metrics(scored, split)
+        else:
+            failed[scored.run.label].append(_failure(scored))
     caveats = {scored.run.label: scored.run.settings.caveat for scored in runs}
     forms = {scored.run.label: scored.run.settings.form for scored in runs}
     twins = by_label.get(reference, {})
@@ -61,15 +65,29 @@ def contrasts(runs: Sequence[RunSummary], split: Split, reference: str, *, ahead
         row: dict[str, object] = {"schedule": str(label)}
         row |= {"constraint": forms[label]} if any(forms.values()) else {}
         row |= {"seeds": len(seeds)}
-        row |= {name: fmean(m[name] for m in seeds.values()) for name in _METRICS.values()}
+        row |= {name: _mean([m[name] for m in seeds.values()]) for name in _METRICS.values()}
         gaps = [seeds[seed]["average"] - twins[seed]["average"] for seed in seeds if seed in twins]
         row |= dict.fromkeys([heading, "95% interval", "verdict"], "")
         if label != reference and gaps:
             gap = paired_interval([-gap for gap in gaps] if ahead else gaps)
             ends = f"{gap.low:+z.1f} to {gap.high:+z.1f}" if gap.pairs > 1 else ""
             row |= {heading: f"{gap.mean:+z.1f}", "95% interval": ends, "verdict": gap.verdict}
+        row |= {"failed": "; ".join(sorted(failed[label]))} if any(failed.values()) else {}
         rows.append(row | ({"note": caveats[label]} if any(caveats.values()) else {}))
     return table(rows)
+
+
+def failures(runs: Sequence[RunSummary]) -> str:
+    lines = [f"{scored.run.order}, {_failure(scored)}" for scored in runs if scored.error]
+    return "\n".join(["Failed:", *sorted(lines)]) if lines else ""
+
+
+def _failure(scored: RunSummary) -> str:
+    return f"seed {scored.run.seed}: {scored.error}"
+
+
+def _mean(values: Sequence[float]) -> float:
+    return fmean(values) if values else math.nan
 
 
 def watched(runs: Sequence[RunSummary], caveat: str) -> str:

@@ -8,7 +8,7 @@ from olora_ray.data.catalogue import Order
 from olora_ray.declarations import BROUGHT
 from olora_ray.execution.runner import Runner
 from olora_ray.experiments import summary
-from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.experiment import Experiment, Identity
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.study import Study
 from olora_ray.methods.forms import OLORA
@@ -29,11 +29,13 @@ def train(arguments: TrainArguments) -> Study:
             for seed in options.seeds()
             for order, settings in schedules.items()
         ]
-        identity = ([settings.recipe() for settings in schedules.values()],)
+        recipes = [settings.recipe() for settings in schedules.values()]
+        identity = Identity((recipes,), recipes)
         experiment = Experiment("train", options, cluster, orders, identity, runs)
         ended: list[RunSummary] = []
 
         def work(runner: Runner) -> None:
+            runner.require_weights(runs)
             runner.expect(runs)
             ended.extend(map(RunSummary.of, runner.complete(runs)))
 
@@ -41,6 +43,7 @@ def train(arguments: TrainArguments) -> Study:
             return experiment.planned()
     whole = sorted((s for s in ended if s.error is None), key=lambda s: runs.index(s.run))
     text = [f"Accuracy{options.caveat}:\n{summary.table(_rows(whole))}"] if whole else []
+    text.append(summary.failures(ended))
     text.append(summary.watched(whole, options.caveat))
     ranked = sorted(whole, key=lambda scored: scored.metrics["validation"]["average_accuracy"])
     study = experiment.end(text, {s.run.order.name: s.run_id for s in ranked}, report=False)

@@ -12,7 +12,7 @@ from olora_ray.experiments import curriculum, tune_output
 from olora_ray.experiments.curriculum import CURRICULUM
 from olora_ray.experiments.experiment import Experiment
 from olora_ray.experiments.options import RunOptions
-from olora_ray.experiments.search_plan import SearchPlan
+from olora_ray.experiments.search_plan import SearchPlan, identity_of
 from olora_ray.experiments.study import Study
 from olora_ray.methods.forms import OLORA
 from olora_ray.registry import STRATEGIES
@@ -49,9 +49,8 @@ def tune(arguments: TuneArguments) -> Study:
             (*p.space.identity(), p.seeds, p.objective, p.match, p.keep_share) for p in problems
         ]
         known, probes, first = plan.known_runs(), plan.probes(), problems[0]
-        experiment = Experiment(
-            "tune", options, cluster, orders, (strategy, searches), [*known, *probes], spec
-        )
+        identity = identity_of(problems, strategy, searches)
+        experiment = Experiment("tune", options, cluster, orders, identity, [*known, *probes], spec)
         log.info(
             "Strategy %s, with a budget of %d streams for each search.", strategy, first.streams
         )

@@ -28,13 +28,15 @@ def conclude(plan: SearchPlan, experiment: Experiment, options: RunOptions) -> S
         if problem.winner is None:
             text.append(f"No trial of {problem.name} is complete, so it has no best schedule.")
             continue
+        if not experiment.may_announce(problem.winner[0].run_id):
+            continue
         if problem.objective.pareto:
             text.append(f"Pareto front of {problem.name}{options.caveat}:\n{_front(problem)}")
         for order in problem.published:
             winners[order.name], lines = _winner(problem, order, experiment, options)
             text += [lines, *_confirmation(plan, order, options)]
     study = experiment.end([*text, _transfer(plan, options)], winners, report=True)
-    if not winners:
+    if not winners and not experiment.was_stopped:
         ended = [t for p in plan.problems for t in (*p.ended, p.baseline) if t]
         summary.require_success([next(filter(None, (o.error for o in t)), None) for t in ended])
     return study
@@ -55,7 +57,9 @@ def save_winner(
         f"Found by study {experiment.folder.study}, as run {winner.run_id}.\n"
         f"Model: {model}. Data: {options.source.name}."
     )
-    saved = experiment.folder.save(file, to_yaml(settings, order, names, heading))
+    schedule = to_yaml(settings, order, names, heading)
+    experiment.folder.save(f"winners/{winner.run_id}.yaml", schedule)  # No later one replaces it.
+    saved = experiment.folder.save(file, schedule)
     components = components_of(winner.run, experiment.planner.datasets, strategy=None)
     idle = set(BROUGHT).difference(*(component.settings for component in components))
     pinned = {name: value for name, value in options.pinned.items() if name not in idle}
@@ -97,7 +101,7 @@ def _confirmation(plan: SearchPlan, order: Order, options: RunOptions) -> list[s
         scored
         for label in CONTENDERS
         for scored in plan.replayed
-        if (scored.run.label, scored.run.order, scored.error) == (label, order, None)
+        if (scored.run.label, scored.run.order) == (label, order)
     ]
     if not runs:
         return []

@@ -11,12 +11,14 @@ import numpy as np
 from olora_ray import __version__
 from olora_ray.declarations import HELPERS
 from olora_ray.hashing import digest
+from olora_ray.labels import REPLACED
 from olora_ray.methods import method_class
 from olora_ray.runs.cursor import RunPlan
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.schema import BROUGHT
 from olora_ray.store import tables
+from olora_ray.store.files import Files
 
 
 def record(
@@ -39,8 +41,17 @@ def record(
     }
     for table, rows in parts.items():
         stored = tables.read_part(files, table, plan.run_id)
-        if stored is None or not notes.items() <= stored[1].items():
+        # A winner that was marked as replaced may have come back.
+        if stored is None or not notes.items() <= stored[1].items() or REPLACED in stored[1]:
             tables.write_part(files, table, plan.run_id, tables.from_rows(table, rows), notes)
+
+
+def mark_replaced(files: Files, run_id: str, label: str) -> None:
+    """Change a stored run's label, and nothing else of it."""
+    if (stored := tables.read_part(files, "runs", run_id)) and REPLACED not in stored[1]:
+        rows, notes = stored
+        rows = rows.set_column(rows.column_names.index("label"), "label", [[label]])
+        tables.write_part(files, "runs", run_id, rows, notes | {REPLACED: "true"})
 
 
 def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
@@ -74,6 +85,8 @@ def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> d
         "method": plan.base.method,
         "method_version": method_class(plan.base.method).version,
         "plugins": plugin_tags(planner, run),
+        "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
+        "prelude_rows_id": plan.stages[0].rows if run.settings.prelude else None,
         "task_order": run.order.name,
         "tasks": run.order.tasks,
         "seed": run.seed,
@@ -111,6 +124,7 @@ def _stages(plan: RunPlan, outcome: RunResult, own: set[str]) -> list[dict[str, 
             "eval_seconds": result.eval_seconds,
             "forecast": result.forecast,
             "lambda1_acts": acts,
+            "rows_id": stage.rows,
         }
         for stage, acts in zip(plan.stages, plan.lambda1_acts, strict=True)
         if 0 < stage.position <= outcome.position

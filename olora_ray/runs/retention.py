@@ -1,11 +1,12 @@
-"""Where each stage is a whole model, few are kept on disk.
+"""Which weights a run needs on disk.
 
-Records and answers stay, so such a stage still counts as done. It is trained again only if
-something new is built on it.
+Records and answers outlive weights, so a stage without them still counts as done. It is trained
+again only if something new is built on it, or a run is asked for that must be usable.
 """
 
 from collections.abc import Collection
 
+from olora_ray.registry import METHODS
 from olora_ray.runs.cursor import RunPlan
 from olora_ray.runs.run import RunResult
 from olora_ray.store.stages import StageStore
@@ -18,7 +19,7 @@ def drop_intermediate_weights(
     wanted: Collection[str],
     own: Collection[str],
 ) -> None:
-    """Delete the weights on the way to a run's last model, and that too if the run was pruned.
+    """Where each stage is a whole model, delete all but a run's last, and that too if pruned.
 
     Args:
         wanted: stages that other runs still need.
@@ -34,3 +35,27 @@ def drop_intermediate_weights(
         record = outcome.results[stage.position].record
         if stage.id not in wanted and record.trained_for in own:
             store.drop_weights(stage.id, record.checksum)
+
+
+def stages_to_restore(store: StageStore, plan: RunPlan, is_whole: dict[str, bool]) -> list[str]:
+    """Stored stages whose weights are gone or damaged, though the run's model needs them.
+
+    With them come the earlier ones that it takes to train them again.
+
+    Args:
+        is_whole: by stage id, what is known already. It is added to.
+    """
+    records, parent = {}, ""
+    for stage in plan.stages:
+        if (record := store.record(stage.id, parent)) is None or record.error:
+            break
+        records[stage.id], parent = record, record.checksum
+    spec, lost = METHODS[plan.base.method], list[str]()
+    for stage_id, record in reversed(records.items()):
+        if stage_id not in is_whole:
+            is_whole[stage_id] = store.weights_are_whole(stage_id, record)
+        if not is_whole[stage_id]:
+            lost.append(stage_id)
+        elif spec.last_state_only and not spec.needs_task_id:
+            break
+    return lost

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any, Protocol
 
 from olora_ray.data.catalogue import Order
-from olora_ray.declarations import Matrix
+from olora_ray.declarations import PER_TASK, Matrix
 from olora_ray.errors import InputError
 from olora_ray.hashing import seed_of
 from olora_ray.labels import Label
@@ -143,8 +143,18 @@ class Problem:
             for seed in self.seeds
         ]
 
-    def on(self, order: Order, settings: Settings) -> Settings:
-        return carried(settings, self.order, order, self.match, "--match")
+    def on(self, order: Order, settings: Settings, source: Order | None = None) -> Settings:
+        """A schedule of `source`, by default this problem's order, on another order.
+
+        What is no part of a schedule stays in its place, as a preset's first learning rate must.
+        """
+        moved = carried(settings, source or self.order, order, self.match, "--match")
+        schedule = {"lambda1", "lambda2", "rank", *self.space.names}
+        staying = {name: getattr(settings, name) for name in PER_TASK if name not in schedule}
+        count = len(order)
+        return moved.model_copy(
+            update={n: (v + v[-1:] * count)[:count] for n, v in staying.items()}
+        )
 
     def accept(
         self,

@@ -13,6 +13,7 @@ from typing import Any
 from olora_ray.errors import InputError, quote, suggest
 from olora_ray.store.files import Files
 from olora_ray.store.stages import INITIAL
+from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
 
 _KEPT_ROLES = ("train", "baseline", "confirmation")
@@ -31,16 +32,12 @@ class Cleaning:
 
 
 def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
-    """`keep` names runs and studies, besides each study's winners and the runs of kept roles."""
+    """`keep` names runs and studies, besides every winner there has been and the kept roles."""
     if files.read_json("store.json") is None:
         raise InputError(f"{files.location} holds no results of olora-ray.")
     # Listed first, so that nothing that a study writes from now on can count as spare.
     weights = {n: size for n, size in files.sizes("stages").items() if n.endswith(".safetensors")}
-    studies = {
-        PurePosixPath(name).parent.name: files.read_json(name) or {}
-        for name in files.sizes("studies")
-        if name.endswith("/study.json")
-    }
+    studies = all_studies(files)
     ids = [PurePosixPath(name).stem for name in files.sizes("tables/runs")]
     with ThreadPoolExecutor(16) as threads:
         runs = dict(zip(ids, threads.map(lambda run: _about(files, run), ids), strict=True))
@@ -49,6 +46,8 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
             hint = suggest(name, [*studies, *runs])
             raise InputError(f"--keep: there is no run or study {quote(name)}.\n{hint}")
     kept = {run for study in studies.values() for run in study.get("winners", {}).values()}
+    kept |= {run for study in studies.values() for run in study.get("replaced", [])}
+    kept |= {run for run, about in runs.items() if about and _may_have_won(about, studies)}
     kept |= {
         run
         for run, about in runs.items()
@@ -63,6 +62,17 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
         {name: size for name, size in weights.items() if name not in spare},
         spare,
         [name for name, study in studies.items() if not study.get("ended_at")],
+    )
+
+
+def _may_have_won(run: dict[str, Any], studies: dict[str, dict[str, Any]]) -> bool:
+    """Whether it is a whole trial of a search whose winner is not on record.
+
+    Earlier versions gave one name to searches of different tasks, and kept only the last winner.
+    """
+    winners = studies.get(run["study"], {}).get("winners", {})
+    return bool(
+        (run["role"], run["status"]) == ("trial", "complete") and run["task_order"] not in winners
     )
 
 

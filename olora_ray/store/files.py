@@ -4,22 +4,35 @@ import json
 import os
 import re
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from pyarrow import ArrowInvalid, fs
 
 from olora_ray.errors import InputError
+from olora_ray.store.retrying import Retrying
+
+T = TypeVar("T")
 
 FORMAT = 1
 """The version of everything that is stored. Every file carries it."""
 
 
+class Stamp(NamedTuple):
+    """What a listing says of a file."""
+
+    size: int
+    modified: int
+
+
 class Files:
     """Reads and writes by path relative to a folder, `s3://` or `gs://` location."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        location = os.fspath(location)
+    def __init__(self, location: str | os.PathLike[str], *, known: bool = False) -> None:
+        """`known` says that the location has worked before, as it has when a worker gets it."""
+        location, self._retrying = os.fspath(location), Retrying(known=known)
         if "://" not in location:
             if re.match("(?i)(s3|gs):", location):
                 raise InputError(f"results location {location} must start with s3:// or gs://.")
@@ -33,7 +46,7 @@ class Files:
             )
         self.location = location
         try:
-            self.system, root = fs.FileSystem.from_uri(location)
+            self.system, root = fs.FileSystem.from_uri(_impatient(location))
         except (ArrowInvalid, OSError) as error:
             raise InputError(
                 f"results location {location} cannot be opened: {error}\n"
@@ -54,33 +67,47 @@ class Files:
         address, mark, options = self.location.partition("?")
         return self.path(name) if self.is_local else f"{address.rstrip('/')}/{name}{mark}{options}"
 
-    def exists(self, name: str) -> bool:
-        return bool(self.system.get_file_info(self.path(name)).type != fs.FileType.NotFound)
+    def request(self, call: Callable[[], T]) -> T:
+        """Make a call on `self.system`. A bucket gets some minutes to recover from an error."""
+        return call() if self.is_local else self._retrying(call)
 
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The whole files under a folder, at any depth, with their size in bytes."""
+    def size(self, name: str) -> int | None:
+        """In bytes, or None if there is no such file. A folder has 0."""
+        info = self.request(lambda: self.system.get_file_info(self.path(name)))
+        return None if info.type == fs.FileType.NotFound else int(info.size or 0)
+
+    def exists(self, name: str) -> bool:
+        return self.size(name) is not None
+
+    def listing(self, folder: str) -> dict[str, Stamp]:
+        """The whole files under a folder, at any depth."""
         selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=True)
+        found = self.request(lambda: self.system.get_file_info(selector))
         return {
-            info.path.removeprefix(f"{self.root}/"): info.size
-            for info in sorted(self.system.get_file_info(selector), key=lambda info: info.path)
+            info.path.removeprefix(f"{self.root}/"): Stamp(info.size, info.mtime_ns)
+            for info in sorted(found, key=lambda info: info.path)
             if info.is_file and not info.base_name.startswith(".")
         }
 
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {name: stamp.size for name, stamp in self.listing(folder).items()}
+
     def read(self, name: str) -> bytes | None:
-        try:
+        def download() -> bytes:
             with self.system.open_input_file(self.path(name)) as file:
                 return bytes(file.read())
+
+        try:
+            return self.request(download)
         except FileNotFoundError:
             return None
 
     def write(self, name: str, content: bytes, *, replace: bool = True) -> None:
         """With `replace=False` the first writer wins."""
         if not replace and self.exists(name):
-            return
+            return None
         if not self.is_local:  # An object appears only when its upload is complete.
-            with self.system.open_output_stream(self.path(name), compression=None) as file:
-                file.write(content)
-            return
+            return self.request(lambda: self._upload(name, content))
         target = Path(self.path(name))
         target.parent.mkdir(parents=True, exist_ok=True)
         # pandas skips names that start with a dot, and a `*.parquet` pattern misses this one too.
@@ -91,10 +118,15 @@ class Files:
                 draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+        return None
+
+    def _upload(self, name: str, content: bytes) -> None:
+        with self.system.open_output_stream(self.path(name), compression=None) as file:
+            file.write(content)
 
     def delete(self, name: str) -> None:
-        if self.exists(name):
-            self.system.delete_file(self.path(name))
+        with suppress(FileNotFoundError):
+            self.request(lambda: self.system.delete_file(self.path(name)))
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         """A record, or None if it is missing or damaged."""
@@ -109,6 +141,13 @@ class Files:
     def write_json(self, name: str, record: dict[str, Any], *, replace: bool = True) -> None:
         content = json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False)
         self.write(name, content.encode(), replace=replace)
+
+
+def _impatient(uri: str) -> str:
+    """Google's client would retry in silence for 15 minutes, where `Retrying` speaks."""
+    if not uri.startswith(("gs:", "gcs:")) or "retry_limit_seconds" in uri:
+        return uri
+    return f"{uri}{'&' if '?' in uri else '?'}retry_limit_seconds=15"
 
 
 def check_format(version: int, where: str) -> None:

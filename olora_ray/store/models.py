@@ -47,7 +47,7 @@ def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=copy.parent))
-        fs.copy_files(stored, str(draft), source_filesystem=files.system)
+        files.request(lambda: fs.copy_files(stored, str(draft), source_filesystem=files.system))
         try:
             draft.rename(copy)
         except OSError:  # Another worker on this machine was first.

@@ -6,7 +6,7 @@ bytes counts as missing, and lineages never mix.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -148,6 +148,13 @@ class StageStore:
     def has_weights(self, stage_id: str, checksum: str) -> bool:
         return self.files.exists(weights_name(stage_id, checksum))
 
+    def weights_are_whole(self, stage_id: str, record: Record) -> bool:
+        """A bucket guards its bytes itself, so there the right size will do."""
+        size = record.recipe.get("bytes")
+        if self.files.is_local or size is None:
+            return self.weights(stage_id, record.checksum) is not None
+        return bool(self.files.size(weights_name(stage_id, record.checksum)) == size)
+
     def drop_weights(self, stage_id: str, checksum: str) -> None:
         self.files.delete(weights_name(stage_id, checksum))
 
@@ -249,6 +256,12 @@ def _cell(stage_id: str, evaluation: Evaluation) -> dict[str, str]:
 
 def weights_name(stage_id: str, checksum: str) -> str:
     return f"stages/{stage_id}/{checksum}.safetensors"
+
+
+def files_of(stage_id: str, evaluations: Iterable[Evaluation]) -> list[str]:
+    """The small files that are read to answer a job."""
+    answers = [tables.name_of("answers", f"{stage_id}-{how.id}") for how in evaluations]
+    return [_record_name(stage_id), tables.name_of("steps", stage_id), *answers]
 
 
 def _record_name(stage_id: str) -> str:

@@ -66,6 +66,8 @@ _COLUMNS = {
         "prelude_checksum": _TEXT,
         "method_version": _INT,
         "plugins": pa.list_(_TEXT),
+        "task_ids": pa.list_(_TEXT),
+        "prelude_rows_id": _TEXT,
         "workers": _INT,
         **{f"{library}_version": _TEXT for library in LIBRARIES},
     },
@@ -90,6 +92,7 @@ _COLUMNS = {
         "stored_rows": _INT,
         "forecast": _REAL,
         "lambda1_acts": _FLAG,
+        "rows_id": _TEXT,
     },
     "scores": {
         "run_id": _TEXT,
@@ -172,6 +175,10 @@ SCHEMAS = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}
 _SEAL = b"crc32 of the other bytes: "
 
 
+def name_of(table: str, part: str) -> str:
+    return f"tables/{table}/{part}.parquet"
+
+
 def write_part(
     files: Files, table: str, part: str, rows: pa.Table, notes: Mapping[str, str] | None = None
 ) -> None:
@@ -181,12 +188,12 @@ def write_part(
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         writer.write_table(rows.cast(schema))
         writer.add_key_value_metadata({"olora_ray_seal": _SEAL + b"00000000"})
-    files.write(f"tables/{table}/{part}.parquet", _sealed(buffer.getvalue().to_pybytes()))
+    files.write(name_of(table, part), _sealed(buffer.getvalue().to_pybytes()))
 
 
 def read_part(files: Files, table: str, part: str) -> tuple[pa.Table, dict[str, str]] | None:
     """One file's rows and notes, or None if it is missing or damaged."""
-    name = f"tables/{table}/{part}.parquet"
+    name = name_of(table, part)
     content = files.read(name)
     if content is None or content != _sealed(content):
         return None
@@ -202,7 +209,7 @@ def read_part(files: Files, table: str, part: str) -> tuple[pa.Table, dict[str, 
 
 
 def is_damaged(files: Files, table: str, part: str) -> bool:
-    return read_part(files, table, part) is None and files.exists(f"tables/{table}/{part}.parquet")
+    return read_part(files, table, part) is None and files.exists(name_of(table, part))
 
 
 def _sealed(content: bytes) -> bytes:

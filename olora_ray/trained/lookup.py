@@ -11,9 +11,11 @@ from olora_ray.errors import InputError, StudyError, choose, quote
 from olora_ray.methods import METHODS
 from olora_ray.recipe import Metric, ModelSpec
 from olora_ray.registry import METRICS, C, MethodSpec, Registry
+from olora_ray.runs import task_records
 from olora_ray.runs.plugin_records import source_folder
 from olora_ray.store.files import Files
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
 
 BEST = "best"
@@ -65,14 +67,17 @@ class TrainedRun:
     @cached_property
     def tasks(self) -> dict[str, Task]:
         """Every task of the order, learned yet or not."""
+        if ids := self.row.get("task_ids"):
+            found = {task_id: task_records.read_task(self.files, task_id) for task_id in ids}
+            for task_id in (task_id for task_id, task in found.items() if task is None):
+                raise self._lost(task_records.name_of(task_id))
+            return {task.name: task for task in found.values() if task}
+        # Earlier versions kept one definition of each task for a whole study.
         name = f"studies/{self.row['study']}/tasks.json"
         known = (self.files.read_json(name) or {}).get("tasks", {})
         if not known.keys() >= set(self.row["tasks"]):
             raise self._lost(name)
-        return {
-            task: Task(**known[task] | {"options": tuple(known[task]["options"])})
-            for task in self.row["tasks"]
-        }
+        return {task: Task(**known[task]) for task in self.row["tasks"]}
 
     def metric(self, task: str) -> Metric:
         spec = self.registered(METRICS, name := self.tasks[task].metric)
@@ -127,7 +132,7 @@ class TrainedRun:
     def _lost(self, name: str) -> StudyError:
         return StudyError(
             f"{self.files.describe(name)} is missing or damaged, and run {self.id} needs it.\n"
-            f"Restore the file, or run study {self.row['study']} again into new --results."
+            "`olora-ray train` with the run's tasks, seed and settings makes it again."
         )
 
 
@@ -184,8 +189,7 @@ def find_run(
 
 
 def _winner(files: Files, study: str | None, order: str | None) -> str:
-    names = [name for name in files.sizes("studies") if name.endswith("/study.json")]
-    records = {record["study"]: record for name in names if (record := files.read_json(name))}
+    records = {name: record for name, record in all_studies(files).items() if record}
     if study is not None and records:
         study = study if study in records else choose(study, records, "study", "--study")
         records = {study: records[study]}
@@ -197,7 +201,7 @@ def _winner(files: Files, study: str | None, order: str | None) -> str:
             "Check --results, or give a run_id that `olora-ray analyze` lists."
         )
     # A study that is being extended has no time of ending, and keeps its earlier winners.
-    latest = max(ended, key=lambda record: record["ended_at"] or "")
+    latest = max(ended, key=lambda record: record.get("ended_at") or "")
     winners: dict[str, str] = latest["winners"]
     fitting = [winners[name] for name in winners if order is None or name.lower() == order.lower()]
     if len(fitting) != 1:

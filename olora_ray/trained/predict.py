@@ -9,7 +9,7 @@ from statistics import fmean
 import pandas as pd
 
 from olora_ray.analysis.formats import as_csv
-from olora_ray.arguments import PredictArguments
+from olora_ray.arguments import PredictArguments, listed
 from olora_ray.errors import InputError
 from olora_ray.trained.lookup import chosen_run
 from olora_ray.trained.outputs import Predictions
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def predict(arguments: PredictArguments) -> Predictions:
     target = _checked(Path(arguments.to).expanduser()) if arguments.to else None
     trained, file = chosen_run(arguments), Path(arguments.file).expanduser()
-    questions = read_questions(file, trained, arguments.task, arguments.column)
+    questions = read_questions(file, trained, arguments.task, listed(arguments.column))
     for task in sorted(set(questions.tasks) - set(trained.learned)):
         log.warning("warning: at position %d, %s has not been learned yet.", trained.position, task)
     labelled = [index for index, label in enumerate(questions.labels) if label.strip()]

@@ -14,6 +14,7 @@ from olora_ray.analysis import formats, report
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.figures import front, streams
 from olora_ray.analyze import main
+from olora_ray.store.files import Files
 from tests.analysis.stores import TASKS, Store
 
 ODD = ("<script>", "=1+1", r"$\x{$|_")
@@ -51,7 +52,7 @@ def odd(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(odd):
-    return Page(report.render(odd))
+    return Page(report.render(Files(odd)))
 
 
 def test_a_search_gets_every_figure_with_the_mark_of_generated_data(page):
@@ -122,7 +123,7 @@ def test_figures_are_saved_under_names_of_our_own(tmp_path, suffix, start):
 
 
 def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
-    assert "No run has ended here yet." in Page(report.render(str(tmp_path))).text
+    assert "No run has ended here yet." in Page(report.render(Files(tmp_path))).text
     assert main([str(tmp_path), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["runs"] == []
     results = analysis.load(tmp_path)
@@ -141,7 +142,7 @@ def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
 )
 def test_a_study_with_no_finished_run_says_so(tmp_path, run):
     Store(tmp_path).add(**run)
-    text = Page(report.render(str(tmp_path))).text
+    text = Page(report.render(Files(tmp_path))).text
     assert "No run has been scored on its whole order yet." in text
     assert run.get("error", "") in text
 
@@ -186,7 +187,7 @@ def test_the_opening_accounts_for_the_variants_of_every_ablation(tmp_path):
     store = Store(tmp_path)
     ablation(store, "small", 0.0, 1.0)
     ablation(store, "large", 0.0, 2.0, 3.0, 4.0, 5.0)
-    text = Page(report.render(str(tmp_path))).text
+    text = Page(report.render(Files(tmp_path))).text
     assert "Against the base run of “small”, “lambda1=1.0” went with +7.5 points" in text
     assert "Under “Paired runs” stand 4 more variants" in text
     assert "Against the base run of “large”" not in text
@@ -196,7 +197,7 @@ def test_a_base_run_is_named_with_its_study_where_there_are_several(tmp_path):
     store = Store(tmp_path)
     ablation(store, "weak", 0.0, 1.0)
     ablation(store, "strong", 5.0, 50.0)
-    page = Page(report.render(str(tmp_path)))
+    page = Page(report.render(Files(tmp_path)))
     assert "the base run of “strong” ended at" in page.text
     drawn = set().union(*map(texts, page.figures.values()))
     assert {"lambda1=1.0 − base of weak", "lambda1=50.0 − base of strong"} <= drawn

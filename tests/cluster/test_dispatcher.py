@@ -52,7 +52,7 @@ def test_the_lowest_priority_goes_first_and_equals_in_turn(tmp_path):
     async def scenario(study):
         for path, priority in {"a": 2, "b": 1, "c": 2, "d": 0}.items():
             await study.ask(path, priority)
-        assert [await study.take() for _ in range(4)] == ["d", "b", "a", "c"]
+        assert [await study.take(group) for group in "1234"] == ["d", "b", "a", "c"]
 
     play(tmp_path, scenario)
 
@@ -64,7 +64,9 @@ def test_a_group_prefers_a_child_of_what_it_holds_but_not_from_far_behind(tmp_pa
             await study.finish(await study.take(group), group)
         for priority, path in enumerate(["ax", "bx", "c", "d", "bxy"]):
             await study.ask(path, priority)
-        assert [await study.take("b"), await study.take("b")] == ["bx", "ax"]
+        assert await study.take("b") == "bx"
+        await study.finish("bx", "b")
+        assert await study.take("b") == "ax"
 
     play(tmp_path, scenario)
 
@@ -97,6 +99,27 @@ def test_a_job_that_kills_every_group_fails_with_the_cause(tmp_path):
     play(tmp_path, scenario)
 
 
+def test_no_number_of_preemptions_fails_a_job(tmp_path):
+    async def scenario(study):
+        await study.ask("a")
+        for attempt in map(str, range(2 * MAX_ATTEMPTS)):
+            assert await study.take(attempt) == "a"
+            await study.dispatcher.group_died(attempt, "preempted", preempted=True)
+
+    play(tmp_path, scenario)
+
+
+def test_a_group_that_comes_back_under_its_name_gets_its_job_again(tmp_path):
+    async def scenario(study):
+        await study.ask("a")
+        await study.ask("b", 1)
+        assert [await study.take(), await study.take()] == ["a", "a"]
+        status = await study.dispatcher.status()
+        assert (status.groups_up, status.queued, len(status.working)) == (1, 1, 1)
+
+    play(tmp_path, scenario)
+
+
 def test_after_an_abort_only_stored_stages_are_answered(tmp_path):
     async def scenario(study):
         await study.ask("a")
@@ -114,12 +137,12 @@ def test_after_an_abort_only_stored_stages_are_answered(tmp_path):
 
 def test_stopping_wakes_an_idle_group_and_turns_new_ones_away(tmp_path):
     async def scenario(study):
-        assert await study.dispatcher.register_controller("early", "handle")
+        assert await study.dispatcher.register_controller("early", "run", "handle")
         idle = asyncio.ensure_future(study.dispatcher.next_job("one"))
         await asyncio.sleep(0)
-        assert await study.dispatcher.stop() == {"early": "handle"}
+        assert await study.dispatcher.stop() == ["early"]
         assert await idle == "stop"
-        assert not await study.dispatcher.register_controller("late", "handle")
+        assert not await study.dispatcher.register_controller("late", "run", "handle")
 
     play(tmp_path, scenario)
 

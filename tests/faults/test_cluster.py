@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from benchmarks import soak
-from benchmarks.local_cluster import LocalCluster, bucket, until
+from benchmarks.local_cluster import LocalCluster, Weather, bucket, until
 
 TRAIN = "--preset", "demo", "--tasks", "CB,RTE", "--set", "train_rows=32"
 LAUNCHER = """
@@ -44,8 +44,8 @@ def test_results_that_a_node_cannot_see_are_refused_before_training(head, tmp_pa
 def test_two_studies_share_a_store_and_stop_when_told(head, tmp_path):
     for _ in range(2):
         head.add_node(cpus=1)
-    flags = "--preset", "demo", "--order", "5", "--groups", "1", "--workers", "1", "--seed"
-    flags = "--results", str(tmp_path), *flags, *map(str, range(50))
+    flags = *TRAIN, "--groups", "1", "--workers", "1", "--seed", *map(str, range(500))
+    flags = "--results", str(tmp_path), *flags
     studies = [head.command("train", *flags, "--study", name) for name in ("one", "two")]
 
     def ended():
@@ -67,18 +67,18 @@ def test_two_studies_share_a_store_and_stop_when_told(head, tmp_path):
         assert not pd.read_parquet(tmp_path / "tables" / table).duplicated(keys).any()
 
 
-def test_a_search_waits_for_its_nodes_and_survives_a_lost_worker_node_and_driver(head):
+def test_a_search_waits_for_its_nodes_and_survives_what_the_soak_does(head):
     pytest.importorskip("moto.server")
     (head.home / "ray_bootstrap_config.yaml").write_text(LAUNCHER)
     flags = soak.search_flags("yelp,amazon,IMDB", 4, workers=2, groups=1)
-    kills = [(1, "worker"), (4, "node"), (7, "driver")]
-    with bucket() as location:
+    kills = [(1, "controller"), (3, "storage"), (5, "preemption"), (7, "driver")]
+    with bucket(weather := Weather()) as location:
         unbroken = head.command("tune", *flags, "--results", location("unbroken"))
         until(lambda: "The cluster has 0 of the 2 CPUs" in head.output(unbroken), "the message")
         for _ in range(2):
             head.add_node(cpus=1)
         assert unbroken.wait(300) == 0, head.output(unbroken)
-        done = soak.search(head, flags, location("broken"), kills, Random(0), node_cpus=1)
-        assert done.total() == 3
+        done = soak.search(head, flags, location("broken"), kills, Random(0), 1, weather, outage=8)
+        assert done.total() == 4
         assert soak.differences(location("unbroken"), location("broken")) == []
     assert head.held() == []

@@ -1,6 +1,6 @@
 """Stores that released versions wrote. Never write an archive anew: add one for a new format.
 
-Each holds the results of `SEARCH`, on generated data.
+Each holds the results of `SEARCH`, on generated data. tests/studies/test_winners.py opens another.
 """
 
 import json

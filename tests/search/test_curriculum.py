@@ -109,7 +109,7 @@ def test_a_task_that_never_passes_is_kept_at_its_best_within_the_budget():
 def test_a_task_that_always_diverges_leaves_no_winner():
     curriculum = followed(accuracy=lambda task, *_: None if task == B else 90)
     assert curriculum.problem.winner is None
-    assert {o.status for o in curriculum.trials.recorded.values()} == {"failed", "pruned"}
+    assert {o.status for o in curriculum.executor.recorded.values()} == {"failed", "pruned"}
 
 
 def test_the_random_control_is_every_order_but_the_chosen_one():

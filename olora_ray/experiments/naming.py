@@ -1,0 +1,82 @@
+"""A study's name, and the check that a name is not another study's."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from olora_ray.data.catalogue import Order
+from olora_ray.errors import InputError, quote
+from olora_ray.hashing import digest
+from olora_ray.store.files import Files
+from olora_ray.store.studies import read_study
+
+
+def automatic_name(kind: str, orders: Sequence[Order], parts: Sequence[str], files: Files) -> str:
+    """A name that only the same `parts` on the same orders get."""
+    numbers = [order.name for order in orders if order.name.isdecimal()]
+    stream = f"order{'-'.join(numbers)}" if numbers else f"{len(orders[0])}tasks"
+    start = re.sub(r"[^\w.-]", "_", f"{kind}-{stream}-")
+    if numbers:
+        return start + digest(*parts)[:6]
+    # Earlier versions left the tasks out. Such a study goes on under its name, if it is this one.
+    former = start + digest(*parts)[:6]
+    record = read_study(files, former)
+    if record and _is_about(record, orders[0]):
+        return former
+    return start + digest(*parts, orders[0].tasks)[:8]
+
+
+def identity_of(facts: Mapping[str, Any], recipes: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """What may not change within a study, as text. `recipes` has the settings of each order."""
+    names = dict.fromkeys(name for recipe in recipes for name in recipe)
+    settings = {name: _once([_once(r.get(name)) for r in recipes]) for name in names}
+    both = {**facts, **settings}
+    return {
+        name: json.dumps(value, default=repr) for name, value in both.items() if value is not None
+    }
+
+
+def check_same_study(
+    files: Files, name: str, identity: Mapping[str, str], command: str, orders: Sequence[Order]
+) -> None:
+    """Refuse to mix another study into the one that has this name."""
+    if (record := read_study(files, name)) is None:
+        return
+    before, now = record.get("identity"), dict(identity)
+    if before is None:  # An earlier version kept only the command line and the winners.
+        before = {"command": " ".join(record.get("command", command).split()[:2])}
+        now = {"command": " ".join(command.split()[:2])}
+        if record.get("winners") and "curriculum" not in identity.get("strategy", ""):
+            before["tasks"] = ", ".join(sorted(record["winners"]))
+            now["tasks"] = ", ".join(sorted(order.name for order in orders))
+    differences = [
+        f"{key} was {_shown(before.get(key))}, and is now {_shown(now.get(key))}"
+        for key in {**before, **now}
+        if before.get(key) != now.get(key)
+    ]
+    if differences:
+        raise InputError(
+            f"--study: {name} is another study already: {'; '.join(differences)}.\n"
+            "Choose a new name; its stages are still shared. Only trials, seeds, hours and the "
+            "hardware may change."
+        )
+
+
+def _is_about(record: Mapping[str, Any], order: Order) -> bool:
+    if "identity" in record:
+        return bool(record["identity"].get("tasks") == json.dumps(order.name))
+    tasks = re.search(r"--tasks[ =]('[^']*'|\S+)", record.get("command", ""))
+    typed = re.sub(r"[\s']", "", tasks[1]).casefold() if tasks else None
+    # Tasks that came from a plan's file went by the plan's name, which is part of the study's.
+    return order.name in record.get("winners", {}) or typed in (None, order.name.casefold())
+
+
+def _once(values: Any) -> Any:
+    """A list of equal values, as that value."""
+    is_flat = isinstance(values, list | tuple) and all(value == values[0] for value in values)
+    return values[0] if is_flat and values else values
+
+
+def _shown(text: str | None) -> str:
+    return "the default" if text is None else text if len(text) <= 80 else quote(text)[1:-1]

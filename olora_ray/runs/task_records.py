@@ -1,0 +1,24 @@
+"""`tasks/<id>.json`: the definition of a task, kept under a hash of its content."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from olora_ray.data.catalogue import Task
+from olora_ray.hashing import digest
+from olora_ray.store.files import Files
+
+
+def name_of(task_id: str) -> str:
+    return f"tasks/{task_id}.json"
+
+
+def save_tasks(files: Files, tasks: Iterable[Task]) -> None:
+    for task in tasks:
+        if read_task(files, task.id) is None:
+            files.write_json(name_of(task.id), asdict(task))
+
+
+def read_task(files: Files, task_id: str) -> Task | None:
+    """None if it is missing or damaged."""
+    content = files.read_json(name_of(task_id))
+    return Task(**content) if content and digest(content) == task_id else None

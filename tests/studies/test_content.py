@@ -1,0 +1,112 @@
+"""Tasks, rows and weights are known by their content, not by their names."""
+
+import pytest
+
+from olora_ray import analysis, api
+from olora_ray.__main__ import main
+from olora_ray.trained.lookup import find_run
+from olora_ray.trained.questions import read_questions
+
+MANY = {"train_rows": 100, "epochs": 3}
+
+
+def own(lab, command="train", tasks="reviews", **keywords):
+    return lab(command, tasks=tasks, data=lab.data, **keywords)
+
+
+def stored_accuracy(study):
+    return study.results.scores.query("split == 'test'").accuracy.item()
+
+
+def test_a_run_keeps_its_own_prompt(lab):
+    runs = {}
+    for instruction in ("first words", "other words"):
+        lab.write_task("reviews", yaml=f"instruction: {instruction}")
+        (runs[instruction],) = own(lab, study="same").run_ids
+    for instruction, run in runs.items():
+        assert find_run(str(lab.results), run).tasks["reviews"].instruction == instruction
+    card = (lab.export(runs["first words"]) / "README.md").read_text()
+    assert ("first words" in card, "other words" in card) == (True, False)
+
+
+@pytest.mark.parametrize("part", ["train", "test"])
+def test_runs_on_corrected_files_stand_apart(lab, capsys, part):
+    lab.write_task("reviews")
+    own(lab, seed=[1, 2], settings={"train_rows": 100})
+    file = lab.data / "reviews" / f"{part}.csv"
+    file.write_text(file.read_text().replace('\n"', '\n"good ', 1))
+    own(lab, seed=3, settings={"train_rows": 100})
+    rows = analysis.summary(lab.load()).query("split == 'test'")
+    assert dict(
+        zip(rows.setup.str.contains("earlier version of reviews"), rows.seeds, strict=True)
+    ) == {
+        True: 2,
+        False: 1,
+    }
+    assert main(["analyze", str(lab.results)]) == 0
+    assert "stand apart because" in " ".join(capsys.readouterr().out.split())
+
+
+def test_runs_that_read_the_same_files_in_other_ways_do_not(lab):
+    for settings in ({}, {"name_dataset": False}, {"validation_rows": 5}, {"scoring": "generate"}):
+        lab("train", tasks="CB,RTE", settings=settings)
+    for tasks in ("CB,RTE", "CB,MNLI"):
+        lab("train", tasks=tasks, method="mtl", settings={"trainable": "lora"})
+    assert set(lab.load().runs.outdated) == {""}
+
+
+def test_predict_reads_labels_through_the_tasks_own_mapping(lab):
+    lab.write_task("reviews", like="IMDB")
+    for file in lab.data.glob("reviews/*.csv"):
+        text = file.read_text().replace(",Good\n", ",1\n").replace(",Bad\n", ",0\n")
+        file.write_text(text.replace("text,label", "review,stars"))
+    (lab.data / "reviews.yaml").write_text("labels: {1: Good, 0: Bad}\ntext: review\nlabel: stars")
+    study = own(lab, settings=MANY)
+    said = api.predict("best", lab.data / "reviews/test.csv", results=lab.results)
+    assert said.accuracy == stored_accuracy(study) > 0
+
+
+def test_predict_reads_two_text_columns(lab, tmp_path, caplog):
+    lab.write_task("reviews", like="IMDB", yaml="text: [title, text]")
+    for file in lab.data.glob("reviews/*.csv"):
+        file.write_text("title," + file.read_text().replace('\n"', '\n good ,"'))
+    study, file = own(lab, settings=MANY), lab.data / "reviews/test.csv"
+    said = api.predict("best", file, results=lab.results)
+    assert said.accuracy == stored_accuracy(study) > 0
+
+    (other := tmp_path / "new.csv").write_text(file.read_text().replace("title,text", "a,b"))
+    run = find_run(str(lab.results), "best")
+    texts = read_questions(file, run, None, []).texts
+    assert texts[0].startswith("title: good\ntext: ")
+    assert read_questions(other, run, None, ["a", "b"]).texts == texts
+    assert read_questions(file, run, None, ["text", "title"]).texts == texts
+    with pytest.raises(api.InputError, match="has 2 columns: title, text"):
+        read_questions(other, run, None, ["a"])
+    other.write_text("title,text,label\nsome,words,7\n")
+    read_questions(other, run, None, [])
+    assert "1 labels are none of their task's" in caplog.text
+
+
+def test_train_restores_weights_that_clean_has_deleted(lab):
+    variant = lab("ablate", {"seeds": [1], "vary": {"rank": [2]}}, tasks="CB,RTE").run_ids[-1]
+    assert lab.clean() == 0
+    with pytest.raises(api.StudyError, match="`olora-ray train`"):
+        lab.export(variant)
+    (run,) = lab("train", tasks="CB,RTE", settings={"rank": 2}).run_ids
+    assert lab.export(run).is_dir() and lab.export(variant).is_dir()
+
+
+@pytest.mark.parametrize("command", ["train", "tune"])
+@pytest.mark.parametrize("method", ["olora", "seqlora", "pertaskft"])
+def test_the_same_command_restores_truncated_weights(lab, command, method, caplog):
+    same = {"tasks": "CB,RTE", "method": method}
+    before = lab(command, **same).results
+    (winner,) = before.runs.query("won").run_id
+    for file in lab.results.glob("stages/*/*.safetensors"):
+        file.write_bytes(file.read_bytes()[:100])
+    caplog.set_level("INFO", "olora_ray")
+    lab(command, dry_run=True, **same)
+    assert "Stages to train: 0." not in caplog.text
+    after = lab(command, **same).results
+    assert after.stages.checksum.tolist() == before.stages.checksum.tolist()
+    assert all(find_run(str(lab.results), winner).weights(task) for task in ("CB", "RTE"))
