@@ -93,7 +93,7 @@ def _changed_rows(
 def _in_words(older: Versions) -> str:
     words = [f"the older {tag}" for key, tag in sorted(older.items()) if key[0] == "code"]
     rows = sorted({(*key[1:3], number) for key, number in older.items() if key[0] == "rows"})
-    if tasks := list(dict.fromkeys(task for task, *_ in rows)):
+    if tasks := list(dict.fromkeys(str(task) for task, *_ in rows)):
         names = ", ".join(tasks) if len(tasks) <= 3 else f"{len(tasks)} tasks"
         words.append(f"an earlier version of {names} ({digest(rows)[:4]})")
     return " and ".join(words)

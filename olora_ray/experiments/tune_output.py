@@ -63,9 +63,9 @@ def save_winner(
     components = components_of(winner.run, experiment.planner.datasets, strategy=None)
     idle = set(BROUGHT).difference(*(component.settings for component in components))
     pinned = {name: value for name, value in options.pinned.items() if name not in idle}
-    given = {name: getattr(options.arguments, name) for name in _REPLAYED} | {"settings": pinned}
+    given = {name: getattr(options.arguments, name) for name in _REPLAYED}
     given["order" if order.name.isdecimal() else "tasks"] = order.name
-    replay = TrainArguments(**given, preset=options.preset_name, schedule=saved)
+    replay = TrainArguments(**given, settings=pinned, preset=options.preset_name, schedule=saved)
     values = settings.model_dump(mode="json", include=set(names))
     best = Best(winner.run_id, order.name, accuracy, pinned | values, saved)
     return best, f"Saved as {saved}\nReplay it: {command_line('train', replay)}"
