@@ -160,6 +160,20 @@ def test_each_contender_has_its_row():
         assert has_row(cells, label), label
 
 
+def test_the_search_over_kinds_has_its_rows_and_its_headline():
+    results = load(folder="kinds")
+    runs = results.metrics.query("split == 'test'").set_index("label")
+    leads = runs.average_accuracy["winner"] - runs.average_accuracy
+    for run in runs.drop("best constant").itertuples():
+        cells = {"average": run.average_accuracy, "learning": run.learning_accuracy}
+        cells["backward transfer"] = run.backward_transfer
+        lead = {"winner's lead": f"{leads[run.Index]:+.1f}" if leads[run.Index] else ""}
+        assert has_row({name: f"{v:.1f}" for name, v in cells.items()} | lead, run.Index)
+    named = runs.average_accuracy[["winner", "best O-LoRA constant", "unconstrained"]]
+    assert is_stated(*(f"{value:.1f}" for value in named), name="README.md")
+    assert is_stated(f"{results.metrics.query('won').average_accuracy.item():.1f}")
+
+
 def test_each_whole_trial_of_order_5_has_its_row():
     trials = load("order5").metrics.query("searched and whole").groupby("run_id")
     assert [has_row(levels(run)) for _, run in trials] == [True] * 5
