@@ -96,7 +96,8 @@ def test_stages_leave_nothing_behind(worker, layout):
 @pytest.mark.parametrize("case", CASES)
 def test_every_method_learns_what_it_does_on_one_device(worker, layout, case):
     pairs = worker["every_method", layout][case], with_torch(scenarios.every_method)[case]
-    assert_same(*pairs, tolerance=1e-4)
+    # InfLoRA's A is made of statistics that are stored in 16 bits, where a last bit may differ.
+    assert_same(*pairs, tolerance=1e-3 if case == "olora-inflora" else 1e-4)
 
 
 @pytest.mark.parametrize("layout", MAIN)
