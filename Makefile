@@ -22,9 +22,8 @@ lint: install
 install: $(VENV)/.installed
 
 # DeepSpeed's set-up looks at torch, so that comes first. With DS_BUILD_OPS=0 it compiles nothing.
-# Most of what is installed is never imported, so Python makes its bytecode when it is needed.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt torch
-	DS_BUILD_OPS=0 $(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt torch
+	DS_BUILD_OPS=0 $(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
 	touch $@
