@@ -115,3 +115,9 @@ def _unwrapped(rule: Any) -> tuple[type, bool]:
         is_list |= get_origin(rule) is tuple
         rule = type(inner[0]) if get_origin(rule) is Literal else inner[0]
     return rule, is_list
+
+
+def stretched(values: object, count: int) -> tuple[Any, ...]:
+    """Exactly `count` values: the list is cut, or goes on with its last."""
+    listed = as_tuple(values)
+    return (listed + listed[-1:] * count)[:count]

@@ -75,6 +75,11 @@ class Runner:
         self._closed = False
         self._lock = threading.RLock()
 
+    @property
+    def has_started(self) -> bool:
+        """Whether anything had to be trained or scored."""
+        return bool(self._pool or self.progress.worked)
+
     def stage_ids(self, run: Run) -> list[str]:
         return [stage.id for stage in self.planner.plan(run).stages]
 

@@ -140,8 +140,8 @@ class Experiment:
         except StoppedError:
             self.was_stopped = True
             log.info("Stopped at --max-hours %g. The same command goes on.", arguments.max_hours)
-        self.folder.files.save_bundle()
         self._run_ids, progress = list(runner.recorded), runner.progress
+        self.folder.files.save_bundle(has_new_files=runner.has_started)
         log.info(
             "Stages trained or scored: %d. Found in the store: %d.",
             len(progress.worked),
@@ -221,7 +221,7 @@ class Experiment:
             work(runner)
             is_done = True
         certain = {stage for run in known for stage in runner.stage_ids(run)} | runner.lost
-        stored = (runner.progress.stored | set(filter(runner.has, certain))) - runner.lost
+        stored = runner.progress.stored | set(filter(runner.has, certain))
         left = 0 if is_done else max(len(certain) + unknown - len(stored), 0)
         cost = mean_cost(self.planner, known, stored)
         bound = "at most " if left and unknown else ""

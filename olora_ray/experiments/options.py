@@ -17,7 +17,7 @@ from olora_ray.data.streams import WithStreams
 from olora_ray.errors import InputError, choose, quote
 from olora_ray.recipe import Split
 from olora_ray.registry import METHODS, SETTINGS
-from olora_ray.rules import MAX_TASKS, as_tuple
+from olora_ray.rules import MAX_TASKS, stretched
 from olora_ray.settings.presets import PRESETS, Preset
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
@@ -128,8 +128,7 @@ def _note_lost_schedule(order: Order) -> None:
     for number, tasks in ORDERS.items():
         own, shared = published(Order.of(tasks)), min(len(tasks), len(order))
         if own != published(order) and shared > 2 and tasks[:shared] == order.tasks[:shared]:
-            lists = {key: list(as_tuple(values)) for key, values in own.items()}
-            fitted = {k: (v + v[-1:] * len(order))[: len(order)] for k, v in lists.items()}
+            fitted = {key: list(stretched(values, len(order))) for key, values in own.items()}
             flags = " ".join(f"--set '{key}={values}'" for key, values in fitted.items())
             log.warning(
                 "warning: these tasks start as order %d does, but its published schedule applies "

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
 ALL_TASKS = "all tasks"
+_DEFAULTS = asdict(StageSettings())
 
 log = logging.getLogger(__name__)
 
@@ -285,5 +286,4 @@ def _versions(component: Component) -> list[str]:
 
 def _unlike_default(settings: StageSettings) -> dict[str, object]:
     """Leaving out defaults lets a later version add a setting and still find today's stages."""
-    default = asdict(StageSettings())
-    return {name: value for name, value in asdict(settings).items() if value != default[name]}
+    return {name: value for name, value in asdict(settings).items() if value != _DEFAULTS[name]}

@@ -34,16 +34,18 @@ def record(
     notes = {"outcome": digest(checksums, outcome.error)}
     notes |= {"forecast": plan.forecast.id} if plan.forecast else {}
     parts = {
-        "stages": _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
-        "scores": _scores(plan, outcome),
-        **({"watched": _watched(planner, plan, outcome)} if outcome.run.settings.watch else {}),
-        "runs": [_run(planner, plan, outcome, workers)],  # Last: it makes the run visible.
+        "stages": lambda: _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
+        "scores": lambda: _scores(plan, outcome),
+        "watched": lambda: _watched(planner, plan, outcome),
+        "runs": lambda: [_run(planner, plan, outcome, workers)],  # Last: it makes the run visible.
     }
+    if not outcome.run.settings.watch:
+        del parts["watched"]
     for table, rows in parts.items():
-        stored = tables.read_part(files, table, plan.run_id)
+        stored = tables.read_part(files, table, plan.run_id, ["run_id"])
         # A winner that was marked as replaced may have come back.
         if stored is None or not notes.items() <= stored[1].items() or REPLACED in stored[1]:
-            tables.write_part(files, table, plan.run_id, tables.from_rows(table, rows), notes)
+            tables.write_part(files, table, plan.run_id, tables.from_rows(table, rows()), notes)
 
 
 def mark_replaced(files: Files, run_id: str, label: str) -> None:

@@ -11,6 +11,7 @@ from olora_ray.declarations import PER_TASK, Matrix
 from olora_ray.errors import InputError
 from olora_ray.hashing import seed_of
 from olora_ray.labels import Label
+from olora_ray.rules import stretched
 from olora_ray.runs.run import Role, Run, RunResult
 from olora_ray.search.objective import Objective
 from olora_ray.settings.ranges import Point, Range
@@ -151,10 +152,7 @@ class Problem:
         moved = carried(settings, source or self.order, order, self.match, "--match")
         schedule = {"lambda1", "lambda2", "rank", *self.space.names}
         staying = {name: getattr(settings, name) for name in PER_TASK if name not in schedule}
-        count = len(order)
-        return moved.model_copy(
-            update={n: (v + v[-1:] * count)[:count] for n, v in staying.items()}
-        )
+        return moved.model_copy(update={n: stretched(v, len(order)) for n, v in staying.items()})
 
     def accept(
         self,

@@ -47,9 +47,10 @@ class BundledFiles(Files):
             self._wanted.update(names := list(names))
             self._fetch(names)
 
-    def save_bundle(self) -> None:
-        """Write it anew, if it lacks something."""
-        if not self._bundle or self._wanted <= self._bundled.keys():
+    def save_bundle(self, *, has_new_files: bool) -> None:
+        """Write it anew, if it lacks something. Without new files, the first listing tells."""
+        wanted = self._wanted if has_new_files else self._wanted & self._listed.keys()
+        if not self._bundle or wanted <= self._bundled.keys():
             return
         before, self._listed = self._listed, self._list()
         self._copies = {n: c for n, c in self._copies.items() if self._listed.get(n) == before[n]}

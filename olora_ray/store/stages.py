@@ -199,7 +199,8 @@ class StageStore:
         self, stage_id: str, checksum: str, evaluation: Evaluation
     ) -> tuple[Answers, float] | None:
         """The answers, and the seconds that they took."""
-        found = tables.read_part(self.files, "answers", f"{stage_id}-{evaluation.id}")
+        columns = ["example_id", "correct", "loss", "valid", "score"]
+        found = tables.read_part(self.files, "answers", f"{stage_id}-{evaluation.id}", columns)
         if found is None or found[1].get("checksum") != checksum:
             return None
         rows, notes = found

@@ -191,15 +191,20 @@ def write_part(
     files.write(name_of(table, part), _sealed(buffer.getvalue().to_pybytes()))
 
 
-def read_part(files: Files, table: str, part: str) -> tuple[pa.Table, dict[str, str]] | None:
-    """One file's rows and notes, or None if it is missing or damaged."""
+def read_part(
+    files: Files, table: str, part: str, columns: list[str] | None = None
+) -> tuple[pa.Table, dict[str, str]] | None:
+    """One file's rows and notes, or None if it is missing or damaged.
+
+    Of `columns`, it has those that the file has.
+    """
     name = name_of(table, part)
     content = files.read(name)
     if content is None or content != _sealed(content):
         return None
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
-        rows = file.read(use_threads=False)
+        rows = file.read(columns, use_threads=False)
         notes = {key.decode(): value.decode() for key, value in rows.schema.metadata.items()}
         version = int(notes["olora_ray_format"])
     except (pa.ArrowException, OSError, ValueError, KeyError):
@@ -209,7 +214,10 @@ def read_part(files: Files, table: str, part: str) -> tuple[pa.Table, dict[str, 
 
 
 def is_damaged(files: Files, table: str, part: str) -> bool:
-    return read_part(files, table, part) is None and files.exists(name_of(table, part))
+    content = files.read(name_of(table, part))
+    if content is not None and _SEAL in content:  # The checksum says it sooner than parsing.
+        return content != _sealed(content)
+    return content is not None and read_part(files, table, part) is None
 
 
 def _sealed(content: bytes) -> bytes:
