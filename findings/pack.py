@@ -24,7 +24,7 @@ def pack(results: str, folder: str, studies: list[str]) -> None:
             tables.write_part(target, table, study, pa.concat_tables(parts).combine_chunks())
         record = read_study(loaded.files, study)
         if record and record["winners"]:
-            kept = {"study": study, "winners": record["winners"]}
+            kept = {key: record[key] for key in ("study", "winners", "adaptive") if key in record}
             target.write_json(f"studies/{study}/study.json", kept)
 
 

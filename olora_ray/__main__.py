@@ -8,7 +8,10 @@ from olora_ray import __version__
 from olora_ray.cli.command import BAD_INPUT, DONE
 from olora_ray.errors import quote, suggest
 
-COMMANDS = ("tune", "train", "ablate", "analyze", "export", "predict", "clean")
+COMMANDS = (
+    *("tune", "train", "ablate", "list", "show", "analyze"),
+    *("evaluate", "export", "predict", "clean", "remove"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

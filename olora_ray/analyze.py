@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from olora_ray.arguments import default_results
+from olora_ray.arguments import Margin, checked, default_results
 from olora_ray.cli.command import Parser, run
 from olora_ray.errors import InputError
 
@@ -20,20 +20,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="a folder, s3:// or gs:// (default: OLORA_RAY_RESULTS, else ~/olora_results)",
     )
     add("--results", metavar="URI", help="the same as RESULTS")
-    add("--study", metavar="NAME", help="only this study (default: all)")
+    add("--study", nargs="+", action="extend", metavar="NAME", help="only these (default: all)")
     add(
         "--import",
         dest="logs",
         metavar="DIR",
         help="first store the original code's all_results.json trees in RESULTS",
     )
-    add("--compare", nargs=2, metavar="RUN", help="report on these two run ids, side by side")
+    add("--compare", nargs=2, metavar="ARM", help="report on two: each STUDY/LABEL or a run id")
+    add("--arms", nargs="+", action="extend", metavar="ARM", help="those that the figures follow")
+    add("--margin", metavar="POINTS", help="a difference too small to matter (default: 2)")
     add(
         "--position",
         type=int,
         metavar="N",
         help="with --compare: the stage whose loss change and drift are shown (default: the last)",
     )
+    add("--all", action="store_true", help="print every set-up and its main tables")
     add("--json", action="store_true", help="print JSON in place of text")
     add("--html", type=Path, metavar="FILE", help="write the report as one self-contained page")
     add("--figures", type=Path, metavar="DIR", help="save every figure there")
@@ -45,17 +48,19 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _analyze(arguments: Namespace) -> None:
     _check(arguments)
+    margin = checked(Margin, margin=arguments.margin).margin
     # pandas is imported only now, so that --help and a wrong flag are answered at once.
     from olora_ray.analysis import importing, load, outputs, report
     from olora_ray.analysis.chapters import chapters
+    from olora_ray.analysis.intervals import MARGIN
 
-    location, study = arguments.location or arguments.results or default_results(), arguments.study
+    location, study = _place(arguments)
     if arguments.logs is not None:
         stored = importing.import_logs(arguments.logs, location)
         _note(f"Runs imported into {location}: {len(stored)}")
-        study = study or importing.STUDY
-    results = load(location, study)
-    parts = chapters(results, arguments.compare, arguments.position)
+        study = study or [importing.STUDY]
+    results = load(location, study, margin=margin or MARGIN)
+    parts = chapters(results, arguments.compare, arguments.position, arguments.arms)
     if arguments.html:
         page = report.page(results, parts).encode()
         _save("--html", arguments.html.parent, [(arguments.html.name, page)])
@@ -69,12 +74,24 @@ def _analyze(arguments: Namespace) -> None:
             outputs.table_files(parts, arguments.table_format or "csv"),
         )
     # After the files, which a pipe that closes early must not cost.
-    print(outputs.as_json(results, parts) if arguments.json else outputs.terminal(parts))
+    as_text = outputs.everything if arguments.all else outputs.terminal
+    print(outputs.as_json(results, parts) if arguments.json else as_text(parts))
     for name in results.damaged:
         _note(f"warning: {results.files.describe(name)} is damaged and was left out.")
 
 
+def _place(arguments: Namespace) -> tuple[str, list[str] | None]:
+    """In `--study NAME RESULTS` the last word is the location, as it was with one name allowed."""
+    location, studies = arguments.location or arguments.results, arguments.study
+    last = studies[-1] if studies and len(studies) > 1 else None
+    if not location and last and ("/" in last or Path(last).expanduser().is_dir()):
+        return last, studies[:-1]
+    return location or default_results(), studies
+
+
 def _check(arguments: Namespace) -> None:
+    if arguments.compare and arguments.arms:
+        raise InputError("--arms has no effect with --compare, whose two arms the figures show.")
     if arguments.location and arguments.results:
         raise InputError(
             f"RESULTS is {arguments.location} and --results is {arguments.results}. Give only one."

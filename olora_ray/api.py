@@ -14,10 +14,11 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from olora_ray.arguments import (
     AblateArguments,
+    EvaluateArguments,
     ExportArguments,
     PredictArguments,
     TrainArguments,
@@ -32,6 +33,9 @@ from olora_ray.registry import constraint, method, metric, strategy
 from olora_ray.rules import Setting
 from olora_ray.trained.outputs import Export, Predictions
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 __all__ = [
     "Best",
     "Export",
@@ -43,6 +47,7 @@ __all__ = [
     "ablate",
     "cluster",
     "constraint",
+    "evaluate",
     "export",
     "method",
     "metric",
@@ -119,6 +124,14 @@ def predict(arguments: PredictArguments) -> Predictions:
     from olora_ray.trained.predict import predict
 
     return predict(arguments)
+
+
+@_takes(EvaluateArguments)
+def evaluate(arguments: EvaluateArguments) -> "pd.DataFrame":
+    """Score a stored run on any tasks. Returns the rows that it adds to the `scores` table."""
+    from olora_ray.trained.evaluate import evaluate
+
+    return evaluate(arguments)
 
 
 @contextmanager

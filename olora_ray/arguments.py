@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 from pydantic.dataclasses import dataclass
@@ -21,6 +21,7 @@ from olora_ray.settings.presets import PRESETS
 from olora_ray.tracking import TRACKERS
 
 T = TypeVar("T")
+MAX_FRESH_SEEDS = 100
 _FLAGS = {"settings": "--set", "plugins": "--plugin", "plan": "plan", "run": "RUN", "file": "FILE"}
 
 
@@ -77,10 +78,13 @@ def _each(convert: Callable[[Any], Any]) -> BeforeValidator:
     return BeforeValidator(apply)
 
 
-def _whole(low: int, high: int) -> BeforeValidator:
-    def convert(value: Any) -> int:
+def _whole(low: int, high: int, word: str = "") -> BeforeValidator:
+    def convert(value: Any) -> int | str:
+        if word and str(value).casefold() == word:
+            return word
         if not re.fullmatch(r"[0-9]{1,20}", str(value)) or not low <= int(value) <= high:
-            raise ValueError(f"{quote(value)} must be a whole number from {low} to {high:,}.")
+            rule = f"a whole number from {low} to {high:,}" + f", or {word}" * bool(word)
+            raise ValueError(f"{quote(value)} must be {rule}.")
         return int(value)
 
     return _each(convert)
@@ -123,6 +127,13 @@ _CONFIG = ConfigDict(extra="forbid")
 
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
+class Margin:
+    """The keyword that `tune` and `analyze` share."""
+
+    margin: Annotated[float | None, _number("above 0, up to 100", lambda m: 0 < m <= 100)] = None
+
+
+@dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class StudyArguments:
     """What `train`, `tune` and `ablate` share. docs/commands.md explains each."""
 
@@ -154,13 +165,14 @@ class TrainArguments(StudyArguments):
 
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
-class TuneArguments(StudyArguments):
+class TuneArguments(Margin, StudyArguments):
     """The keywords of `tune`."""
 
     strategy: str | None = None
     trials: _Size = None
     space: Place | Mapping[str, Any] | None = None
-    confirm: Annotated[int | None, _whole(0, 1000)] = None
+    confirm: Annotated[int | Literal["auto"] | None, _whole(0, MAX_FRESH_SEEDS, "auto")] = None
+    max_seeds: Annotated[int | None, _whole(3, MAX_FRESH_SEEDS)] = None
     objective: Annotated[str | None, _one_of(["accuracy", "pareto"])] = None
     rank_cost: Annotated[float | None, _number("from 0 up", lambda cost: cost >= 0)] = None
     shared: bool = False
@@ -177,7 +189,7 @@ class AblateArguments(StudyArguments):
 
 @dataclass(frozen=True, config=_CONFIG)
 class RunArguments:
-    """Which trained model `export` and `predict` take. docs/export.md explains each."""
+    """Which trained model `export`, `predict` and `evaluate` take. docs/export.md explains each."""
 
     run: str
     _: KW_ONLY
@@ -194,6 +206,16 @@ class ExportArguments(RunArguments):
 
     to: Place
     merged: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, config=_CONFIG)
+class EvaluateArguments(RunArguments):
+    """The keywords of `evaluate`."""
+
+    tasks: str | Sequence[str]
+    data: Place | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    workers: _Size = None
 
 
 @dataclass(frozen=True, config=_CONFIG)

@@ -119,5 +119,5 @@ def _unwrapped(rule: Any) -> tuple[type, bool]:
 
 def stretched(values: object, count: int) -> tuple[Any, ...]:
     """Exactly `count` values: the list is cut, or goes on with its last."""
-    listed = as_tuple(values)
+    listed = tuple(as_tuple(values))
     return (listed + listed[-1:] * count)[:count]

@@ -25,10 +25,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--space", metavar="NAME|FILE", help="the search space (default: the order's own)")
     add(
         "--confirm",
-        metavar="SEEDS",
+        metavar="SEEDS|auto",
         help="replay the winner and its rivals on so many fresh seeds, on test; 0 skips it "
-        "(default: 3, and 2 in demo)",
+        "(default: 3, and 6 in demo); auto adds seeds until the intervals are within --margin",
     )
+    add("--margin", metavar="POINTS", help="a difference too small to matter (default: 2)")
+    add("--max-seeds", metavar="N", help="the cap of --confirm auto (default: 10)")
     add(
         "--objective",
         metavar="accuracy|pareto",

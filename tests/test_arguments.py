@@ -9,14 +9,14 @@ import pytest
 from olora_ray import api
 from olora_ray.arguments import flag_of
 
-COMMANDS = ("train", "tune", "ablate", "export", "predict")
+COMMANDS = ("train", "tune", "ablate", "export", "predict", "evaluate")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_functions_keywords_are_its_commands_flags(command, capsys):
     with pytest.raises(SystemExit):
         import_module(f"olora_ray.{command}").main(["--help"])
-    flags = set(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out))
+    flags = set(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out)) - {"--json"}
     parameters = inspect.signature(getattr(api, command)).parameters.values()
     assert {flag_of(p.name) for p in parameters if p.kind is p.KEYWORD_ONLY} == flags
 

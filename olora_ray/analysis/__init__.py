@@ -6,32 +6,39 @@
     paired_effects(results, by="task")
 """
 
+from olora_ray.analysis.arms import compare
+from olora_ray.analysis.contrasts import comparisons, main_effects, trends
 from olora_ray.analysis.correlations import importances, interference, predictors
 from olora_ray.analysis.diagnostics import hidden_drift, loss_changes
 from olora_ray.analysis.effects import paired_effects
 from olora_ray.analysis.modules import additions, curriculum, internals
-from olora_ray.analysis.pairing import comparisons
 from olora_ray.analysis.results import Results, load, run_metrics
 from olora_ray.analysis.summaries import compute, paper_table, summary, transfer
-from olora_ray.analysis.watching import watched
+from olora_ray.analysis.sweeps import sweeps
+from olora_ray.analysis.watching import evaluated, watched
 
 __all__ = [
     "Results",
     "additions",
+    "compare",
     "comparisons",
     "compute",
     "curriculum",
+    "evaluated",
     "hidden_drift",
     "importances",
     "interference",
     "internals",
     "load",
     "loss_changes",
+    "main_effects",
     "paired_effects",
     "paper_table",
     "predictors",
     "run_metrics",
     "summary",
+    "sweeps",
     "transfer",
+    "trends",
     "watched",
 ]

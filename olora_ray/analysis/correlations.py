@@ -6,13 +6,15 @@ import pandas as pd
 
 from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.intervals import over_seeds
+from olora_ray.analysis.metrics import HEADLINE_METRICS
 from olora_ray.analysis.results import Results
 
 PREDICTORS = {"overlap": "subspace overlap", "update_norm": "update size", "forecast": "forecast"}
-HEADLINE_METRICS = ["average_accuracy", "learning_accuracy", "forgetting"]
 
 # Any three points correlate strongly with something.
 _FEWEST = 4
+_MARGIN = 0.1
+"""A rank correlation that is too weak to matter."""
 
 
 def interference(results: Results) -> pd.DataFrame:
@@ -21,7 +23,7 @@ def interference(results: Results) -> pd.DataFrame:
     It is a mean over every stored stage of that task, whatever its settings.
     """
     changes = _changes(results).rename(columns={"eval_task": "old_task"})
-    return over_seeds(changes, ["setup", "split", "task", "old_task"], "change")
+    return over_seeds(changes, ["setup", "split", "task", "old_task"], "change", results.margin)
 
 
 def stage_drops(results: Results) -> pd.DataFrame:
@@ -40,7 +42,7 @@ def predictors(results: Results) -> pd.DataFrame:
     stages of one task and position against each other. Each seed gives one correlation.
     """
     found = _correlations(stage_drops(results))
-    return over_seeds(found, ["setup", "split", "predictor", "among"], "correlation")
+    return over_seeds(found, ["setup", "split", "predictor", "among"], "correlation", _MARGIN, 1)
 
 
 def forecast_lead(results: Results) -> pd.DataFrame:
@@ -51,7 +53,7 @@ def forecast_lead(results: Results) -> pd.DataFrame:
     others = found[found.predictor != "forecast"].rename(columns={"predictor": "against"})
     pairs = others.merge(own, on=[*keys, "seed"], suffixes=("", "_of_forecast"))
     pairs = pairs.assign(lead=pairs.correlation_of_forecast - pairs.correlation)
-    return over_seeds(pairs, [*keys, "against"], "lead")
+    return over_seeds(pairs, [*keys, "against"], "lead", _MARGIN, 2)
 
 
 def _correlations(drops: pd.DataFrame) -> pd.DataFrame:
@@ -100,6 +102,7 @@ def _changes(results: Results) -> pd.DataFrame:
     before = cells[keys].assign(position=cells.position + 1, before=cells.accuracy)
     after = cells[cells.eval_task != cells.task]
     own = results.runs.loc[results.runs.own_setup, ["run_id", "setup", "seed"]]
+    own["first_task"] = results.runs.tasks.str[0] if len(own) else ""
     changes = after.merge(before, on=keys).merge(own, on="run_id")
     changes = changes.drop_duplicates(["setup", "stage_id", "split", "eval_task"])
     return changes.assign(change=changes.accuracy - changes.before)

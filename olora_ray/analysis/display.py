@@ -3,20 +3,25 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis.chapters import Chapter, one_split
-from olora_ray.analysis.correlations import HEADLINE_METRICS, PREDICTORS
+from olora_ray.analysis import wording
+from olora_ray.analysis.chapters import Chapter, headline_metrics, one_split
+from olora_ray.analysis.correlations import PREDICTORS
 from olora_ray.analysis.effects import SETTINGS
-from olora_ray.analysis.featured import order_name
-from olora_ray.analysis.intervals import HIGHER, LOWER, UNCLEAR
-from olora_ray.analysis.labels import by_value
-from olora_ray.analysis.metrics import METRICS
+from olora_ray.analysis.intervals import HIGHER, LOWER
+from olora_ray.analysis.labels import by_value, order_name, readable, readable_form
+from olora_ray.analysis.metrics import HEADLINE_METRICS, METRICS
 from olora_ray.analysis.summaries import title_of
 from olora_ray.methods.forms import UNCONSTRAINED
 
 MISSING = "–"
+_SPELLING: dict[str, Callable[[Any], str]] = {
+    **dict.fromkeys(["schedule", "label", "against"], readable),
+    **dict.fromkeys(["constraint", "against_constraint", "form", "sweep"], readable_form),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +38,36 @@ def tables(chapter: Chapter, names: Iterable[str] | None = None) -> dict[str, Ta
     made = {}
     for name in names or _TABLES:
         title, note, make = _TABLES[name]
-        if not (rows := chapter.frames[name]).empty and not (cells := make(rows, chapter)).empty:
+        rows = chapter.headline if name == "main_effects" else chapter.frames[name]
+        if not rows.empty and not (cells := make(rows, chapter)).empty:
+            note = note.replace("MARKS", wording.MARKS.format(margin=chapter.results.margin))
             made[name] = Table(title + mark, note, cells)
     return made
 
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def _main_effects(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    rows = wording.in_three_columns(rows)
+    metrics = [name for name in wording.METRIC_NAMES if name in set(rows.metric)]
+    lines = []
+    for name, own in rows.groupby("name", sort=False):
+        found = {row.metric: row for row in own.itertuples()}
+        cells = {m: f"{wording.figure(r)} {wording.mark(r.verdict)}" for m, r in found.items()}
+        first = next(found[metric] for metric in metrics if metric in found)
+        needed = MISSING if pd.isna(first.seeds_needed) else wording.seeds_needed(first)
+        lines.append(
+            {"setting": name}
+            | {wording.METRIC_NAMES[metric]: cells.get(metric, MISSING) for metric in metrics}
+            | {"split": first.split, "orders": str(len(first.orders.split()))}
+            | {"seeds": str(first.seeds)}
+            | {"seeds needed": needed.removeprefix("about ")}
+        )
+    table = pd.DataFrame(lines)
+    usual = {"split": "test", "orders": "1", "seeds needed": MISSING}
+    return table.drop(columns=[name for name, text in usual.items() if (table[name] == text).all()])
 
 
 def _numbers(values: Iterable[float], style: str = "z.2f") -> list[str]:
@@ -57,6 +85,7 @@ def _intervals(rows: pd.DataFrame, value: str, style: str = "+z.1f") -> dict[str
         value: _numbers(rows[value], style),
         "95% interval": [MISSING if low == MISSING else f"{low} to {high}" for low, high in ends],
         "seeds": _numbers(rows.seeds, "d"),
+        "corrected p": _numbers(rows.p, ".2g"),
         "verdict": list(rows.verdict),
     }
 
@@ -65,7 +94,7 @@ def _cells(rows: pd.DataFrame, texts: list[str], numbers: dict[str, list[str]]) 
     """Columns of text with nothing in them are dropped."""
     columns = {
         "order" if name == "task_order" else words(name): [
-            "" if pd.isna(value) else str(value) for value in rows[name]
+            "" if pd.isna(value) else _SPELLING.get(name, str)(value) for value in rows[name]
         ]
         for name in texts
     }
@@ -131,7 +160,7 @@ def _runs(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 
 
 def _comparisons(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
-    rows = one_split(rows[rows.metric.isin(HEADLINE_METRICS)], ["study", "label", "against"])
+    rows = one_split(headline_metrics(rows), ["study", "label", "against"])
     rows = rows.sort_values(["study", "task_order"], kind="stable")
     rows = rows.assign(metric=rows.metric.map(words), schedule=rows.label)
     texts = ["study"] if rows.study.nunique() > 1 else []
@@ -145,6 +174,18 @@ def _comparisons(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
         "metric",
     ]
     return _cells(rows, texts, _intervals(rows, "difference"))
+
+
+def _trends(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    rows = one_split(headline_metrics(rows, "sweep"), ["study", "sweep"])
+    texts = ["study", "task_order", "sweep", "span", "split", "metric"]
+    return _cells(rows.assign(metric=rows.metric.map(words)), texts, _intervals(rows, "difference"))
+
+
+def _evaluated(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    rows = rows.assign(task=rows.eval_task, rows=rows.examples)
+    texts = ["run_id", "label", "seed", "position", "task", "metric", "rows"]
+    return _cells(rows, texts, {"score": _numbers(rows.accuracy)})
 
 
 def _effects(rows: pd.DataFrame, _: Chapter, by: tuple[str, ...] = ()) -> pd.DataFrame:
@@ -169,16 +210,9 @@ def _interference(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
 
 
 def _predictors(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
-    verdicts = {
-        HIGHER: "goes with more loss",
-        LOWER: "goes with less loss",
-        UNCLEAR: "no clear link",
-    }
+    verdicts = {HIGHER: "goes with more loss", LOWER: "goes with less loss"}
     rows = rows.assign(
-        predictor=rows.predictor.map(PREDICTORS),
-        verdict=rows.verdict.replace(verdicts),
-        low=rows.low.clip(lower=-1),
-        high=rows.high.clip(upper=1),
+        predictor=rows.predictor.map(PREDICTORS), verdict=rows.verdict.replace(verdicts)
     )
     return _cells(rows, ["predictor", "among", "split"], _intervals(rows, "correlation", "+z.2f"))
 
@@ -221,8 +255,16 @@ def _curriculum(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     return _cells(rows, ["study", "step", "position", "task"], numbers)
 
 
-_UNPLANNED = "About one interval in twenty excludes 0 by chance, so read these as leads."
+_UNPLANNED = "About one interval in twenty excludes 0 by chance. The verdicts allow for that."
 _TABLES: dict[str, tuple[str, str, Callable[[pd.DataFrame, Chapter], pd.DataFrame]]] = {
+    "main_effects": (
+        "What each setting did",
+        "Points, with 95% intervals. MARKS Verdicts are corrected for all contrasts of a study, so "
+        "an interval may exclude 0 and earn none. A sweep has its trend within seeds, from its "
+        "first value to its last. The seeds needed are for the first column. A † marks minus "
+        "backward transfer in the place of forgetting.",
+        _main_effects,
+    ),
     "paper_table": (
         "Average accuracy by order",
         "Mean ± standard deviation over seeds, without search trials. The paper's T5-large "
@@ -241,6 +283,13 @@ _TABLES: dict[str, tuple[str, str, Callable[[pd.DataFrame, Chapter], pd.DataFram
         _watched,
     ),
     "watched_by_subject": ("Watched tasks by subject", "Most subjects have few rows.", _watched),
+    "evaluated": ("Scores added by evaluate", "They are in no metric of a run.", _evaluated),
+    "trends": (
+        "Trends along each sweep",
+        "The change from the first value to the last, along a straight line through each seed's "
+        "scores. The values are spaced evenly.",
+        _trends,
+    ),
     "comparisons": (
         "Paired runs",
         "Each schedule minus its reference of the same order and seed, in points.",

@@ -27,7 +27,7 @@ _NUMBERS = [
 ]
 _PLACE = ["setup", "form", "split", "seed", "position", "task"]
 _ALIKE = [*_PLACE, "context", "evaluations"]
-_ESTIMATE = ["effect", "low", "high", "seeds", "verdict"]
+_ESTIMATE = ["effect", "low", "high", "seeds", "p", "verdict", "seeds_needed"]
 _SUPPORT = ["lower_value", "higher_value", "pairs", "orders"]
 
 
@@ -40,7 +40,8 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
     - "twins": runs of one order and seed that differ in this setting alone, compared at each
       position: the effect accumulated up to there. The higher one has the higher mean so far.
 
-    All orders of a set-up are pooled, and `orders` counts them.
+    All orders of a set-up are pooled, and `orders` counts them. `p` and `verdict` are corrected
+    for all rows of the set-up.
 
     Args:
         by: None for the overall effect, "position" or "task".
@@ -56,7 +57,9 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
         pairs=("pairs", "sum"),
         orders=("task_order", "nunique"),
     )
-    return over_seeds(families, keys, "effect").merge(sizes)
+    first = {run.task_order: run.tasks[0] for run in results.runs.itertuples()}
+    families = families.assign(first_task=families.task_order.map(first))
+    return over_seeds(families, keys, "effect", results.margin).merge(sizes)
 
 
 def best_supported(effects: pd.DataFrame) -> pd.DataFrame:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from olora_ray.analysis.arms import runs_of
+from olora_ray.analysis.labels import order_name, readable
 from olora_ray.analysis.results import Results
-from olora_ray.errors import InputError
 from olora_ray.labels import Label
 from olora_ray.methods.forms import UNCONSTRAINED
 
@@ -22,11 +23,13 @@ class Arm:
     run_ids: list[str]
     matrix: np.ndarray
     """Mean accuracy by [position, task], from position 0."""
+    seeds: np.ndarray
+    """The same for each seed, along a first axis."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """An order's leading schedule and, if there is one, a second to hold against it."""
+    """An order's leading schedule and one to hold against it, or those that the user named."""
 
     order: str
     tasks: list[str]
@@ -37,10 +40,6 @@ class Stream:
     @property
     def title(self) -> str:
         return order_name(self.order)
-
-
-def order_name(order: str) -> str:
-    return f"order {order}" if order.isdigit() else order.replace(",", " → ")
 
 
 def featured(results: Results) -> list[Stream]:
@@ -60,16 +59,22 @@ def featured(results: Results) -> list[Stream]:
     return streams
 
 
-def chosen(results: Results, run_ids: Sequence[str]) -> list[Stream]:
-    """The runs that a user named: side by side if they share an order and a split, else in turn."""
-    scored = results.metrics.assign(name=results.metrics.label).sort_values("split")
-    own = [scored[scored.run_id == run_id] for run_id in dict.fromkeys(run_ids)]
-    if unscored := [run_id for run_id in run_ids if run_id not in set(scored.run_id)]:
-        raise InputError(f"--compare: run {unscored[0]} has no scores.")
-    shared = set.intersection(*(set(rows.split) for rows in own))
-    if shared and len({rows.task_order.iloc[0] for rows in own}) == 1:
-        return [_stream(results, [rows[rows.split == min(shared)] for rows in own])]
-    return [_stream(results, [rows.head(1)]) for rows in own]
+def chosen(results: Results, names: Sequence[str]) -> list[Stream]:
+    """The arms that a user named: side by side where they share an order and a split."""
+    arms = [runs_of(results, name) for name in dict.fromkeys(names)]
+    has_several = len({arm.study.iloc[0] for arm in arms}) > 1
+    arms = [
+        arm.assign(name=name if "/" in name and has_several else arm.label)
+        for name, arm in zip(dict.fromkeys(names), arms, strict=True)
+    ]
+    streams = []
+    for order in dict.fromkeys(order for arm in arms for order in arm.task_order):
+        own = [arm[arm.task_order == order] for arm in arms if order in set(arm.task_order)]
+        shared = set.intersection(*(set(rows.split) for rows in own))
+        for group in [own] if shared else [[rows] for rows in own]:
+            split = min(shared or group[0].split)
+            streams.append(_stream(results, [rows[rows.split == split] for rows in group]))
+    return streams
 
 
 def best_trials(scored: pd.DataFrame) -> "pd.Series[bool]":
@@ -115,12 +120,11 @@ def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _stream(results: Results, groups: list[pd.DataFrame]) -> Stream:
     first = groups[0].iloc[0]
-    names = [group["name"].iloc[0] for group in groups]
+    names = [readable(group["name"].iloc[0]) for group in groups]
     arms = []
     for name, group in zip(names, groups, strict=True):
         run_ids = list(group.drop_duplicates("seed").run_id)
-        matrix = np.mean([results.matrices[run_id, first.split] for run_id in run_ids], axis=0)
-        arms.append(
-            Arm(f"{name} {run_ids[0][:6]}" if names.count(name) > 1 else name, run_ids, matrix)
-        )
+        seeds = np.array([results.matrices[run_id, first.split] for run_id in run_ids])
+        unique = f"{name} {run_ids[0][:6]}" if names.count(name) > 1 else name
+        arms.append(Arm(unique, run_ids, seeds.mean(axis=0), seeds))
     return Stream(first.task_order, list(first.tasks), first.study, first.split, arms)

@@ -4,7 +4,7 @@ import csv
 import re
 
 import pandas as pd
-from tabulate import tabulate
+from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)\s*[-+=@]")  # A label such as -1 is harmless.
 _MARKDOWN = re.compile(r"[\\`*_{}\[\]|~$!#]")
@@ -12,13 +12,30 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # What tabulate leaves unescaped. A bracket or star after a line break would be its argument.
 _LATEX = str.maketrans(
     {"λ": r"$\lambda$", "±": r"$\pm$", "→": r"$\to$", "–": "--", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+    | {
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+        "“": "``",
+        "”": "''",
+        "…": r"\dots{}",
+        "†": r"\dag{}",
+        '"': "''",
+    }
 )
+_ROWS_ON_A_PAGE = 36
+_FITTED = "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%%\n%s}\n"
 
 
 def printable(text: object) -> str:
     """Without the control characters that would steer a terminal or break an SVG."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+
+
+def short(name: object, most: int = 16) -> str:
+    """The middle goes, since names that start alike often differ at their end."""
+    text = printable(name)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
 
 
 def as_terminal(cells: pd.DataFrame) -> str:
@@ -34,7 +51,35 @@ def as_markdown(cells: pd.DataFrame) -> str:
 
 
 def as_latex(cells: pd.DataFrame) -> str:
-    return _tabulate(cells, "latex_booktabs").translate(_LATEX) + "\n"
+    """Tables no wider and no longer than a page. They need booktabs and graphicx.
+
+    A column that says the same in every row becomes a line below them, which leaves more room.
+    """
+    alike = [n for n in cells.columns[1:] if len(cells) > 1 and cells[n].nunique() == 1]
+    alike = [n for n in alike if n == "seeds" or not is_numeric(cells[n])]
+    said = "; ".join(f"{name}: {cells[name].iloc[0]}" for name in alike if cells[name].iloc[0])
+    cells = cells.drop(columns=alike).rename(columns=lambda name: name[:1].upper() + name[1:])
+    pages = [
+        _FITTED % _minus_signs(_tabulate(cells.iloc[start:][:_ROWS_ON_A_PAGE], "latex_booktabs"))
+        for start in range(0, len(cells), _ROWS_ON_A_PAGE)
+    ]
+    text = "\n".join(f"\\noindent{page}" for page in pages)
+    if said:
+        escaped = "".join(LATEX_ESCAPE_RULES.get(letter, letter) for letter in printable(said))
+        text += f"\n\\noindent{{\\footnotesize {escaped}}}\n"
+    return re.sub(r"[^\x00-\x7f]", _any_engine, text.translate(_LATEX))
+
+
+def _minus_signs(text: str) -> str:
+    return re.sub(r"(?<=[ (])-(?=\d)", "$-$", text)
+
+
+def _any_engine(found: re.Match[str]) -> str:
+    """pdfLaTeX has the letters of Western Europe, and stops at any other."""
+    letter = found[0]
+    if "À" <= letter <= "ÿ" and letter not in "ÐÞðþ":
+        return letter
+    return rf"\ifdefined\Umathchar {letter}\else U+{ord(letter):04X}\fi{{}}"
 
 
 def as_csv(rows: pd.DataFrame) -> str:
@@ -52,7 +97,7 @@ def as_csv(rows: pd.DataFrame) -> str:
 
 
 def is_numeric(column: "pd.Series[str]") -> bool:
-    return bool(column.str.fullmatch(r"(?:[-+0-9.,–± ]|to)*").all())
+    return bool(column.str.fullmatch(r"(?:[-+0-9.,–± ()*=?]|e-|to|over|at least)*").all())
 
 
 def _tabulate(cells: pd.DataFrame, style: str) -> str:

@@ -1,64 +1,156 @@
-"""Paired t-intervals, and the words for them."""
+"""Paired t-intervals, and the verdicts that they support."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
-HIGHER, LOWER = "higher", "lower"
-UNCLEAR, DESCRIPTIVE = "no clear difference", "one seed: descriptive only"
+HIGHER, LOWER, TOO_FEW = "higher", "lower", "too few seeds to say"
+DESCRIPTIVE, SAME = "one seed: descriptive only", "the same runs"
+SMALL = "no difference above"
+"""Followed by the margin."""
+MARGIN = 2.0
+"""Points of accuracy that are too few to matter, unless the user says otherwise."""
+MOST_SEEDS = 1000
+"""Where `seeds_needed` stops counting."""
+PAIR = ["first_task", "seed"]
+"""What makes differences independent. Orders that start alike share stages, so they are one."""
 
+_ALPHA, _POWER = 0.05, 0.8
+# Adding seeds until an interval is narrow favours seeds that agree by luck, so that a 95%
+# t-interval covers as seldom as 90 times in 100. A 98% one still covers 95.
+_ADAPTIVE_ALPHA = 0.02
 # Equal means of accuracies can differ in their last bits, with no spread to hide that in.
 _ROUNDING = 1e-9
+# Scores are coarse, so seeds can tie by luck. They are then taken to spread by this share of the
+# range, which is 2 points of accuracy.
+_SPREAD_OF_TIES = 0.02
 
 
-@dataclass(frozen=True)
-class Interval:
-    """A mean difference with its 95% interval. One pair gives no interval: the ends are NaN."""
+class Interval(NamedTuple):
+    """A mean difference with its 95% interval. Where there is none, the ends are NaN."""
 
     mean: float
     low: float
     high: float
     pairs: int
 
-    @property
-    def verdict(self) -> str:
-        if self.pairs < 2:
-            return DESCRIPTIVE
-        if self.low > _ROUNDING:
-            return HIGHER
-        return LOWER if self.high < -_ROUNDING else UNCLEAR
-
-
-def half_width(deviation: ArrayLike, pairs: ArrayLike) -> np.ndarray:
-    """Half the 95% t-interval of a mean, from the sample standard deviation."""
-    count = np.asarray(pairs, dtype=float)
-    return np.asarray(stdtrit(count - 1, 0.975) * np.asarray(deviation, dtype=float) / count**0.5)
-
 
 def paired_interval(differences: Sequence[float]) -> Interval:
-    """The 95% t-interval of one difference per seed. A missing difference (NaN) is no pair."""
-    values = np.asarray(differences, dtype=float)
-    values = values[~np.isnan(values)]
-    mean = float(values.mean()) if len(values) else math.nan
-    half = float(half_width(values.std(ddof=1), len(values))) if len(values) > 1 else math.nan
-    return Interval(mean, mean - half, mean + half, len(values))
+    """The 95% t-interval of independent differences. A missing one (NaN) is no pair."""
+    values = pd.Series(differences, dtype=float)
+    half = float(_half_width(_spread(values.std(), values.count()), values.count()))
+    return Interval(values.mean(), values.mean() - half, values.mean() + half, values.count())
 
 
-def over_seeds(rows: pd.DataFrame, keys: list[str], value: str) -> pd.DataFrame:
-    """The mean of `value` for each group of `keys`, with its interval and verdict.
+def is_precise(differences: Sequence[float], margin: float) -> bool:
+    """Whether an adaptive interval reaches at most `margin` to each side, whatever its mean."""
+    values = pd.Series(differences, dtype=float)
+    deviation = _spread(values.std(), values.count())
+    return bool(_half_width(deviation, values.count(), _ADAPTIVE_ALPHA) <= margin)
 
-    Rows of one seed share their history and are not independent, so they count as one: their
-    mean. The result has the columns `keys`, `value`, `low`, `high`, `seeds` and `verdict`.
+
+def estimates(rows: pd.DataFrame, keys: list[str], value: str, limit: float = 100) -> pd.DataFrame:
+    """The mean of `value` for each group of `keys`, with its interval, cut at ±`limit`.
+
+    Rows of one `PAIR` share their history, so they count as one: their mean. Two columns may
+    say more: `same`, that both sides of a row are the very same stages, and `adaptive`, that
+    `is_precise` chose the number of seeds.
     """
-    per_seed = rows.dropna(subset=value).groupby([*keys, "seed"], dropna=False)[value].mean()
-    groups = per_seed.groupby(level=keys, dropna=False).agg(["mean", "std", "count"])
-    mean, seeds = groups["mean"], groups["count"]
-    half = half_width(groups["std"], seeds)
-    table = pd.DataFrame({value: mean, "low": mean - half, "high": mean + half, "seeds": seeds})
-    verdicts = [Interval(*row).verdict for row in table.itertuples(index=False)]
-    return table.assign(verdict=pd.array(verdicts, dtype="str")).reset_index()
+    rows = rows.dropna(subset=value)
+    defaults = {"first_task": "", "same": False, "adaptive": False}
+    rows = rows.assign(**{name: rows.get(name, value) for name, value in defaults.items()})
+    pairs = rows.groupby([*keys, *PAIR], dropna=False, as_index=False).agg(
+        value=(value, "mean"), same=("same", "all"), adaptive=("adaptive", "any")
+    )
+    table = pairs.groupby(keys, dropna=False, as_index=False).agg(
+        **{value: ("value", "mean")},
+        deviation=("value", "std"),
+        independent=("value", "size"),
+        seeds=("seed", "nunique"),
+        same=("same", "all"),
+        adaptive=("adaptive", "any"),
+    )
+    alpha = np.where(table.pop("adaptive"), _ADAPTIVE_ALPHA, _ALPHA)
+    mean, count = table[value].astype(float), table.independent
+    table["deviation"] = _spread(table.deviation, count, limit)
+    half = pd.Series(_half_width(table.deviation, count, alpha), table.index).mask(table.same, 0.0)
+    reach = np.maximum(mean.abs(), limit)
+    statistic = mean.abs() / (table.deviation / count**0.5)
+    return table.assign(
+        low=np.maximum(mean - half, -reach),
+        high=np.minimum(mean + half, reach),
+        seeds=table.seeds.clip(lower=1),
+        p=(2 * stdtr(count - 1, -statistic) * _ALPHA / alpha).mask(table.same),
+    )
+
+
+def judged(
+    table: pd.DataFrame, value: str, family: list[str], margin: float, weights: ArrayLike = 1.0
+) -> pd.DataFrame:
+    """Add `verdict` and `seeds_needed` to `estimates`, and correct `p` for its family.
+
+    It is Holm's method with weights: the chance that any row of a family is wrongly called
+    higher or lower is at most 5%.
+    """
+    table = table.assign(weight=weights)
+    tested = table[table.p.notna()]
+    tested = tested.assign(ratio=tested.p / tested.weight).sort_values("ratio")
+    families = tested.groupby(family, dropna=False)
+    total = families.weight.transform("sum")
+    remaining = total - families.weight.cumsum() + tested.weight
+    steps = tested.assign(p=(tested.ratio * remaining).clip(upper=1))
+    p = steps.groupby(family, dropna=False).p.cummax().reindex(table.index)
+    verdict = pd.Series(TOO_FEW, table.index, "str").case_when(
+        [
+            (table.same, SAME),
+            (table.independent < 2, DESCRIPTIVE),
+            ((p < _ALPHA) & (table[value] > 0), HIGHER),
+            (p < _ALPHA, LOWER),
+            ((table.low > -margin) & (table.high < margin), f"{SMALL} {margin:g}"),
+        ]
+    )
+    level = (_ALPHA * tested.weight / total).reindex(table.index)
+    open_rows = table.assign(level=level)[verdict.isin([TOO_FEW, DESCRIPTIVE])]
+    needed = _seeds_needed(open_rows, value, margin).reindex(table.index).astype("Int64")
+    table = table.assign(verdict=verdict, p=p, seeds_needed=needed)
+    return table.drop(columns=["weight", "deviation", "independent", "same"])
+
+
+def over_seeds(
+    rows: pd.DataFrame, keys: list[str], value: str, margin: float, limit: float = 100
+) -> pd.DataFrame:
+    """`estimates` with verdicts, where all rows of a set-up are one family."""
+    return judged(estimates(rows, keys, value, limit), value, ["setup"], margin)
+
+
+def _half_width(deviation: ArrayLike, pairs: ArrayLike, alpha: Any = _ALPHA) -> np.ndarray:
+    count = np.asarray(pairs, dtype=float)
+    return np.asarray(stdtrit(count - 1, 1 - alpha / 2) * deviation / np.maximum(count, 1) ** 0.5)
+
+
+def _spread(deviation: ArrayLike, pairs: ArrayLike, limit: float = 100) -> np.ndarray:
+    """The standard deviation to reckon with. Two that tie give none."""
+    seen = np.asarray(deviation, dtype=float)
+    assumed = np.where(np.asarray(pairs) > 2, _SPREAD_OF_TIES * limit, np.nan)
+    return np.where(seen > _ROUNDING, seen, assumed)
+
+
+def _seeds_needed(rows: pd.DataFrame, value: str, margin: float) -> "pd.Series[float]":
+    """The seeds that give a verdict four times in five, if the mean and the spread are as seen."""
+    size, deviation, level, has = (
+        rows[name].abs().to_numpy(dtype=float)[:, None]
+        for name in (value, "deviation", "level", "seeds")
+    )
+    seeds = np.unique(np.geomspace(3, MOST_SEEDS, 60).round())
+    pairs = seeds * rows.independent.to_numpy(dtype=float)[:, None] / has
+    error, luck = deviation / pairs**0.5, ndtri(_POWER)
+    shows_it = size > (stdtrit(pairs - 1, 1 - level / 2) + luck) * error
+    rules_it_out = margin - size > (stdtrit(pairs - 1, 0.975) + luck) * error
+    # With no spread to go by, the first thing to get is one.
+    settled = np.where(np.isnan(deviation), True, shows_it | rules_it_out)
+    needed = np.where(settled & (seeds > has), seeds, MOST_SEEDS).min(axis=1)
+    return pd.Series(needed, rows.index)

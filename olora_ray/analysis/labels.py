@@ -4,6 +4,43 @@ import re
 
 import pandas as pd
 
+from olora_ray.declarations import BUILT_IN
+from olora_ray.methods import METHODS
+
+_GREEK = {"lambda1": "λ1", "lambda2": "λ2"}
+_TITLES = {name: spec.title for name, spec in METHODS.items()} | {
+    "nlora": "N-LoRA",
+    "ella": "ELLA",
+    "clora": "CLoRA",
+    "inflora": "InfLoRA",
+}
+_ASSIGNMENT = re.compile(rf"\b({'|'.join(BUILT_IN)})=([^,]*)")
+
+
+def setting_name(setting: str) -> str:
+    return _GREEK.get(setting, setting.replace("_", " "))
+
+
+def readable(label: str) -> str:
+    """As a paper would have it: "λ1 = 5" for "lambda1=5"."""
+
+    def spelled(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        if name in ("method", "constraint"):
+            return _TITLES.get(value, value)
+        return f"{setting_name(name)} = {_TITLES.get(value, value)}"
+
+    return _ASSIGNMENT.sub(spelled, label)
+
+
+def readable_form(form: str) -> str:
+    """The name of a constraint, as its paper spells it."""
+    return re.sub(r"\w+", lambda word: _TITLES.get(word[0], word[0]), form)
+
+
+def order_name(order: str) -> str:
+    return f"order {order}" if order.isdigit() else order.replace(",", " → ")
+
 
 def schedule_names(scored: pd.DataFrame) -> "pd.Series[str]":
     """Each run's label, lengthened where one label stands for different settings."""

@@ -11,6 +11,7 @@ METRICS = (
     "forgetting",
     "forward_transfer",
 )
+HEADLINE_METRICS = ["average_accuracy", "learning_accuracy", "forgetting"]
 
 
 def matrix_metrics(matrix: np.ndarray, untrained: np.ndarray | None = None) -> dict[str, float]:

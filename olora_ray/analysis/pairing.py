@@ -1,74 +1,80 @@
-"""Whole runs compared with their twin of the same order and seed."""
+"""Whole runs, each minus its twin of the same order and seed."""
 
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.intervals import over_seeds
-from olora_ray.analysis.labels import by_value
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
 from olora_ray.analysis.results import Results
-
-ALL_ORDERS = "all"
+from olora_ray.labels import CONTENDERS, REPLACED, TRANSFERRED, Label
 
 CONFIRMATIONS = [
-    ("winner", "best constant"),
-    ("winner", "best O-LoRA constant"),
-    ("winner", "published"),
-    ("winner", "unconstrained"),
-    ("best constant", "best O-LoRA constant"),
-    ("best constant", "unconstrained"),
-    ("best O-LoRA constant", "unconstrained"),
-    ("published", "unconstrained"),
+    (Label.WINNER, Label.UNCONSTRAINED),
+    (Label.WINNER, Label.BEST_CONSTANT),
+    (Label.WINNER, Label.BEST_OLORA_CONSTANT),
+    (Label.WINNER, Label.PUBLISHED),
+    (Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT),
+    (Label.BEST_CONSTANT, Label.UNCONSTRAINED),
+    (Label.BEST_OLORA_CONSTANT, Label.UNCONSTRAINED),
+    (Label.PUBLISHED, Label.UNCONSTRAINED),
 ]
+CONTRAST = ["setup", "study", "role", "label", "against", "split", "metric"]
+DIFFERENCE = [*CONTRAST, "task_order", "first_task", "seed", "difference", "same"]
 
-_RUN = ["setup", "study", "role", "task_order", "seed", "split"]
-_COMPARISON = ["setup", "study", "role", "label", "against", "split", "metric"]
 
-
-def comparisons(results: Results) -> pd.DataFrame:
-    """Differences in each metric, `label` minus `against`, with paired t-intervals over seeds.
-
-    It covers a search's confirmation runs and an ablation's variants. Where a study has several
-    orders, `task_order` "all" is their mean, on the seeds that have finished every one. A
-    variant that ends early is compared with its twin as both stood at that position.
-    `constraint` and `against_constraint` name what each side trained under.
-    """
+def planned_pairs(results: Results) -> pd.DataFrame:
+    """A row for each metric of each pair that a search's confirmation or an ablation has made."""
     scored = results.metrics[results.metrics.status == "complete"]
-    pairs = pd.concat([_confirmed(scored), _variants(results, scored)]).dropna(subset="difference")
-    pairs = pairs.drop_duplicates([*_COMPARISON, "task_order", "seed"], keep="last")
-
-    orders = pairs.groupby(_COMPARISON).task_order.transform("nunique").to_numpy()
-    finished = pairs.groupby([*_COMPARISON, "seed"], dropna=False).task_order.transform("nunique")
-    pooled = pairs[(orders > 1) & (finished.to_numpy() == orders)].assign(task_order=ALL_ORDERS)
-    rows = over_seeds(pd.concat([pairs, pooled]), [*_COMPARISON, "task_order"], "difference")
-    names = scored.groupby(["study", "role", "label"]).form.agg(lambda own: ", ".join(own.unique()))
-    for column, label in {"constraint": "label", "against_constraint": "against"}.items():
-        rows = rows.join(names.rename(column), on=["study", "role", label])
-    rows = rows.sort_values("label", key=by_value, kind="stable")
-    return rows.sort_values(["setup", "study", "role"], kind="stable", ignore_index=True)
+    pairs = pd.concat([_confirmed(scored), _other_orders(scored), _variants(scored)])
+    found = differences(results, pairs)
+    return found.drop_duplicates([*CONTRAST, "task_order", "seed"], keep="last")
 
 
-def _confirmed(scored: pd.DataFrame) -> pd.DataFrame:
-    values = scored[scored.role == "confirmation"].melt(
-        [*_RUN, "label"], list(METRICS), var_name="metric"
-    )
-    references = values.rename(columns={"label": "against", "value": "reference"})
-    planned = pd.DataFrame(CONFIRMATIONS, columns=["label", "against"], dtype="str")
-    pairs = values.merge(planned).merge(references)
-    return pairs.assign(difference=pairs.value - pairs.reference)
+def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each run minus its `reference`, as both stood at the run's last position.
 
+    Args:
+        pairs: rows of `Results.metrics`, with a run id as `reference` and its name as `against`.
+    """
+    last = results.stages.drop_duplicates("run_id", keep="last").set_index("run_id").stage_id
 
-def _variants(results: Results, scored: pd.DataFrame) -> pd.DataFrame:
     def until(run_id: str, split: str, position: int) -> np.ndarray:
         matrix = results.matrices[run_id, split][: position + 1, :position]
         return np.array(list(matrix_metrics(matrix[1:], matrix[0]).values()))
 
-    twins = scored[["run_id", "split", "label"]].set_axis(["twin_id", "split", "against"], axis=1)
-    pairs = scored[(scored.role == "ablation") & (scored.run_id != scored.twin_id)].merge(twins)
-    differences = [
-        until(run.run_id, run.split, run.positions) - until(run.twin_id, run.split, run.positions)
+    gaps = [
+        until(run.run_id, run.split, run.positions) - until(run.reference, run.split, run.positions)
         for run in pairs.itertuples()
     ]
-    pairs[list(METRICS)] = np.reshape(differences, (-1, len(METRICS)))
-    keys = [*_RUN, "label", "against"]
-    return pairs.melt(keys, list(METRICS), var_name="metric", value_name="difference")
+    pairs = pairs.assign(
+        first_task=[tasks[0] for tasks in pairs.tasks],
+        same=pairs.run_id.map(last).to_numpy() == pairs.reference.map(last).to_numpy(),
+        **dict(zip(METRICS, np.reshape(gaps, (-1, len(METRICS))).T, strict=True)),
+    )
+    keys = [name for name in DIFFERENCE if name not in ("metric", "difference")]
+    return pairs.melt(keys, list(METRICS), "metric", "difference").dropna(subset="difference")
+
+
+def as_reference(runs: pd.DataFrame, shared: list[str]) -> pd.DataFrame:
+    """The other side of some pairs, to be merged with the first on `shared`."""
+    names = {"run_id": "reference", "label": "against"}
+    return runs[[*shared, *names]].rename(columns=names)
+
+
+def _confirmed(scored: pd.DataFrame) -> pd.DataFrame:
+    runs = scored[scored.role == "confirmation"]
+    planned = pd.DataFrame(CONFIRMATIONS, columns=["label", "against"], dtype="str")
+    shared = ["setup", "study", "task_order", "seed", "split"]
+    return runs.merge(planned).merge(as_reference(runs, shared))
+
+
+def _other_orders(scored: pd.DataFrame) -> pd.DataFrame:
+    """A curriculum's winner is held against its own settings in other orders."""
+    runs = scored[(scored.role == "confirmation") & ~scored.searched]
+    is_other = ~runs.label.isin(CONTENDERS) & ~runs.label.str.startswith((REPLACED, TRANSFERRED))
+    others = as_reference(runs[is_other], ["setup", "study", "seed", "split"])
+    return runs[runs.label == Label.WINNER].merge(others)
+
+
+def _variants(scored: pd.DataFrame) -> pd.DataFrame:
+    variants = scored[(scored.role == "ablation") & (scored.run_id != scored.twin_id)]
+    return variants.assign(reference=variants.twin_id).merge(as_reference(scored, ["split"]))

@@ -9,8 +9,9 @@ import jinja2
 from olora_ray.analysis import answer, display
 from olora_ray.analysis.chapters import Chapter, chapters
 from olora_ray.analysis.formats import is_numeric
-from olora_ray.analysis.results import Results, load_from
-from olora_ray.store.files import FORMAT, Files
+from olora_ray.analysis.results import Results
+from olora_ray.analysis.wording import count
+from olora_ray.store.files import FORMAT
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,17 @@ class _Section:
 
 
 _SECTIONS = [
+    _Section("Along each sweep", "", "figure:sweep folded:trends"),
     _Section(
         "Results",
         "",
-        "table:paper_table table:summary table:watched folded:watched_by_subject "
+        "table:paper_table table:summary table:watched folded:watched_by_subject table:evaluated "
         "figure:matrix figure:curves figure:front figure:schedule",
     ),
     _Section(
         "Paired effects",
         "Both sides of a pair had the same seed, and so the same data order and initial weights. "
-        "Intervals are 95% t-intervals over seeds.",
+        "Intervals are 95% t-intervals over orders and seeds.",
         "figure:comparisons folded:comparisons figure:effects folded:effects "
         "figure:effects-by-position folded:effects_by_position "
         "figure:effects-by-task folded:effects_by_task",
@@ -59,10 +61,8 @@ _SECTIONS = [
 ]
 
 
-def render(files: Files, study: str | None = None) -> str:
-    """The page about a results location, or about one study in it."""
-    loaded = load_from(files, study)
-    return page(loaded, chapters(loaded))
+def render(results: Results) -> str:
+    return page(results, chapters(results))
 
 
 def page(results: Results, parts: Sequence[Chapter]) -> str:
@@ -75,7 +75,7 @@ def page(results: Results, parts: Sequence[Chapter]) -> str:
     )
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),
-        "count": answer.count,
+        "count": count,
     }
     environment.tests["numeric"] = is_numeric
     return environment.get_template("report.html").render(
@@ -96,7 +96,7 @@ def _contents(chapter: Chapter) -> dict[str, object]:
         for kind, name in (item.split(":") for item in section.items.split()):
             if kind == "figure":
                 own = [picture for picture in drawn if picture.kind == name]
-                shown = len(own) if chapter.chosen else 1  # Further orders start closed.
+                shown = len(own) if chapter.chosen else 2 if name == "sweep" else 1
                 items += [("figure", picture) for picture in own[:shown]]
                 items += [("folded figure", picture) for picture in own[shown:]]
             elif name in tables:
@@ -110,6 +110,10 @@ def _contents(chapter: Chapter) -> dict[str, object]:
         "studies": list(runs.study.unique()),
         "statuses": runs.status.value_counts().to_dict(),
         "sentences": answer.sentences(chapter),
+        "notes": answer.notes(chapter),
+        "figure": next((picture for picture in drawn if picture.kind == "answer"), None),
+        "table": tables.get("main_effects"),
+        "more_seeds": answer.more_seeds(chapter),
         "failures": list(runs[runs.status == "failed"].fillna({"error": ""}).itertuples()),
         "sections": sections,
     }

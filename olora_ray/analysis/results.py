@@ -1,8 +1,9 @@
 """The tables of a results location, as data frames."""
 
 import os
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from olora_ray.analysis.intervals import MARGIN
 from olora_ray.analysis.metrics import METRICS, matrix_metrics
 from olora_ray.analysis.upgrading import lambda1_acts, upgraded
 from olora_ray.analysis.versions import set_apart, with_replaced_marked
 from olora_ray.errors import InputError, quote, suggest
-from olora_ray.labels import REPLACED, Label
+from olora_ray.labels import EVALUATED, Label
 from olora_ray.methods import forms
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
@@ -64,6 +66,12 @@ class Results:
     watched: pd.DataFrame
     damaged: list[str]
     """The files that could not be read and were left out."""
+    margin: float = MARGIN
+    """A difference that is shown to be smaller than this is called none."""
+    commands: Mapping[str, str] = field(default_factory=dict)
+    """By study, where the store has it."""
+    adaptive: frozenset[str] = frozenset()
+    """The studies in which `--confirm auto` chose the number of seeds."""
 
     def __repr__(self) -> str:
         studies = self.runs.study.unique()
@@ -86,7 +94,7 @@ class Results:
         if found.empty:
             raise InputError(
                 f"{self.files.location} has no run {quote(run_id)} among those analysed.\n"
-                "`olora-ray analyze --json` lists every run_id."
+                "`olora-ray list --runs` has every run_id."
             )
         return next(found.itertuples())
 
@@ -109,6 +117,8 @@ class Results:
         positions, accuracy = self.scores.position.to_numpy(), self.scores.accuracy.to_numpy()
         matrices = {}
         for key, rows in self.scores.groupby(["run_id", "split"]).indices.items():
+            if key[1] == EVALUATED:
+                continue
             tasks = orders[key[0]]
             # The spare last column stands for every task that was never scored.
             by_name = np.full((len(tasks) + 1, len(names) + 1), np.nan)
@@ -134,7 +144,7 @@ class Results:
         stages = self.stages[["run_id", "position", "task"]]
         first = stages.drop_duplicates(["run_id", "task"])
         first = first.rename(columns={"task": "eval_task", "position": "learned_at"})
-        cells = self.scores.merge(stages).merge(first)
+        cells = self.scores[self.scores.split != EVALUATED].merge(stages).merge(first)
         return cells[(cells.learned_at <= cells.position) & cells.accuracy.notna()]
 
     @cached_property
@@ -169,27 +179,36 @@ class Results:
         return outcomes.assign(old=outcomes.old.where(outcomes.scored == outcomes.old_tasks))
 
 
-def load(location: str | os.PathLike[str], study: str | None = None) -> Results:
-    """Read a folder, `s3://` or `gs://` location: all of it, or one study. It may be in use."""
+def load(
+    location: str | os.PathLike[str],
+    study: str | Sequence[str] | None = None,
+    *,
+    margin: float = MARGIN,
+) -> Results:
+    """Read a folder, `s3://` or `gs://` location: all of it, or some studies. It may be in use."""
     files = Files(location)
     if files.is_local and not os.path.isdir(files.root):  # noqa: PTH112 (Path.is_dir can raise)
         raise InputError(
             f"results location {files.location} is not a folder.\n"
             "Give the location that was passed to tune, train or ablate as --results."
         )
-    return load_from(files, study)
+    return load_from(files, study, margin)
 
 
-def load_from(files: Files, study: str | None = None) -> Results:
+def load_from(
+    files: Files, study: str | Sequence[str] | None = None, margin: float = MARGIN
+) -> Results:
     damaged: list[str] = []
     # A run's own file is written last, so reading runs first never meets half a run.
-    everything = _read_runs(files, damaged)
-    if study is not None and study not in set(everything.study):
-        hint = (
-            suggest(study, everything.study) if len(everything) else "No run has ended there yet."
-        )
-        raise InputError(f"{files.location} has no study {quote(study)}.\n{hint}")
-    runs = _with_winners(files, everything[everything.study == study] if study else everything)
+    everything = _describe(upgraded(_read(files, "runs", _parts(files, "runs"), damaged)))
+    studies = [study] if isinstance(study, str) else list(study or everything.study.unique())
+    for name in sorted(set(studies) - set(everything.study)):
+        hint = suggest(name, everything.study) if len(everything) else "No run has ended there yet."
+        raise InputError(f"{files.location} has no study {quote(name)}.\n{hint}")
+    records = {name: read_study(files, name) or {} for name in studies}
+    winners = [run for record in records.values() for run in record.get("winners", {}).values()]
+    runs = everything[everything.study.isin(studies)]
+    runs = with_replaced_marked(runs.assign(won=runs.run_id.isin(winners)))
     others = set(everything.run_id) - set(runs.run_id)
 
     def of_runs(table: str) -> pd.DataFrame:
@@ -199,26 +218,12 @@ def load_from(files: Files, study: str | None = None) -> Results:
 
     stages, scores, watched = map(of_runs, ("stages", "scores", "watched"))
     scores = scores.assign(metric=scores.metric.fillna("exact"))
-    runs = set_apart(runs, stages, pd.concat([scores, watched.assign(split="watched")]))
-    return Results(files, runs, _with_settings(stages, runs), scores, watched, damaged)
-
-
-def replaced_runs(files: Files, study: str) -> dict[str, str]:
-    """A study's confirmation runs of schedules that have been replaced, with their new labels."""
-    runs = _read_runs(files, [])
-    runs = _with_winners(files, runs[runs.study == study])
-    marked = runs[runs.purpose.str.startswith(REPLACED)]
-    return dict(zip(marked.run_id, marked.label, strict=True))
-
-
-def _read_runs(files: Files, damaged: list[str]) -> pd.DataFrame:
-    return _describe(upgraded(_read(files, "runs", _parts(files, "runs"), damaged)))
-
-
-def _with_winners(files: Files, runs: pd.DataFrame) -> pd.DataFrame:
-    records = [read_study(files, name) or {} for name in set(runs.study)]
-    winners = [run for record in records for run in record.get("winners", {}).values()]
-    return with_replaced_marked(runs.assign(won=runs.run_id.isin(winners)))
+    planned = pd.concat([scores[scores.split != EVALUATED], watched.assign(split="watched")])
+    runs = set_apart(runs, stages, planned)
+    commands = {name: record["command"] for name, record in records.items() if "command" in record}
+    adaptive = frozenset(name for name, record in records.items() if record.get("adaptive"))
+    stages = _with_settings(stages, runs)
+    return Results(files, runs, stages, scores, watched, damaged, margin, commands, adaptive)
 
 
 def run_metrics(results: Results) -> pd.DataFrame:
@@ -270,7 +275,7 @@ def _records(rows: pa.Table, columns: list[str]) -> list[dict[str, Any]]:
     return list(rows.select(columns).to_pylist()) if columns else [{}] * len(rows)
 
 
-def _plugin_settings(runs: pd.DataFrame) -> list[str]:
+def plugin_settings(runs: pd.DataFrame) -> list[str]:
     return [name for name in runs if name not in (*SCHEMAS["runs"].names, *ADDED_COLUMNS)]
 
 
@@ -279,9 +284,9 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
     runs = runs.sort_values(["ended_at", "run_id"], na_position="first", ignore_index=True)
     own = pd.Series([_setup(run) for run in runs.itertuples()], dtype="str")
     setup = runs.twin_id.map(dict(zip(runs.run_id, own, strict=True))).fillna(own).astype("str")
-    brought = runs[_plugin_settings(runs)].astype(object)
+    brought = runs[plugin_settings(runs)].astype(object)
     brought = brought.where(brought.notna(), None)
-    context = _equal_rows(runs[_CONTEXT].join(brought))
+    context = equal_rows(runs[_CONTEXT].join(brought))
     is_ours = runs.role.isin(["trial", "baseline", "confirmation"])
     purpose = runs.label.where(is_ours | ((runs.role == "ablation") & runs.twin_id.isna()), "")
     schedule = runs[["task_order", "scoring", *PER_TASK_COLUMNS]].assign(
@@ -296,7 +301,7 @@ def _describe(runs: pd.DataFrame) -> pd.DataFrame:
         own_setup=setup == own,
         form=pd.Series(map(_form, runs.to_dict("records")), dtype="str"),
         context=context,
-        recipe=_equal_rows(schedule),
+        recipe=equal_rows(schedule),
         whole=(runs.status == "complete") & (runs.positions == runs.tasks.map(len)),
         purpose=purpose,
         searched=runs.role.isin(["trial", "baseline"]) | (purpose == Label.SWEEP),
@@ -307,7 +312,8 @@ def _form(run: dict[Any, Any]) -> str:
     return "" if run["constraint"] is None else forms.name_of(run)
 
 
-def _equal_rows(rows: pd.DataFrame) -> np.ndarray:
+def equal_rows(rows: pd.DataFrame) -> np.ndarray:
+    """A number per row that is equal for equal rows, whose cells may be arrays."""
     texts = [
         repr([value.tolist() if isinstance(value, np.ndarray) else value for value in row])
         for row in rows.itertuples(index=False)
@@ -340,7 +346,7 @@ def _with_settings(stages: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
             lists = runs[name].to_numpy()
             values = [None if lists[run] is None else lists[run][index] for run, index in places]
             stages[column] = pd.Series(values, dtype="str" if kind == pa.string() else float)
-    for name in _plugin_settings(runs):
+    for name in plugin_settings(runs):
         values = [runs[name].iloc[run] for run, _ in places]
         if name != "strength" and name not in stages:
             pairs = zip(values, places, strict=True)

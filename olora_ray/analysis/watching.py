@@ -1,9 +1,10 @@
-"""What a stream did to the tasks that were only watched."""
+"""Scores beside a run's own: of the tasks that it only watched, and those of `evaluate`."""
 
 import pandas as pd
 
 from olora_ray.analysis.labels import schedule_names
 from olora_ray.analysis.results import Results
+from olora_ray.labels import EVALUATED
 
 _KEYS = ["setup", "method", "schedule", "task_order", "eval_task"]
 
@@ -40,3 +41,9 @@ def watched(results: Results, by_subject: bool = False) -> pd.DataFrame:
         )
         .reset_index()
     )
+
+
+def evaluated(results: Results) -> pd.DataFrame:
+    """The rows of `scores` that `evaluate` has added, with their run's study, label and seed."""
+    scores = results.scores[results.scores.split == EVALUATED].drop(columns="split")
+    return results.runs[["setup", "study", "label", "seed", "run_id"]].merge(scores)

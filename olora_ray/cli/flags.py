@@ -1,8 +1,11 @@
 """The flags that several commands share, and the keywords of `olora_ray.api` that they become."""
 
+import json
 from argparse import Namespace
+from collections.abc import Mapping
 from typing import Any
 
+from olora_ray.arguments import default_results
 from olora_ray.cli.command import Parser
 from olora_ray.declarations import HELPERS
 from olora_ray.errors import InputError, quote
@@ -58,7 +61,7 @@ def add_study_flags(parser: Parser, seeds: str) -> None:
 
 
 def add_run_flags(parser: Parser) -> None:
-    """Those by which `export` and `predict` name a model."""
+    """Those by which `export`, `predict` and `evaluate` name a model."""
     add = parser.add_argument
     add("run", metavar="RUN", help="a run_id, or `best` for the winner of the latest study")
     add("--results", metavar="URI", help=_RESULTS)
@@ -66,6 +69,22 @@ def add_run_flags(parser: Parser) -> None:
     add("--order", metavar="N", help="with `best`: the winner on this order")
     add("--position", type=int, metavar="N", help="the model after N tasks (default: all)")
     _add_plugin_flag(parser)
+
+
+def add_store_flags(parser: Parser) -> None:
+    """Those of `list`, `show` and `remove`."""
+    parser.add_argument("--results", metavar="URI", default=default_results(), help=_RESULTS)
+    add_json_flag(parser)
+
+
+def add_json_flag(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+
+def print_json(record: Mapping[str, Any]) -> None:
+    from olora_ray.store.files import FORMAT
+
+    print(json.dumps({"format": FORMAT, **record}, indent=1))
 
 
 def keywords(flags: Namespace) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -58,7 +59,7 @@ def serve(config: dict[str, Any]) -> None:
             # A broken collective means that a peer died, and its job deserves another try.
             if team.size == 1 or not _is_collective_failure(error):
                 cause = f"{place_of(error, job.plugins)}{type(error).__name__}: {error}"
-                failure = StageResult(Record(error=cause))
+                failure = StageResult(Record(error=cause), traceback=traceback.format_exc())
                 ray.get(dispatcher.finish.remote(name, failure))
             raise  # Peers may be stuck and the device in any state: a new group takes over.
         if team.rank == 0:

@@ -146,6 +146,11 @@ class Folder(Source):
         return self._opened[name]
 
 
+BUILT_IN_SOURCES: dict[str, Callable[[], Source]] = {
+    source.name: source for source in (Generated, Downloaded)
+}
+
+
 def open_source(folder: str | Path, where: str = "--data") -> Source:
     path = Path(folder).expanduser()
     try:

@@ -18,6 +18,8 @@ class StudyFolder:
     command: str
     identity: Mapping[str, str]
     """What makes it this study and no other."""
+    adaptive: bool = False
+    """Whether `--confirm auto` chooses its number of seeds. Analysis has to allow for that."""
 
     @property
     def winners(self) -> dict[str, str]:
@@ -60,6 +62,7 @@ class StudyFolder:
             "study": self.study,
             "command": self.command,
             "identity": dict(self.identity),
+            "adaptive": self.adaptive or before.get("adaptive", False),
             "ended_at": ended_at,
             "winners": dict(winners),
             "replaced": [run for run in dict.fromkeys(former) if run not in winners.values()],

@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import ray
 
 from olora_ray.cluster.connection import Cluster
@@ -24,6 +25,7 @@ from olora_ray.runs.retention import drop_intermediate_weights, stages_to_restor
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.search.problem import Keep, Pending, StoppedError, TrialResult
 from olora_ray.store.stages import Job, StageResult, StageStore, files_of
+from olora_ray.store.studies import run_log
 from olora_ray.store.tables import name_of
 
 if TYPE_CHECKING:
@@ -104,9 +106,21 @@ class Runner:
                 self._store.forget(stage)
         return bool(lost)
 
-    def expect(self, runs: Sequence[Run], more: int = 0) -> None:
-        """Tell the progress display that these runs, and `more` stages, are all that is left."""
-        self.progress.expect(len({stage for run in runs for stage in self.stage_ids(run)}) + more)
+    def expect(self, runs: Sequence[Run], more: int = 0, like: Sequence[Run] = ()) -> None:
+        """Say that these runs are all that is left, and `more` stages like theirs or `like`'s."""
+        coming, others = (estimate.tokens_by_stage(self.planner, own) for own in (runs, like))
+        trained, scored = np.mean(list((others or coming).values()) or [(0, 0)], axis=0)
+        self.progress.expect(coming, more, (trained, scored))
+
+    def under_way(self) -> list[dict[str, Any]]:
+        """The runs that have been asked for and have not ended."""
+        return [
+            {"run_id": outcome.run_id, "role": run.role, "label": str(run.label), "seed": run.seed}
+            | {"task_order": run.order.name, "positions": outcome.position, "tasks": len(run.order)}
+            for batch in list(self._unfinished)
+            for outcome in batch.results()
+            for run in [outcome.run]
+        ]
 
     def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending:
         """Start runs that keep in step. Those of a search become one Tune trial."""
@@ -297,7 +311,12 @@ class Runner:
             if result.lost_weights:
                 self.folder.files.distrust()
             elif job.stages:
-                self.progress.saw(job.stage_id, stored=stored)
+                tokens = estimate.tokens_of(self.planner, job.stages[-1], job.evaluations)
+                seconds = result.record.train_seconds, result.eval_seconds
+                self.progress.saw(job.stage_id, None if stored else (tokens, seconds))
+            if result.record.error and not self.dry:
+                report = recording.failure_report(self.folder.files, job, result)
+                self.folder.save(run_log(job.run_id), report)
             # Candidates share their earlier stages, and need not read them each time.
             if batch.is_trial and not (result.lost_weights or result.record.error):
                 self._cache[_key(job)] = result

@@ -1,8 +1,10 @@
 """`ablate`: a plan's variants, each against its base run."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+from olora_ray.analysis.results import Results
 from olora_ray.arguments import AblateArguments
 from olora_ray.cluster.connection import open_cluster
 from olora_ray.data.catalogue import Order
@@ -49,11 +51,13 @@ def ablate(arguments: AblateArguments) -> Study:
             return experiment.planned()
     labels, split = [Label.BASE, *(variant.label for variant in plan.variants)], ablation.splits[-1]
     ended.sort(key=lambda scored: labels.index(scored.run.label))
-    whole, text = [scored for scored in ended if scored.error is None], []
-    for order in orders:
-        if own := [scored for scored in ended if scored.run.order == order]:
-            table = summary.contrasts(own, split, Label.BASE, ahead=False)
-            text.append(f"Accuracy on {split}, {order}{options.caveat}:\n{table}")
-    study = experiment.end([*text, summary.watched(whole, options.caveat)], {}, report=True)
+
+    def on(order: Order, results: Results) -> str:
+        table = summary.contrasts(results, labels, split, order, ahead=False)
+        return f"Accuracy on {split}, {order}{options.caveat}:\n{table}"
+
+    begun = [order for order in orders if any(scored.run.order == order for scored in ended)]
+    watched = summary.watched([scored for scored in ended if not scored.error], options.caveat)
+    study = experiment.end([*(partial(on, order) for order in begun), watched], {}, report=True)
     summary.require_success([scored.error for scored in ended])
     return study

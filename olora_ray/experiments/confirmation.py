@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
 
 from olora_ray.data.catalogue import Order
 from olora_ray.errors import InputError
@@ -17,7 +16,6 @@ from olora_ray.settings.space import WEIGHTS, Space
 
 SWEEP = (5.0, 0.5, 50.0)
 """Constant values of O-LoRA's λ1, where no range for it is searched."""
-_FIRST_FRESH_SEED = 1001
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +29,6 @@ class Replays:
 
     def of(self, order: Order, settings: Settings, label: str) -> list[Run]:
         return [Run(order, s, settings, "confirmation", label, (self.split,)) for s in self.seeds]
-
-
-def fresh_seeds(number: int, used: Sequence[int]) -> tuple[int, ...]:
-    return tuple(islice((seed for seed in count(_FIRST_FRESH_SEED) if seed not in used), number))
 
 
 def controls(problem: Problem, replays: Replays) -> Iterator[Run]:

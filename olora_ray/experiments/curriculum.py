@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from olora_ray.arguments import TuneArguments, flag_of
 from olora_ray.cluster.connection import Cluster
@@ -11,8 +12,9 @@ from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.journal import journal_of
 from olora_ray.execution.runner import Runner
 from olora_ray.experiments import summary
-from olora_ray.experiments.confirmation import Replays, fresh_seeds
-from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.confirmation import Replays
+from olora_ray.experiments.experiment import Experiment, Paragraph
+from olora_ray.experiments.fresh_seeds import FreshSeeds
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.search_plan import identity_of
 from olora_ray.experiments.standing import defending
@@ -34,7 +36,7 @@ def choose_order(
     options: RunOptions,
     cluster: Cluster,
     orders: Sequence[Order],
-    confirm: int,
+    confirm: FreshSeeds,
 ) -> Study:
     _check(arguments, problem, orders)
     base, tasks = problem.space.base, problem.order.tasks
@@ -43,8 +45,8 @@ def choose_order(
     probes = [run for edge in problem.space.extremes() for run in problem.runs(edge, Label.SAMPLE)]
     identity = identity_of([problem], CURRICULUM, search)
     experiment = Experiment("tune", options, cluster, orders, identity, probes)
-    seeds, replayed = fresh_seeds(confirm, problem.seeds), list[RunSummary]()
-    most = len(tasks) * (max(problem.streams, 2) * len(problem.seeds) + (len(orders) + 2) * confirm)
+    replayed, streams = list[RunSummary](), max(problem.streams, 2) * len(problem.seeds)
+    most = len(tasks) * (streams + (len(orders) + 2) * confirm.most)
     is_over = False
 
     def work(runner: Runner) -> None:
@@ -53,20 +55,19 @@ def choose_order(
 
         needed = {task: skills.needed_accuracy(runner.planner, base, task) for task in tasks}
         curriculum = Curriculum(problem, runner, skills.novelty(runner.planner, base), needed)
-        runner.progress.expect(most)
+        runner.expect([], most, like=probes)
         with journal_of(runner, [problem]), defending(problem, runner):
             curriculum.follow()
         is_over = True
         if problem.winner:
             if not runner.dry:
                 _record(curriculum, problem.winner, runner.folder)
-            runs = _contenders(problem.winner[0].run, problem, orders, seeds)
-            runner.expect(runs)
-            replayed.extend(map(RunSummary.of, runner.complete(runs)))
+            contenders = partial(_contenders, problem.winner[0].run, problem, orders)
+            replayed.extend(confirm.replay(runner, contenders))
 
     if not experiment.run(work, first, parallel=len(problem.seeds), unknown=most, probes=probes):
         return experiment.planned()
-    winners, text = {}, []
+    winners, text = {}, list[Paragraph]()
     if problem.winner and experiment.may_announce(problem.winner[0].run_id):
         winner, names = problem.winner[0], [*problem.space.names, "method"]
         order, accuracy = winner.run.order, winner.accuracy("validation")
@@ -76,8 +77,10 @@ def choose_order(
         winners[order.name] = best
     if replayed:
         heading = f"Accuracy on test with fresh seeds and the same settings{options.caveat}:"
-        text.append(f"{heading}\n{summary.contrasts(replayed, 'test', Label.WINNER, ahead=True)}")
-    study = experiment.end(text, winners, report=True)
+        labels = list(dict.fromkeys([Label.WINNER, *sorted(s.run.label for s in replayed)]))
+        compared = partial(summary.contrasts, labels=labels, split="test", order=None, ahead=True)
+        text.append(lambda results: f"{heading}\n{compared(results)}")
+    study = experiment.end(text, winners, report=True, margin=confirm.margin)
     if is_over and not winners:
         raise StudyError("every attempt at a task failed. The `runs` table has the causes.")
     return study
@@ -101,18 +104,14 @@ def _check(arguments: TuneArguments, problem: Problem, orders: Sequence[Order]) 
             raise InputError(f"{flag_of(keyword)} has no effect on a curriculum.")
 
 
-def _contenders(
-    winner: Run, problem: Problem, given: Sequence[Order], seeds: Sequence[int]
-) -> list[Run]:
+def _contenders(winner: Run, problem: Problem, given: Sequence[Order], seed: int) -> list[Run]:
     """Each task keeps the settings that it ended with, so that only the order differs."""
     base, chosen, runs = problem.space.base, winner.order, []
     won = winner.settings.model_copy(update={"matrix": base.matrix, "watch": base.watch})
-    for seed in seeds:
-        orders: dict[str, Order] = {Label.WINNER: chosen, "random order": shuffled(chosen, seed)}
-        orders |= {str(o) if o.name.isdecimal() else "given order": o for o in given}
-        for label, order in orders.items():
-            settings = problem.on(order, won, source=chosen)
-            runs += Replays((seed,), "test").of(order, settings, label)
+    orders: dict[str, Order] = {Label.WINNER: chosen, "random order": shuffled(chosen, seed)}
+    orders |= {str(o) if o.name.isdecimal() else "given order": o for o in given}
+    for label, order in orders.items():
+        runs += Replays((seed,), "test").of(order, problem.on(order, won, source=chosen), label)
     return runs
 
 

@@ -8,7 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from olora_ray.analysis.results import replaced_runs
+from olora_ray.analysis import outputs
+from olora_ray.analysis.chapters import Chapter
+from olora_ray.analysis.intervals import MARGIN
+from olora_ray.analysis.results import Results, load_from
 from olora_ray.arguments import listed
 from olora_ray.cluster.connection import Cluster
 from olora_ray.cluster.hardware import Layout
@@ -18,10 +21,12 @@ from olora_ray.declarations import BROUGHT
 from olora_ray.errors import InputError
 from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.runner import Runner
+from olora_ray.execution.status import reporting
 from olora_ray.experiments import naming
 from olora_ray.experiments.command_line import command_line
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.study import Best, Study
+from olora_ray.labels import REPLACED
 from olora_ray.registry import Component
 from olora_ray.runs import plugin_records, task_records
 from olora_ray.runs.datasets import Datasets
@@ -31,6 +36,9 @@ from olora_ray.runs.recording import mark_replaced
 from olora_ray.runs.run import Run
 from olora_ray.search.problem import StoppedError
 from olora_ray.tracking.feed import TrackerFeed
+
+Paragraph = str | Callable[[Results], str]
+"""Of a summary. One that speaks of the whole study is made from its tables, once they are whole."""
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +94,8 @@ class Experiment:
                 naming.check_same_study(files, name, described, command, orders)
         except OSError as error:
             raise InputError(f"--results: {files.location} cannot be read: {error}") from None
-        self.folder = StudyFolder(files, name, command, described)
+        is_adaptive = getattr(arguments, "confirm", None) == "auto"
+        self.folder = StudyFolder(files, name, command, described, is_adaptive)
         self.was_stopped = False
         self.planner = Planner(
             name,
@@ -132,7 +141,7 @@ class Experiment:
             return False
         self._begin(known)
         try:
-            with ExitStack() as cleanup:
+            with reporting(runner), ExitStack() as cleanup:
                 for name in listed(arguments.track):
                     feed = cleanup.enter_context(closing(TrackerFeed(name, self.planner)))
                     runner.on_stage.append(feed.update)
@@ -159,26 +168,37 @@ class Experiment:
         return Study(self.folder.study, self.folder.files.location)
 
     def end(
-        self, summary: Sequence[str], winners: Mapping[str, str | Best], *, report: bool
+        self,
+        summary: Sequence[Paragraph],
+        winners: Mapping[str, str | Best],
+        *,
+        report: bool,
+        margin: float | None = None,
     ) -> Study:
         """`winners` has, for each order, a search's winner or the id of the run to keep."""
         folder, page = self.folder, None
         ids = {order: w if isinstance(w, str) else w.run_id for order, w in winners.items()}
+        found = {order: best for order, best in winners.items() if isinstance(best, Best)}
         folder.end(ids, stopped=self.was_stopped)
-        if not self.was_stopped and any(isinstance(w, Best) for w in winners.values()):
-            for run_id, label in replaced_runs(folder.files, folder.study).items():
-                mark_replaced(folder.files, run_id, label)
-        if self.was_stopped and (kept := folder.winners) != ids:
-            summary = [*summary, f"The earlier winners stand: {', '.join(kept.values())}."]
+        text = [paragraph for paragraph in summary if isinstance(paragraph, str)]
         places = [f"Tables: {folder.files.describe('tables')}"]
-        if report:
+        if report and self._run_ids:
             from olora_ray.analysis.report import render
 
-            page = folder.save("report.html", render(folder.files, folder.study))
+            results = load_from(folder.files, folder.study, margin or MARGIN)
+            if found and not self.was_stopped:
+                for run in results.runs[results.runs.purpose.str.startswith(REPLACED)].itertuples():
+                    mark_replaced(folder.files, run.run_id, run.label)
+            page = folder.save("report.html", render(results))
             places.append(f"Report: {page}")
-        text = "\n\n".join(filter(None, [*summary, "\n".join(places)]))
-        found = {order: best for order, best in winners.items() if isinstance(best, Best)}
-        return Study(folder.study, folder.files.location, self._run_ids, found, text, page)
+            setup = results.run(self._run_ids[-1]).setup  # Older rows or code stand apart.
+            own = results.only(results.runs.setup == setup)
+            text = [p if isinstance(p, str) else p(own) for p in summary]
+            text.append(outputs.conclusion(Chapter(setup, own)))
+        if self.was_stopped and (kept := folder.winners) != ids:
+            text.append(f"The earlier winners stand: {', '.join(kept.values())}.")
+        whole = "\n\n".join(filter(None, [*text, "\n".join(places)]))
+        return Study(folder.study, folder.files.location, self._run_ids, found, whole, page)
 
     def _check_plugins(self) -> None:
         plugin_records.check_setting_names()
@@ -221,7 +241,7 @@ class Experiment:
             work(runner)
             is_done = True
         certain = {stage for run in known for stage in runner.stage_ids(run)} | runner.lost
-        stored = runner.progress.stored | set(filter(runner.has, certain))
+        stored = (runner.progress.stored - runner.lost) | set(filter(runner.has, certain))
         left = 0 if is_done else max(len(certain) + unknown - len(stored), 0)
         cost = mean_cost(self.planner, known, stored)
         bound = "at most " if left and unknown else ""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from olora_ray.data.catalogue import Order
@@ -11,6 +11,7 @@ from olora_ray.execution.runner import Runner
 from olora_ray.experiments import confirmation
 from olora_ray.experiments.confirmation import SWEEP, Replays
 from olora_ray.experiments.experiment import Identity
+from olora_ray.experiments.fresh_seeds import FreshSeeds
 from olora_ray.experiments.standing import defending
 from olora_ray.hashing import digest
 from olora_ray.labels import CONTENDERS, Label
@@ -44,8 +45,7 @@ class SearchPlan:
 
     problems: Sequence[Problem]
     strategy: str
-    confirm: int
-    """How many fresh seeds."""
+    confirm: FreshSeeds
     replayed: list[RunSummary] = field(default_factory=list)
 
     @property
@@ -55,15 +55,14 @@ class SearchPlan:
     @property
     def replays(self) -> Replays:
         """Without confirmation, transfer is measured where the search was: no test row is read."""
-        seeds = tuple(self.problems[0].seeds)
-        if self.confirm:
-            return Replays(confirmation.fresh_seeds(self.confirm, seeds), "test")
-        return Replays(seeds, "validation")
+        if self.confirm.seeds:
+            return Replays(self.confirm.seeds, "test")
+        return Replays(tuple(self.problems[0].seeds), "validation")
 
     def known_runs(self) -> list[Run]:
         """Runs that are certain to be asked for."""
         runs = [run for problem in self.problems for run in problem.baseline_runs()]
-        for problem in self.problems if self.confirm else []:
+        for problem in self.problems if self.confirm.seeds else []:
             runs += confirmation.controls(problem, self.replays)
         return runs
 
@@ -89,19 +88,21 @@ class SearchPlan:
             with defending(problem, runner, contends=self.strategy != "relax"):
                 spec.search(problem, runner, **own)
 
-        runner.progress.expect(self.most_stages())
+        baselines = [run for problem in self.problems for run in problem.baseline_runs()]
+        runner.expect([], self.most_stages(), like=baselines)
         with journal_of(runner, self.problems):
             self._for_each(runner, search)
-        runner.progress.expect(self._stages_after_search())
+        runner.expect([], self._stages_after_search(), like=baselines)
         runs = []
-        if self.confirm and any(problem.winner for problem in self.problems):
-            runner.say(f"Confirming on test, with {self.confirm} fresh seed(s).")
+        if self.confirm.seeds and any(problem.winner for problem in self.problems):
+            runner.say(f"Confirming on test, with {len(self.confirm.seeds)} fresh seed(s).")
             for contenders in self._for_each(runner, lambda p: self._contenders(p, runner)):
                 runs += contenders
         for problem in self.problems:
             runs += confirmation.transfers(problem, self.replays, self.orders)
-        runner.expect(runs)
-        self.replayed += map(RunSummary.of, runner.complete(runs))
+        first = [run for run in runs if run.seed == self.replays.seeds[0]]
+        seeds = replace(self.confirm, seeds=self.replays.seeds)
+        self.replayed += seeds.replay(runner, lambda seed: [replace(r, seed=seed) for r in first])
 
     def _contenders(self, problem: Problem, runner: Runner) -> list[Run]:
         if problem.winner is None:
@@ -110,8 +111,7 @@ class SearchPlan:
         constants = confirmation.best_constants(problem, winner, runner)
         for label, settings in ({Label.WINNER: winner} | constants).items():
             runs += confirmation.found(problem, self.replays, settings, label)
-        runs += confirmation.controls(problem, self.replays)
-        return sorted(runs, key=lambda run: run.seed)  # If time runs out, there are whole pairs.
+        return [*runs, *confirmation.controls(problem, self.replays)]
 
     def _for_each(self, runner: Runner, work: Callable[[Problem], T]) -> list[T]:
         with ThreadPoolExecutor(len(self.problems)) as threads:
@@ -128,13 +128,13 @@ class SearchPlan:
         return len(problem.seeds) * sum(map(len, problem.published))
 
     def _stages_after_search(self) -> int:
-        stream = sum(map(len, self.orders)) * len(self.replays.seeds)
+        stream = sum(map(len, self.orders)) * (self.confirm.most or len(self.replays.seeds))
         stages = (len(self.problems) - 1) * stream
-        for problem in self.problems if self.confirm else []:
+        for problem in self.problems if self.confirm.seeds else []:
             space = problem.space
             only_olora = space.base.is_olora and OLORA.keys().isdisjoint(space.names)
             contenders = len(CONTENDERS) - only_olora
-            stages += contenders * self.confirm * sum(map(len, problem.published))
+            stages += contenders * self.confirm.most * sum(map(len, problem.published))
             has_constants = self.strategy == "stagewise" and problem.streams >= 2 * len(SWEEP)
             is_swept = has_constants and "lambda1" in space.rules and not space.branches
             stages += (2 - only_olora - is_swept) * len(SWEEP) * self._stages(problem)

@@ -7,8 +7,9 @@ from statistics import fmean
 
 import pandas as pd
 
+from olora_ray.analysis.contrasts import comparisons
 from olora_ray.analysis.formats import as_terminal
-from olora_ray.analysis.intervals import paired_interval
+from olora_ray.analysis.results import Results
 from olora_ray.data.catalogue import Order
 from olora_ray.declarations import PER_TASK
 from olora_ray.errors import StudyError
@@ -43,51 +44,47 @@ def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
     return {heading: scored.metrics[split][name] for name, heading in _METRICS.items()}
 
 
-def contrasts(runs: Sequence[RunSummary], split: Split, reference: str, *, ahead: bool) -> str:
-    """Each label's mean over seeds, and its paired difference in average accuracy.
+def contrasts(
+    results: Results, labels: Sequence[str], split: Split, order: Order | None, *, ahead: bool
+) -> str:
+    """Each label's mean over all the study's seeds, and its paired difference in average accuracy.
 
-    The difference is `reference` minus the label if `ahead`, and else the other way round.
+    The difference is the first label minus each other if `ahead`, and else the other way round.
     """
-    by_label: defaultdict[str, dict[int, dict[str, float]]] = defaultdict(dict)
-    failed = defaultdict(list)
-    for scored in runs:
-        seeds = by_label[scored.run.label]
-        if scored.error is None:
-            seeds[scored.run.seed] = metrics(scored, split)
-        else:
-            failed[scored.run.label].append(_failure(scored))
-    caveats = {scored.run.label: scored.run.settings.caveat for scored in runs}
-    forms = {scored.run.label: scored.run.settings.form for scored in runs}
-    twins = by_label.get(reference, {})
-    heading = f"{reference} minus this" if ahead else f"minus {reference}"
-    rows = []
-    for label, seeds in by_label.items():
-        row: dict[str, object] = {"schedule": str(label)}
-        row |= {"constraint": forms[label]} if any(forms.values()) else {}
-        row |= {"seeds": len(seeds)}
-        row |= {name: _mean([m[name] for m in seeds.values()]) for name in _METRICS.values()}
-        gaps = [seeds[seed]["average"] - twins[seed]["average"] for seed in seeds if seed in twins]
+    runs = results.runs[results.runs.label.isin(labels) & ~results.runs.searched]
+    gaps = comparisons(results)
+    gaps = gaps[(gaps.split == split) & (gaps.metric == "average_accuracy")]
+    if order:
+        runs, gaps = (rows[rows.task_order == order.name] for rows in (runs, gaps))
+    reference, side = labels[0], "against" if ahead else "label"
+    gaps = gaps[gaps["label" if ahead else "against"] == reference]
+    scored = results.metrics[results.metrics.split == split]
+    scored = scored[scored.run_id.isin(runs.run_id[runs.status == "complete"])]
+    scored = scored.drop_duplicates(["label", "seed"], keep="last")
+    shown = dict(_METRICS)
+    if scored.forgetting.isna().all() and scored.backward_transfer.notna().any():
+        del shown["forgetting"]
+        shown["backward_transfer"] = "backward transfer"
+    heading, rows = f"{reference} minus this" if ahead else f"minus {reference}", []
+    for label in filter(set(runs.label).__contains__, labels):
+        own, seeds = runs[runs.label == label], scored[scored.label == label]
+        row: dict[str, object] = {"schedule": str(label), "constraint": own.form.iloc[-1]}
+        row |= {"seeds": len(seeds), **{name: seeds[key].mean() for key, name in shown.items()}}
         row |= dict.fromkeys([heading, "95% interval", "verdict"], "")
-        if label != reference and gaps:
-            gap = paired_interval([-gap for gap in gaps] if ahead else gaps)
-            ends = f"{gap.low:+z.1f} to {gap.high:+z.1f}" if gap.pairs > 1 else ""
-            row |= {heading: f"{gap.mean:+z.1f}", "95% interval": ends, "verdict": gap.verdict}
-        row |= {"failed": "; ".join(sorted(failed[label]))} if any(failed.values()) else {}
-        rows.append(row | ({"note": caveats[label]} if any(caveats.values()) else {}))
-    return table(rows)
+        for gap in gaps[gaps[side] == label].itertuples():
+            ends = "" if pd.isna(gap.low) else f"{gap.low:+z.1f} to {gap.high:+z.1f}"
+            row |= {heading: f"{gap.difference:+z.1f}", "95% interval": ends}
+            row |= {"verdict": gap.verdict}
+        failed = own[own.status == "failed"].sort_values("seed").itertuples()
+        row |= {"failed": "; ".join(f"seed {run.seed}: {run.error}" for run in failed)}
+        rows.append(row | {"note": own.caveat.iloc[-1]})
+    idle = [name for name in ("constraint", "failed", "note") if not any(r[name] for r in rows)]
+    return table([{name: row[name] for name in row if name not in idle} for row in rows])
 
 
 def failures(runs: Sequence[RunSummary]) -> str:
-    lines = [f"{scored.run.order}, {_failure(scored)}" for scored in runs if scored.error]
+    lines = [f"{s.run.order}, seed {s.run.seed}: {s.error}" for s in runs if s.error]
     return "\n".join(["Failed:", *sorted(lines)]) if lines else ""
-
-
-def _failure(scored: RunSummary) -> str:
-    return f"seed {scored.run.seed}: {scored.error}"
-
-
-def _mean(values: Sequence[float]) -> float:
-    return fmean(values) if values else math.nan
 
 
 def watched(runs: Sequence[RunSummary], caveat: str) -> str:

@@ -11,6 +11,7 @@ from olora_ray.errors import InputError, choose
 from olora_ray.experiments import curriculum, tune_output
 from olora_ray.experiments.curriculum import CURRICULUM
 from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.fresh_seeds import AUTO_SEEDS, FreshSeeds
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.search_plan import SearchPlan, identity_of
 from olora_ray.experiments.study import Study
@@ -123,11 +124,17 @@ def _default_space(base: Settings, order: Order) -> str | Mapping[str, Any]:
     return base.method if is_shipped else base.method_spec.space or _ANY_METHOD
 
 
-def _confirm(arguments: TuneArguments, options: RunOptions, orders: Sequence[Order]) -> int:
+def _confirm(arguments: TuneArguments, options: RunOptions, orders: Sequence[Order]) -> FreshSeeds:
     asked = arguments.confirm
+    if arguments.max_seeds and asked != "auto":
+        raise InputError("--max-seeds has no effect without --confirm auto.")
     if asked != 0 and (task := options.untested(orders)):
         if asked:
             raise InputError(f"--confirm {asked} scores on test, but {task} has no test rows.")
         log.info("%s has no test rows, so the winner will not be confirmed.", task)
-        return 0
-    return options.preset.confirm if asked is None else asked
+        asked = 0
+    if asked == "auto":
+        least, most = AUTO_SEEDS[0], arguments.max_seeds or AUTO_SEEDS[1]
+    else:
+        least = most = options.preset.confirm if asked is None else asked
+    return FreshSeeds.of(least, most, arguments.margin, options.seeds())

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from olora_ray.analysis.results import Results
 from olora_ray.arguments import TrainArguments
 from olora_ray.data.catalogue import Order
 from olora_ray.declarations import BROUGHT, PER_TASK
 from olora_ray.experiments import summary
 from olora_ray.experiments.command_line import command_line
-from olora_ray.experiments.experiment import Experiment
+from olora_ray.experiments.experiment import Experiment, Paragraph
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.search_plan import SearchPlan
 from olora_ray.experiments.study import Best, Study
@@ -23,7 +24,7 @@ _REPLAYED = ("data", "general", "init_adapter", "seed", "plugins", "results")
 
 
 def conclude(plan: SearchPlan, experiment: Experiment, options: RunOptions) -> Study:
-    winners, text = {}, []
+    winners, text = {}, list[Paragraph]()
     for problem in plan.problems:
         if problem.winner is None:
             text.append(f"No trial of {problem.name} is complete, so it has no best schedule.")
@@ -35,7 +36,8 @@ def conclude(plan: SearchPlan, experiment: Experiment, options: RunOptions) -> S
         for order in problem.published:
             winners[order.name], lines = _winner(problem, order, experiment, options)
             text += [lines, *_confirmation(plan, order, options)]
-    study = experiment.end([*text, _transfer(plan, options)], winners, report=True)
+    text.append(_transfer(plan, options))
+    study = experiment.end(text, winners, report=True, margin=plan.confirm.margin)
     if not winners and not experiment.was_stopped:
         ended = [t for p in plan.problems for t in (*p.ended, p.baseline) if t]
         summary.require_success([next(filter(None, (o.error for o in t)), None) for t in ended])
@@ -96,7 +98,7 @@ def _accuracy(trial: TrialResult, order: Order) -> float:
     return fmean(outcome.accuracy("validation") for outcome in trial if outcome.run.order == order)
 
 
-def _confirmation(plan: SearchPlan, order: Order, options: RunOptions) -> list[str]:
+def _confirmation(plan: SearchPlan, order: Order, options: RunOptions) -> list[Paragraph]:
     runs = [
         scored
         for label in CONTENDERS
@@ -105,9 +107,12 @@ def _confirmation(plan: SearchPlan, order: Order, options: RunOptions) -> list[s
     ]
     if not runs:
         return []
-    table = summary.contrasts(runs, "test", Label.WINNER, ahead=True)
     heading = f"Accuracy on test with fresh seeds, {order}{options.caveat}:"
-    return [f"{heading}\n{table}", summary.watched(runs, options.caveat)]
+
+    def table(results: Results) -> str:
+        return f"{heading}\n{summary.contrasts(results, CONTENDERS, 'test', order, ahead=True)}"
+
+    return [table, summary.watched(runs, options.caveat)]
 
 
 def _transfer(plan: SearchPlan, options: RunOptions) -> str:
@@ -116,7 +121,7 @@ def _transfer(plan: SearchPlan, options: RunOptions) -> str:
         return ""
     rows = []
     for problem in plan.problems:
-        home = [] if plan.confirm else map(RunSummary.of, problem.winner or [])
+        home = [] if plan.confirm.seeds else map(RunSummary.of, problem.winner or [])
         runs = [*home] + [
             scored
             for scored in plan.replayed

@@ -6,8 +6,7 @@ from statistics import fmean
 
 from olora_ray.hashing import digest
 from olora_ray.methods import method_class
-from olora_ray.recipe import ModelSpec, Stage
-from olora_ray.runs.cursor import RunPlan
+from olora_ray.recipe import Evaluation, ModelSpec, Stage
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.schema import Settings
@@ -36,7 +35,7 @@ def mean_cost(planner: Planner, runs: Sequence[Run], stored: Collection[str]) ->
             rows = sum(len(planner.datasets.by_id[cell.rows]) for cell in cells)
             disk = 4 * _kept_numbers(planner, run.settings, stage) + _BYTES_PER_ANSWER * rows
             disk += _statistics_bytes(planner, run.settings)
-            trained, scored = _tokens(planner, plan, stage)
+            trained, scored = tokens_of(planner, stage, cells)
             rate = rates[plan.base]
             seconds = trained * rate["train"] + scored * rate["score"] if rate else None
             costs[stage.id] = Cost(disk + _BYTES_PER_FILE * (len(cells) + 2), seconds)
@@ -52,13 +51,28 @@ def note_timing(planner: Planner, outcome: RunResult) -> None:
     """Keep the seconds per token of a whole run, for the next estimate."""
     plan = planner.plan(outcome.run)
     results = [outcome.results[stage.position] for stage in plan.stages]
-    tokens = [_tokens(planner, plan, stage) for stage in plan.stages]
+    tokens = tokens_by_stage(planner, [outcome.run]).values()
     trained, scored = map(sum, zip(*tokens, strict=True))
     rates = {
         "train": sum(result.record.train_seconds for result in results) / trained,
         "score": sum(result.eval_seconds for result in results) / scored,
     }
     planner.files.write_json(_name(plan.base), rates)
+
+
+def tokens_of(planner: Planner, stage: Stage, cells: Sequence[Evaluation]) -> tuple[int, int]:
+    """Those that a stage trains on, and those that are scored after it."""
+    rows = planner.datasets.by_id
+    scored = sum(rows[cell.rows].tokens for cell in cells)
+    return rows[stage.rows].tokens * stage.settings.epochs, scored
+
+
+def tokens_by_stage(planner: Planner, runs: Sequence[Run]) -> dict[str, tuple[int, int]]:
+    return {
+        stage.id: tokens_of(planner, stage, plan.evaluations[stage.position])
+        for plan in map(planner.plan, runs)
+        for stage in plan.stages
+    }
 
 
 def _bases(planner: Planner, runs: Sequence[Run]) -> set[ModelSpec]:
@@ -91,12 +105,6 @@ def _statistics_bytes(planner: Planner, settings: Settings) -> int:
         for shape in planner.shapes(settings.model, settings.target_modules)
         for side, width in zip(("gradients", "inputs"), shape, strict=True)
     )
-
-
-def _tokens(planner: Planner, plan: RunPlan, stage: Stage) -> tuple[int, int]:
-    rows = planner.datasets.by_id
-    scored = sum(rows[cell.rows].tokens for cell in plan.evaluations[stage.position])
-    return rows[stage.rows].tokens * stage.settings.epochs, scored
 
 
 def _name(base: ModelSpec) -> str:

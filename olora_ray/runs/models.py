@@ -74,7 +74,9 @@ class ModelInfo:
         return list(found.values())
 
 
-def inspect_model(model: str, where: str = "--model", writes: bool = True) -> ModelInfo:
+def inspect_model(
+    model: str, where: str = "--model", writes: bool = True, revision: str | None = None
+) -> ModelInfo:
     """`model` is a folder, a Hub id, or the name of a demo model. An encoder need not write."""
     transformers_logging.disable_progress_bar()
     if model in demo.WIDTHS:
@@ -83,7 +85,7 @@ def inspect_model(model: str, where: str = "--model", writes: bool = True) -> Mo
     try:
         if not folder.is_dir():
             # Files lie in a folder named for their commit, which needs no network once cached.
-            revision = Path(hf_hub_download(model, "config.json")).parent.name
+            revision = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
             return ModelInfo(model, revision, None, *parts(model, revision))
         if not any(folder.glob("*.safetensors")):
             raise InputError(

@@ -12,7 +12,7 @@ from olora_ray.declarations import Matrix, Precision, StageSettings
 from olora_ray.errors import InputError
 from olora_ray.hashing import digest
 from olora_ray.methods import method_class
-from olora_ray.recipe import EXACT, Evaluation, Metric, Stage
+from olora_ray.recipe import EXACT, Evaluation, Metric, Split, Stage
 from olora_ray.registry import CONSTRAINTS, METRICS, Component
 from olora_ray.runs.cursor import RunPlan
 from olora_ray.runs.datasets import Datasets, Part
@@ -162,17 +162,7 @@ class Planner:
         tasks = _scored(run.order.tasks, position, settings.matrix, run.until or len(run.order))
         cells = [(task, split) for split in run.splits for task in tasks]
         cells += [(task, "watched") for task in watched if is_end]
-        evaluations = []
-        for task, split in cells:
-            rows = self.datasets.id_of(task, split, settings, model)
-            how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
-            if split == "watched":
-                how = replace(how, scoring="likeliest")
-            elif (name := self.datasets.task(task).metric) != EXACT:
-                own = tuple((key, getattr(settings, key)) for key in METRICS[name].settings)
-                how = replace(how, scoring="generate", metric=Metric(name, METRICS[name].tag, own))
-            evaluations.append(how)
-        return tuple(evaluations)
+        return tuple(evaluation_of(*cell, settings, self.datasets, model) for cell in cells)
 
     def _side_tasks(self, run: Run) -> tuple[list[str], list[str]]:
         """The prelude, if there is one, and the watched tasks."""
@@ -245,6 +235,19 @@ class Planner:
         state = read_adapter(self._init_adapter, info.skeleton, info.targets(targets))
         weights = safetensors.torch.save(state)
         return weights, checksum_of(weights)
+
+
+def evaluation_of(
+    task: str, split: Split, settings: Settings, datasets: Datasets, model: "ModelInfo"
+) -> Evaluation:
+    rows = datasets.id_of(task, split, settings, model)
+    how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
+    if split == "watched":
+        return replace(how, scoring="likeliest")
+    if (name := datasets.task(task).metric) == EXACT:
+        return how
+    own = tuple((key, getattr(settings, key)) for key in METRICS[name].settings)
+    return replace(how, scoring="generate", metric=Metric(name, METRICS[name].tag, own))
 
 
 def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:

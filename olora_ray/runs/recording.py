@@ -13,12 +13,16 @@ from olora_ray.declarations import HELPERS
 from olora_ray.hashing import digest
 from olora_ray.labels import REPLACED
 from olora_ray.methods import method_class
+from olora_ray.recipe import Answers, Evaluation
 from olora_ray.runs.cursor import RunPlan
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.schema import BROUGHT
 from olora_ray.store import tables
 from olora_ray.store.files import Files
+from olora_ray.store.stages import Job, StageResult
+
+_LOGGED_STEPS = 20
 
 
 def record(
@@ -54,6 +58,16 @@ def mark_replaced(files: Files, run_id: str, label: str) -> None:
         rows, notes = stored
         rows = rows.set_column(rows.column_names.index("label"), "label", [[label]])
         tables.write_part(files, "runs", run_id, rows, notes | {REPLACED: "true"})
+
+
+def failure_report(files: Files, job: Job, result: StageResult) -> str:
+    """The cause, with the worker's traceback or the last steps before the loss diverged."""
+    parts = [f"Stage {job.stage_id}: {result.record.error}", result.traceback]
+    if steps := tables.read_part(files, "steps", job.stage_id):
+        rows = steps[0].to_pandas().drop(columns="stage_id")
+        until = np.append(np.isfinite(rows.to_numpy(float)).all(axis=1), False).argmin()
+        parts.append(rows.iloc[: until + 1].tail(_LOGGED_STEPS).to_string(index=False))
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
@@ -134,21 +148,27 @@ def _stages(plan: RunPlan, outcome: RunResult, own: set[str]) -> list[dict[str, 
     ]
 
 
+def score_row(
+    run_id: str, position: int, stage_id: str, evaluation: Evaluation, answers: Answers
+) -> dict[str, Any]:
+    return {
+        "run_id": run_id,
+        "position": position,
+        "eval_task": evaluation.task,
+        "split": evaluation.split,
+        "eval_id": evaluation.id,
+        "accuracy": answers.accuracy,
+        "loss": float(answers.loss.mean()),
+        "examples": len(answers.correct),
+        "invalid": None if answers.valid is None else 100 * float((~answers.valid).mean()),
+        "stage_id": stage_id,
+        "metric": evaluation.metric.name,
+    }
+
+
 def _scores(plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
     return [
-        {
-            "run_id": plan.run_id,
-            "position": position,
-            "eval_task": evaluation.task,
-            "split": evaluation.split,
-            "eval_id": evaluation.id,
-            "accuracy": answers.accuracy,
-            "loss": float(answers.loss.mean()),
-            "examples": len(answers.correct),
-            "invalid": None if answers.valid is None else 100 * float((~answers.valid).mean()),
-            "stage_id": plan.id_at(position),
-            "metric": evaluation.metric.name,
-        }
+        score_row(plan.run_id, position, plan.id_at(position), evaluation, answers)
         for position, result in enumerate(outcome.results)
         for evaluation, answers in result.answers.items()
         if evaluation.split != "watched"

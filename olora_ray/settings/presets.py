@@ -28,7 +28,7 @@ PRESETS = {
         | {"encoder": "demo", "extractor": "demo"}
         | demo.SETTINGS,
         trials=6,
-        confirm=2,
+        confirm=6,
         generated=True,
         full_rate=0.001,  # More would wreck its weights, which are set and not trained.
     ),

@@ -84,6 +84,8 @@ class StageResult:
     lost_weights: bool = False
     """Weights on the way here are missing or damaged: ask again from the first task."""
     forecast: float | None = None
+    traceback: str = ""
+    """The worker's, if it raised."""
 
 
 def checksum_of(content: bytes) -> str:

@@ -70,13 +70,13 @@ class TrainedRun:
         if ids := self.row.get("task_ids"):
             found = {task_id: task_records.read_task(self.files, task_id) for task_id in ids}
             for task_id in (task_id for task_id, task in found.items() if task is None):
-                raise self._lost(task_records.name_of(task_id))
+                raise self.lost(task_records.name_of(task_id))
             return {task.name: task for task in found.values() if task}
         # Earlier versions kept one definition of each task for a whole study.
         name = f"studies/{self.row['study']}/tasks.json"
         known = (self.files.read_json(name) or {}).get("tasks", {})
         if not known.keys() >= set(self.row["tasks"]):
-            raise self._lost(name)
+            raise self.lost(name)
         return {task: Task(**known[task]) for task in self.row["tasks"]}
 
     def metric(self, task: str) -> Metric:
@@ -103,11 +103,17 @@ class TrainedRun:
         scores = _rows(self.files, "scores", self.id)
         return [score for score in scores if score["position"] == self.position]
 
+    @property
+    def path(self) -> list[tuple[str, str, str]]:
+        """The task, id and checksum of each stage, from the prelude on."""
+        path = [(stage["task"], stage["stage_id"], stage["checksum"]) for stage in self.stages]
+        if prelude := self.row.get("prelude"):
+            path.insert(0, (prelude, self.row["prelude_stage_id"], self.row["prelude_checksum"]))
+        return path
+
     def weights(self, task: str | None = None) -> list[bytes]:
         """The safetensors files that make the model, or that make it for `task`."""
-        path = [(stage["task"], stage["stage_id"], stage["checksum"]) for stage in self.stages]
-        if self.row.get("prelude"):
-            path.insert(0, ("", self.row["prelude_stage_id"], self.row["prelude_checksum"]))
+        path = self.path
         if initial := self.row.get("init_adapter"):
             path.insert(0, ("", INITIAL, initial))
         learned_at = next((index for index, link in enumerate(path) if link[0] == task), None)
@@ -120,7 +126,7 @@ class TrainedRun:
                         f"--position is {self.position}, but run {self.id} trained all weights, "
                         "and only its last model is kept."
                     )
-                raise self._lost(weights_name(*part))
+                raise self.lost(weights_name(*part))
             found.append(content)
         return found
 
@@ -129,10 +135,10 @@ class TrainedRun:
         # The results hold a copy of every model that came as a folder.
         return ModelSpec(self.row[column], revision, self.files.exists(f"models/{revision}.json"))
 
-    def _lost(self, name: str) -> StudyError:
+    def lost(self, name: str) -> StudyError:
         return StudyError(
             f"{self.files.describe(name)} is missing or damaged, and run {self.id} needs it.\n"
-            "`olora-ray train` with the run's tasks, seed and settings makes it again."
+            f"`olora-ray show {self.id}` gives the `olora-ray train` command that makes it again."
         )
 
 
@@ -162,7 +168,7 @@ def find_run(
     if not found:
         raise InputError(
             f"{files.location} has no run {quote(run)}.\n"
-            f"RUN is {BEST}, or a run_id that `olora-ray analyze` lists."
+            f"RUN is {BEST}, or a run_id that `olora-ray list --runs` has."
         )
     (row,) = found
     if row["role"] == "imported":
@@ -198,7 +204,7 @@ def _winner(files: Files, study: str | None, order: str | None) -> str:
         which = f"study {study}" if study and records else files.location
         raise InputError(
             f"{which} has no winner: tune and train name one when they end.\n"
-            "Check --results, or give a run_id that `olora-ray analyze` lists."
+            "Check --results, or give a run_id that `olora-ray list --runs` has."
         )
     # A study that is being extended has no time of ending, and keeps its earlier winners.
     latest = max(ended, key=lambda record: record.get("ended_at") or "")

@@ -144,3 +144,12 @@ class Store:
 
     def _write(self, table, part, rows):
         write_part(self.files, table, part, from_rows(table, rows))
+
+
+def ablation(store, seeds, variants, tasks=TASKS, **base):
+    for seed in seeds:
+        shared = {"seed": seed, "role": "ablation", "tasks": tasks, **base}
+        twin = store.add(label="base", **shared)
+        for label, changes in variants.items():
+            store.add(label=label, twin_id=twin, **shared | changes)
+    return store

@@ -10,16 +10,7 @@ from olora_ray import analysis
 from olora_ray.analysis import answer
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.intervals import DESCRIPTIVE, HIGHER, LOWER
-from tests.analysis.stores import TASKS, Store, inert
-
-
-def ablation(store, seeds, variants, tasks=TASKS, **base):
-    for seed in seeds:
-        shared = {"seed": seed, "role": "ablation", "tasks": tasks, **base}
-        twin = store.add(label="base", **shared)
-        for label, changes in variants.items():
-            store.add(label=label, twin_id=twin, **shared | changes)
-    return store
+from tests.analysis.stores import TASKS, Store, ablation, inert
 
 
 def effects(folder, by=None):
@@ -51,9 +42,8 @@ def test_a_planted_effect_is_found_with_its_sign_and_size(tmp_path):
 
 def test_an_effect_says_when_it_pools_several_orders(tmp_path):
     store = ablation(Store(tmp_path), range(2), {"lambda1=5": {"lambda1": 5.0}})
-    assert "pooled" not in said(tmp_path)[0]
+    assert set(effects(tmp_path).orders) == {1}
     ablation(store, range(2, 4), {"lambda1=5": {"lambda1": 5.0}}, TASKS[::-1])
-    assert said(tmp_path)[0].endswith("pooled over 2 orders, 4 seeds.")
     assert set(effects(tmp_path).orders) == {2}
 
 
@@ -155,8 +145,7 @@ def test_one_seed_is_descriptive_however_many_pairs_it_has(tmp_path):
     found = effects(tmp_path)
     assert set(found.verdict) == {DESCRIPTIVE}
     assert found.low.isna().all()
-    assert DESCRIPTIVE in said(tmp_path)[0]
-    assert "gained" not in " ".join(said(tmp_path))
+    assert said(tmp_path)[0].endswith("1 seed on test: too few seeds to say.")
 
 
 def test_a_variant_is_compared_with_its_own_twin(tmp_path):
@@ -192,22 +181,6 @@ def test_orders_are_pooled_within_a_seed_and_replayed_on_each_other(tmp_path):
     assert set(zip(moved.found_on, moved.task_order, strict=True)) == {
         (found, replayed) for found in "ab" for replayed in "ab"
     }
-
-
-def test_the_opening_names_the_same_contrasts_whatever_the_scores(tmp_path):
-    openings = []
-    for name, store in {"a": {}, "b": {"law": inert, "noise": 5}}.items():
-        Store(tmp_path / name, **store).search({"1": TASKS})
-        openings.append(said(tmp_path / name))
-    planted, noise = ([sentence.split(",")[0] for sentence in one] for one in openings)
-    assert planted == noise
-    assert planted == [
-        *("Raising λ1", "Raising λ2", "Against the best constant λ1"),
-        *("Against the published schedule", "Against no constraint", "On order 1"),
-    ]
-    assert "old-task accuracy" in openings[0][1]
-    assert "had exactly the same average test accuracy" in openings[0][2]
-    assert "gained 7.5 points of average test accuracy" in openings[0][4]
 
 
 def test_the_task_that_hurts_and_the_predictor_that_tells_are_found(tmp_path):
@@ -247,6 +220,6 @@ def test_the_report_says_when_the_forecast_predicts_better(tmp_path):
         for value in (0.0, 0.3, 1.0, 3.0, 9.0):
             store.add(seed, lambda1=value, forecast=True)
     (chapter,) = chapters(analysis.load(tmp_path))
-    (sentence,) = [text for text in answer.sentences(chapter) if "forecast" in text]
+    (sentence,) = [text for text in answer.notes(chapter) if "forecast" in text]
     assert "forgets better than subspace overlap" in sentence
     assert "and better than update size" in sentence

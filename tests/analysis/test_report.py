@@ -14,7 +14,6 @@ from olora_ray.analysis import formats, report
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.figures import front, streams
 from olora_ray.analyze import main
-from olora_ray.store.files import Files
 from tests.analysis.stores import TASKS, Store
 
 ODD = ("<script>", "=1+1", r"$\x{$|_")
@@ -52,11 +51,12 @@ def odd(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(odd):
-    return Page(report.render(Files(odd)))
+    return Page(report.render(analysis.load(odd)))
 
 
 def test_a_search_gets_every_figure_with_the_mark_of_generated_data(page):
     assert [title.partition(", <")[0] for title in page.figures] == [
+        "What each setting did",
         *("Accuracy matrix", "Each task after it was learned", "Learning against forgetting"),
         *("The schedule found", "Paired runs", "What raising a setting did"),
         *("Effects by position", "Effects by task", "The search tree", "Compute spent and saved"),
@@ -72,12 +72,12 @@ def test_the_page_needs_nothing_else_and_names_stay_text(page):
     assert "script" not in page.tags
     assert all(name in page.text for name in ODD)
     assert not any(svg.findall(".//{*}script") for svg in page.figures.values())
-    assert texts(next(iter(page.figures.values()))) >= set(ODD)
+    assert texts(list(page.figures.values())[1]) >= set(ODD)
 
 
 def test_names_stay_text_in_every_table_format(odd, tmp_path, capsys):
     for suffix in ("csv", "md", "tex"):
-        assert main([odd, "--tables", str(tmp_path), "--table-format", suffix]) == 0
+        assert main([odd, "--tables", str(tmp_path), "--table-format", suffix, "--all"]) == 0
     assert "<script>" in capsys.readouterr().out
     cells = [c for p in tmp_path.glob("*.csv") for row in csv.reader(p.open()) for c in row]
     assert "'=1+1" in cells
@@ -123,11 +123,17 @@ def test_figures_are_saved_under_names_of_our_own(tmp_path, suffix, start):
 
 
 def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
-    assert "No run has ended here yet." in Page(report.render(Files(tmp_path))).text
+    assert "No run has ended here yet." in Page(report.render(analysis.load(tmp_path))).text
     assert main([str(tmp_path), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["runs"] == []
     results = analysis.load(tmp_path)
-    for name in set(analysis.__all__) - {"Results", "load", "hidden_drift", "loss_changes"}:
+    for name in set(analysis.__all__) - {
+        "Results",
+        "load",
+        "compare",
+        "hidden_drift",
+        "loss_changes",
+    }:
         assert getattr(analysis, name)(results).empty
 
 
@@ -142,7 +148,7 @@ def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
 )
 def test_a_study_with_no_finished_run_says_so(tmp_path, run):
     Store(tmp_path).add(**run)
-    text = Page(report.render(Files(tmp_path))).text
+    text = Page(report.render(analysis.load(tmp_path))).text
     assert "No run has been scored on its whole order yet." in text
     assert run.get("error", "") in text
 
@@ -180,27 +186,17 @@ def ablation(store, study, base, *values):
 def test_a_base_run_is_drawn_beside_the_variant_furthest_from_it(tmp_path, base, furthest):
     ablation(Store(tmp_path), "sweep", base, 0.05, 50.0, 5.0)
     (chapter,) = chapters(analysis.load(tmp_path))
-    assert [arm.name for arm in chapter.streams[0].arms] == ["base", f"lambda1={furthest}"]
-
-
-def test_the_opening_accounts_for_the_variants_of_every_ablation(tmp_path):
-    store = Store(tmp_path)
-    ablation(store, "small", 0.0, 1.0)
-    ablation(store, "large", 0.0, 2.0, 3.0, 4.0, 5.0)
-    text = Page(report.render(Files(tmp_path))).text
-    assert "Against the base run of “small”, “lambda1=1.0” went with +7.5 points" in text
-    assert "Under “Paired runs” stand 4 more variants" in text
-    assert "Against the base run of “large”" not in text
+    assert [arm.name for arm in chapter.streams[0].arms] == ["base", f"λ1 = {furthest}"]
 
 
 def test_a_base_run_is_named_with_its_study_where_there_are_several(tmp_path):
     store = Store(tmp_path)
     ablation(store, "weak", 0.0, 1.0)
     ablation(store, "strong", 5.0, 50.0)
-    page = Page(report.render(Files(tmp_path)))
-    assert "the base run of “strong” ended at" in page.text
+    page = Page(report.render(analysis.load(tmp_path)))
+    assert "Against the base run of “strong”, “λ1 = 50.0” changed" in page.text
     drawn = set().union(*map(texts, page.figures.values()))
-    assert {"lambda1=1.0 − base of weak", "lambda1=50.0 − base of strong"} <= drawn
+    assert {"λ1 = 1.0 vs base (weak)", "λ1 = 50.0 vs base (strong)"} <= drawn
 
 
 def test_the_front_holds_the_points_that_nothing_beats():

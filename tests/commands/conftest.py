@@ -53,4 +53,4 @@ def store(cluster, tmp_path, capsys):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing the page takes longer than a whole study of these."""
-    monkeypatch.setattr("olora_ray.analysis.report.render", lambda results, study: "")
+    monkeypatch.setattr("olora_ray.analysis.report.render", lambda results: "")

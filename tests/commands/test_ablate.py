@@ -1,16 +1,15 @@
 import pytest
 
 
-def test_a_setting_with_no_effect_is_reported_as_no_clear_difference(store, tmp_path):
+def test_a_setting_with_no_effect_is_told_from_one_that_has_one(store, tmp_path, no_report):
     # The first alters only the last bits of each weight. With the second, nothing is learned.
     (plan := tmp_path / "plan.yaml").write_text(
         "tasks: [dbpedia, CB]\nvary: {max_grad_norm: 1.0001, learning_rate: 1e-9}"
     )
     output = store(f"ablate {plan} --set train_rows=128", quick=False)
-    verdicts = {line.split()[0]: line for line in output.splitlines() if "=" in line}
-    assert "no clear difference" in verdicts["max_grad_norm=1.0001"]
+    verdicts = {line.split()[0]: line for line in output.splitlines() if "=" in line.split(" ")[0]}
+    assert "too few seeds to say" in verdicts["max_grad_norm=1.0001"]  # They tie.
     assert "lower" in verdicts["learning_rate=1e-09"]
-    assert "no clear difference" in next(store.path.glob("studies/*/report.html")).read_text()
 
 
 def test_the_norm_matched_control_takes_the_norms_of_its_twin(store, no_report):

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from olora_ray import analysis, analyze
+from olora_ray.analysis import answer
+from olora_ray.analysis.chapters import chapters
 from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.data.sources import open_source
 from olora_ray.declarations import PER_TASK
@@ -107,19 +109,24 @@ def test_each_variant_has_its_row(study, folder):
 
 @pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
 def test_the_headline_is_that_of_the_tables(name):
-    here, there = (variants(load("lambda1", folder)) for folder in ("constraints", "second-cpu"))
-    for cells in (here, there):
-        free, held = cells["base"], cells["lambda1=5"]
-        assert is_stated(free["forgetting"], held["forgetting"], held["Δ average"], name=name)
-    assert is_stated(here["lambda1=5"]["Δ learning"], name=name)
+    for study in ("lambda1", "lambda2"):
+        rows = analysis.trends(load(study)).query("split == 'test'").set_index("metric")
+        stated = [interval(rows.loc[metric]) for metric in ("forgetting", "learning_accuracy")]
+        assert is_stated(*stated, name=name)
+        assert rows.verdict.forgetting == "too few seeds to say"
     for rival in ("best constant", "published", "unconstrained"):
         assert is_stated(contenders()[rival]["winner's lead in average"], name=name)
-    assert is_stated(contenders()["unconstrained"]["winner's lead in learning"], name=name)
 
 
-def test_the_trade_that_lambda2_makes_is_stated():
-    cells = variants(load("lambda2"))["lambda2=0.1"]
-    assert is_stated(cells["Δ forgetting"], cells["Δ learning"])
+def test_the_report_opens_with_what_the_two_weights_did_to_forgetting():
+    (chapter,) = chapters(load())
+    first, second, *others = answer.sentences(chapter)
+    assert len(others) <= 3
+    for sentence, study in {first: "lambda1", second: "lambda2"}.items():
+        row = analysis.trends(load(study)).query("split == 'test' and metric == 'forgetting'")
+        (row,) = row.itertuples()
+        assert sentence.startswith(f"Raising {row.sweep} from {row.span} changed forgetting by")
+        assert f"{row.low:+.1f} to {row.high:+.1f}" in sentence
 
 
 def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
@@ -127,7 +134,7 @@ def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
         return [float(mark.get("x")) for mark in ElementTree.parse(path).iterfind(".//{*}use")]
 
     analyze.main([f"{ROOT}/findings/constraints", "--study", "lambda1", "--figures", str(tmp_path)])
-    drawn = marks(tmp_path / "comparisons.svg")
+    drawn = marks(tmp_path / "sweep-1.svg")
     assert len(drawn) > 4 * len(METRICS)
     assert marks(ROOT / "docs/lambda1.svg") == pytest.approx(drawn, abs=0.5)
 

@@ -18,7 +18,7 @@ class Lab:
         self.jobs_left, self.stop_with, self.jobs = math.inf, StoppedError, 0
 
     def before_job(self, runner):
-        self.jobs += 1
+        self.jobs, self.runner = self.jobs + 1, runner
         self.jobs_left -= 1
         if self.jobs_left < 0:
             raise self.stop_with

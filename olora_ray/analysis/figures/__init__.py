@@ -3,7 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +12,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.figures import contrasts, front, modules, search, streams
+from olora_ray.analysis.figures import contrasts, front, modules, search, streams, sweeps
 from olora_ray.analysis.figures.style import STYLE
 
 
@@ -34,7 +35,15 @@ class _Kind:
     per_order: bool = True
 
 
+_SWEEP = "Values are spaced evenly. The trend is the change along a line through each seed."
 _FIGURES = {
+    "answer": _Kind(
+        contrasts.answer,
+        "What each setting did",
+        "Means with 95% intervals. For forgetting, left is better; for the others, right. "
+        "A † marks minus backward transfer in its place.",
+        per_order=False,
+    ),
     "matrix": _Kind(
         streams.matrix,
         "Accuracy matrix",
@@ -43,7 +52,8 @@ _FIGURES = {
     "curves": _Kind(
         streams.curves,
         "Each task after it was learned",
-        "A flat line is a task that was kept. Mean over seeds.",
+        "A flat line is a task that was kept. "
+        "Mean over seeds, with a band from the lowest to the highest.",
     ),
     "front": _Kind(
         front.front,
@@ -58,7 +68,8 @@ _FIGURES = {
     "comparisons": _Kind(
         contrasts.comparisons,
         "Paired runs",
-        "Each schedule minus its reference on the same seed. For forgetting, left is better.",
+        "Each schedule minus its reference on the same seed. For forgetting, left is better. "
+        "A † marks minus backward transfer in its place.",
         per_order=False,
     ),
     "effects": _Kind(
@@ -164,26 +175,41 @@ _FIGURES = {
 
 def pictures(chapter: Chapter, suffix: str = "svg") -> list[Picture]:
     """Every figure that the chapter's tables allow, as "svg" or "pdf"."""
-    found = []
-    # Starting from the defaults keeps out a user's matplotlibrc, which may pass names to TeX.
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+    with in_our_style(), warnings.catch_warnings():
         # An SVG holds text, which the browser sets in a font that has the glyph.
         if suffix == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing")
-        for kind, entry in _FIGURES.items():
-            for index, stream in enumerate(chapter.streams if entry.per_order else [None], 1):
-                figure = entry.draw(chapter, stream) if stream else entry.draw(chapter)
-                if figure is None:
-                    continue
-                if chapter.generated:
-                    figure.suptitle("generated data", x=0.995, ha="right", size=7, color="0.4")
-                name, title = kind, entry.title
-                if stream:
-                    known = re.fullmatch("[1-6]", stream.order) and not chapter.chosen
-                    name += f"-order{stream.order}" if known else f"-{index}"
-                    title += f", {stream.title}"
-                found.append(Picture(kind, name, title, entry.caption, _render(figure, suffix)))
-    return found
+        return [Picture(*about, _render(figure, suffix)) for about, figure in figures(chapter)]
+
+
+@contextmanager
+def in_our_style() -> Iterator[None]:
+    """Starting from the defaults keeps out a user's matplotlibrc, which may pass names to TeX."""
+    with matplotlib.style.context(["default", STYLE]):
+        yield
+
+
+def figures(chapter: Chapter) -> Iterator[tuple[tuple[str, str, str, str], Figure]]:
+    """Each with its kind, name, title and caption."""
+    for about, figure in _drawn(chapter):
+        if figure is not None:
+            if chapter.generated:
+                figure.suptitle("generated data", x=0.995, ha="right", size=7, color="0.4")
+            yield about, figure
+
+
+def _drawn(chapter: Chapter) -> Iterator[tuple[tuple[str, str, str, str], Figure | None]]:
+    for index, (title, figure) in enumerate(sweeps.sweeps(chapter), 1):
+        yield ("sweep", f"sweep-{index}", title, _SWEEP), figure
+    for kind, entry in _FIGURES.items():
+        if not entry.per_order:
+            yield (kind, kind, entry.title, entry.caption), entry.draw(chapter)
+            continue
+        for index, stream in enumerate(chapter.streams, 1):
+            known = re.fullmatch("[1-6]", stream.order) and not chapter.chosen
+            name = f"{kind}-order{stream.order}" if known else f"{kind}-{index}"
+            title = f"{entry.title}, {stream.title}"
+            yield (kind, name, title, entry.caption), entry.draw(chapter, stream)
 
 
 def _render(figure: Figure, suffix: str) -> bytes:

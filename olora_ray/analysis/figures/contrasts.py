@@ -4,44 +4,55 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from olora_ray.analysis.chapters import Chapter, one_split
-from olora_ray.analysis.correlations import HEADLINE_METRICS, PREDICTORS, stage_drops
+from olora_ray.analysis import wording
+from olora_ray.analysis.chapters import Chapter, headline_metrics, one_split
+from olora_ray.analysis.contrasts import ALL_ORDERS
+from olora_ray.analysis.correlations import PREDICTORS, stage_drops
 from olora_ray.analysis.effects import OUTCOMES, SETTINGS, best_supported
-from olora_ray.analysis.featured import order_name
 from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, ORANGE, panels, short
-from olora_ray.analysis.pairing import ALL_ORDERS
+from olora_ray.analysis.figures.style import BLUE, GREY, ORANGE, panels
+from olora_ray.analysis.labels import readable_form
 
 _MOST_ROWS = 40
+_VERDICTS = {
+    "*": ("o", True, "a difference"),
+    "=": ("s", False, "none that matters"),
+    "?": ("o", False, "too few seeds"),
+}
+
+
+def answer(chapter: Chapter) -> Figure | None:
+    return _paired(chapter.headline, chapter.pairs)
 
 
 def comparisons(chapter: Chapter) -> Figure | None:
     rows = one_split(chapter.frames["comparisons"], ["study", "label", "against"])
-    if rows.empty:
+    if chapter.compared is not None or rows.empty:
         return None
     pooled = rows.task_order == ALL_ORDERS
     rows = rows[pooled | ~pooled.groupby([rows.study, rows.label, rows.against]).transform("any")]
-    against = rows.against
-    if chapter.has_several_bases:
-        against = against.mask(against == "base", "base of " + rows.study.map(short))
-    rows = rows.assign(name=rows.label.map(lambda label: short(label, 44)) + " − " + against)
-    if rows.task_order.nunique() > 1:
-        orders = rows.task_order.map(order_name).mask(pooled, "all orders")
-        rows["name"] += ", " + orders.map(short)
-    clash = rows.groupby("name").study.transform("nunique") > 1
-    rows["name"] = rows["name"].mask(
-        clash, rows["name"] + "\n" + rows.study.map(lambda name: short(name, 40))
+    return _paired(headline_metrics(rows), chapter.pairs)
+
+
+def _paired(rows: pd.DataFrame, pairs: pd.DataFrame) -> Figure | None:
+    if rows.empty:
+        return None
+    rows = wording.in_three_columns(rows)
+    keys = [*wording.CONTRAST, "split", "stored_metric", "task_order"]
+    pairs = rows[[*keys, "name", "metric", "sign"]].merge(
+        pairs.rename(columns={"metric": "stored_metric"})
     )
-    titles = {metric: metric.replace("_", " ") for metric in HEADLINE_METRICS}
-    return _forest(rows.rename(columns={"difference": "effect"}), "metric", titles)
+    pairs = pairs.assign(difference=pairs.difference * pairs.sign)
+    return _forest(rows.assign(effect=rows.difference), "metric", wording.METRIC_NAMES, pairs)
 
 
 def effects(chapter: Chapter) -> Figure | None:
     rows = one_split(chapter.frames["effects"], ["setting", "form", "source"])
     if rows.empty:
         return None
-    forms = (" (" + rows.form + ")").where(rows.form != "olora", "")
+    forms = (" (" + rows.form.map(readable_form) + ")").where(rows.form != "olora", "")
     rows = rows.assign(name="higher " + rows.setting.map(SETTINGS) + forms + ", " + rows.source)
     return _forest(rows, "outcome", {name: f"accuracy on the {name}" for name in OUTCOMES.values()})
 
@@ -59,7 +70,9 @@ def effects_by(by: str, chapter: Chapter) -> Figure | None:
     present = set(pd.concat(shown.values())[by])
     tasks = _tasks_in_order(chapter)
     levels = sorted(present) if by == "position" else [task for task in tasks if task in present]
-    figure, axes = panels(len(shown), 1, 1 + 1.45 * len(shown), sharex=True)
+    height = 1.3 + 1.45 * len(shown)
+    height = height if by == "position" else style.with_room_for_names(height, levels)
+    figure, axes = panels(len(shown), 1, height, sharex=True)
     for panel, (setting, rows) in zip(axes.flat, shown.items(), strict=True):
         for outcome, colour, shift in zip(
             OUTCOMES.values(), (BLUE, ORANGE), (-0.12, 0.12), strict=True
@@ -70,13 +83,13 @@ def effects_by(by: str, chapter: Chapter) -> Figure | None:
             panel.plot([], [], "o", color=colour, label=outcome)
         panel.axhline(0, color="black", linewidth=0.6)
         first = rows.iloc[0]
-        form = "" if first.form == "olora" else f", {first.form}"
+        form = "" if first.form == "olora" else f", {readable_form(first.form)}"
         panel.set_title(
             f"higher {SETTINGS[setting]} ({first.source}, {first.split}{form})", loc="left"
         )
         panel.set_ylabel("points")
     if by == "position":
-        axes[-1, 0].set_xticks(range(1, len(levels) + 1), map(str, levels))
+        style.task_ticks(axes[-1, 0], list(map(str, levels)))
     else:
         style.task_ticks(axes[-1, 0], levels)
     axes[-1, 0].set(
@@ -95,7 +108,7 @@ def interference(chapter: Chapter) -> Figure | None:
     table = rows.pivot(index="task", columns="old_task", values="change")
     tasks = _tasks_in_order(chapter)
     table = table.loc[[t for t in tasks if t in table.index], [t for t in tasks if t in table]]
-    height = 4.2 if len(table) > 8 else 2.7
+    height = style.with_room_for_names(4.2 if len(table) > 5 else 2.7, tasks)
     figure, axes = panels(1, 1, height, height + 1.3)
     reach = max(rows.change.abs().max(), 1)
     mesh = style.heat_map(
@@ -138,21 +151,31 @@ def _tasks_in_order(chapter: Chapter) -> list[str]:
     return list(dict.fromkeys(task for tasks in chapter.results.runs.tasks for task in tasks))
 
 
-def _forest(rows: pd.DataFrame, column: str, titles: dict[str, str]) -> Figure:
+def _forest(
+    rows: pd.DataFrame, column: str, titles: dict[str, str], pairs: pd.DataFrame | None = None
+) -> Figure:
     titles = {key: title for key, title in titles.items() if key in set(rows[column])}
     names = list(rows["name"].unique())[:_MOST_ROWS]
-    figure, axes = panels(1, len(titles), 1.2 + 0.24 * len(names), sharey=True)
+    labels = [style.wrapped(name, 38) for name in names]
+    lines = np.array([label.count("\n") + 1.9 for label in labels])
+    places = dict(zip(names, lines.cumsum() - lines / 2, strict=True))
+    figure, axes = panels(1, len(titles), 1.35 + 0.115 * lines.sum(), sharey=True)
     for panel, (key, title) in zip(axes.flat, titles.items(), strict=True):
         part = rows[(rows[column] == key) & rows["name"].isin(names)]
         panel.axvline(0, color="black", linewidth=0.6)
-        _points(panel, part, part["name"].map(names.index).to_numpy(), BLUE, upright=False)
-        panel.set(title=title, xlabel="difference in points")
+        if pairs is not None:
+            own = pairs[(pairs[column] == key) & pairs["name"].isin(names)]
+            look = {"color": GREY, "markeredgewidth": 0.7, "markersize": 7, "label": "one pair"}
+            panel.plot(own.difference, own["name"].map(places), "|", **look)
+        _points(panel, part, part["name"].map(places).to_numpy(), BLUE, upright=False)
+        panel.set(title=title, xlabel="points")
+        panel.xaxis.set_major_locator(MaxNLocator(4))
         panel.grid(axis="y", linewidth=0.4, color="0.92")
         panel.tick_params(axis="y", length=0)
         panel.spines["left"].set_visible(False)
         panel.margins(x=0.1)
-    axes[0, 0].set_yticks(range(len(names)), names)
-    axes[0, 0].set_ylim(len(names) - 0.4, -0.6)
+    axes[0, 0].set_yticks(list(places.values()), labels)
+    axes[0, 0].set_ylim(lines.sum(), 0)
     style.legend(figure, *axes.flat)
     return figure
 
@@ -160,22 +183,11 @@ def _forest(rows: pd.DataFrame, column: str, titles: dict[str, str]) -> Figure:
 def _points(
     panel: Axes, rows: pd.DataFrame, places: np.ndarray, colour: str, *, upright: bool
 ) -> None:
-    """Filled with a bar where there is an interval, hollow where one seed gives none."""
-    sure = (rows.seeds > 1).to_numpy()
-    (panel.vlines if upright else panel.hlines)(
-        places[sure], rows.low[sure], rows.high[sure], colour, linewidth=1.1
-    )
-    for chosen, fill in ((sure, True), (~sure, False)):
-        if chosen.any():
+    """A bar is a 95% interval. The shape and the fill of a point give its verdict."""
+    (panel.vlines if upright else panel.hlines)(places, rows.low, rows.high, colour, linewidth=1.1)
+    marks = rows.verdict.map(wording.mark).to_numpy()
+    for mark, (shape, is_filled, label) in _VERDICTS.items():
+        if (chosen := marks == mark).any():
             point = (places[chosen], rows.effect[chosen])[:: 1 if upright else -1]
-            panel.plot(*point, "o", color=colour, markerfacecolor=colour if fill else "white")
-            label = "95% interval over seeds" if fill else "one seed: descriptive only"
-            key = {"color": "0.3", "markerfacecolor": "0.3" if fill else "white"}
-            panel.plot(
-                [],
-                [],
-                "o-" if fill else "o",
-                color=key["color"],
-                markerfacecolor=key["markerfacecolor"],
-                label=label,
-            )
+            panel.plot(*point, shape, color=colour, mfc=colour if is_filled else "white")
+            panel.plot([], [], shape, color="0.3", mfc="0.3" if is_filled else "white", label=label)

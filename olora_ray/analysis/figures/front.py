@@ -12,7 +12,8 @@ from olora_ray.analysis.chapters import Chapter
 from olora_ray.analysis.effects import form_of
 from olora_ray.analysis.featured import Stream, best_trials
 from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels, short
+from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels
+from olora_ray.analysis.labels import readable, readable_form
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.summaries import title_of
 
@@ -36,7 +37,7 @@ def front(chapter: Chapter, stream: Stream) -> Figure | None:
         return None
     has_strengths = (points.strength > 0).any()
     names = 0 if has_strengths else min(points.label.nunique(), _MOST_NAMES)
-    figure, axes = panels(1, 1, 3.5 + 0.06 * names, 5.4 if names < 8 else style.WIDTH)
+    figure, axes = panels(1, 1, 3.8 + 0.08 * names)
     panel, size = axes[0, 0], 26 if len(points) < 100 else 9
     forms = points.groupby("form")
     for index, (form, rows) in enumerate(forms):
@@ -45,7 +46,7 @@ def front(chapter: Chapter, stream: Stream) -> Figure | None:
             edge.forgetting, edge.learning_accuracy, drawstyle="steps-post", color="0.35", lw=0.9,
             linestyle=_DASHES[index % len(_DASHES)], markersize=3,
             marker=_MARKERS[index % len(_MARKERS)] if has_strengths else "",
-            label="Pareto front" if len(forms) == 1 else f"front of {form}",
+            label="Pareto front" if len(forms) == 1 else f"front: {readable_form(form)}",
         )  # fmt: skip
     if has_strengths:
         _by_strength(figure, panel, points, size)
@@ -57,6 +58,12 @@ def front(chapter: Chapter, stream: Stream) -> Figure | None:
                 rows.forgetting, rows.learning_accuracy, area, facecolors="none",
                 edgecolors=colour, linewidths=1, label=label, zorder=4,
             )  # fmt: skip
+    spread = points.dropna(subset="forgetting_std")
+    if 0 < len(spread) <= _MOST_NAMES:
+        panel.errorbar(
+            spread.forgetting, spread.learning_accuracy, spread.learning_std, spread.forgetting_std,
+            fmt="none", ecolor="0.78", elinewidth=0.7, zorder=1, label="standard deviation",
+        )  # fmt: skip
     panel.margins(0.08)
     panel.set(xlabel=f"forgetting ({split}; lower is better)", ylabel="learning accuracy")
     style.legend(figure, panel)
@@ -82,7 +89,11 @@ def _points(results: Results, stream: Stream) -> tuple[pd.DataFrame, str]:
         scored = scored.assign(form="", strength=np.nan, label=names, published=False)
     means = dict.fromkeys(["forgetting", "learning_accuracy", "strength"], "mean")
     others = {"form": "first", "label": "first", "best": "any", "published": "any"}
-    return scored.groupby("recipe").agg(means | others), split
+    schedules = scored.drop_duplicates(["recipe", "seed"]).groupby("recipe")
+    spread = schedules.agg(
+        forgetting_std=("forgetting", "std"), learning_std=("learning_accuracy", "std")
+    )
+    return scored.groupby("recipe").agg(means | others).join(spread), split
 
 
 def _by_strength(figure: Figure, panel: Axes, points: pd.DataFrame, size: int) -> None:
@@ -103,5 +114,5 @@ def _by_name(panel: Axes, points: pd.DataFrame, size: int) -> None:
         panel.scatter(
             rows.forgetting, rows.learning_accuracy, size, _COLOURS[index % len(_COLOURS)],
             marker=_MARKERS[index % len(_MARKERS)],
-            label=short(name, 26) if index < _MOST_NAMES else None, **_DOT,
+            label=style.wrapped(readable(name), 30) if index < _MOST_NAMES else None, **_DOT,
         )  # fmt: skip

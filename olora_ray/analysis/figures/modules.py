@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 from olora_ray.analysis.chapters import Chapter, one_split
 from olora_ray.analysis.figures import style
 from olora_ray.analysis.figures.style import BLUE, GREY, ORANGE, panels
+from olora_ray.analysis.formats import short
+from olora_ray.analysis.labels import readable
 
 _PANEL = ["method", "schedule", "task_order"]
 _MOST_PANELS = 6
@@ -63,7 +65,7 @@ def _groups(chapter: Chapter, measure: str) -> list[tuple[str, pd.DataFrame, lis
     several = rows.task_order.nunique() > 1
     return [
         (
-            style.wrapped(schedule + f", order {style.short(order)}" * several, 34),
+            style.wrapped(readable(schedule) + f", order {short(order)}" * several, 34),
             own,
             list(orders[order]),
         )

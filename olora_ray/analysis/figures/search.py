@@ -6,9 +6,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.featured import Stream, best_trials, order_name
+from olora_ray.analysis.featured import Stream, best_trials
 from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels, short
+from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels
+from olora_ray.analysis.labels import order_name
 
 
 def tree(chapter: Chapter, stream: Stream) -> Figure | None:
@@ -31,7 +32,7 @@ def tree(chapter: Chapter, stream: Stream) -> Figure | None:
     nodes = stages.drop_duplicates("stage_id").set_index("stage_id")
     nodes["start"] = nodes.parent_id.map(nodes.gap).mask(nodes.position == 1, 0.0)
     finished = nodes.index.isin(stages.stage_id[stages.status == "complete"])
-    figure, axes = panels(1, 1, 3.3)
+    figure, axes = panels(1, 1, style.with_room_for_names(3.5, stream.tasks))
     panel = axes[0, 0]
     faint = min(1.0, max(0.12, 12 * len(stream.tasks) / len(nodes)))
     for rows, colour, label in [
@@ -96,13 +97,13 @@ def compute(chapter: Chapter) -> Figure | None:
         if longest > 180
         else ("seconds", 1)
     )
-    figure, axes = panels(1, 1, 1.15 + 0.28 * len(rows))
+    figure, axes = panels(1, 1, 1.15 + 0.34 * len(rows))
     panel, left = axes[0, 0], np.zeros(len(rows))
     for column, (label, look) in parts.items():
         lengths = rows[column].to_numpy() / seconds
         panel.barh(range(len(rows)), lengths, 0.6, left, label=label, facecolor=look["color"])
         left = left + lengths
-    panel.set_yticks(range(len(rows)), [short(study, 36) for study in rows.study])
+    panel.set_yticks(range(len(rows)), [style.wrapped(study, 36) for study in rows.study])
     panel.set(xlabel=unit, ylim=(len(rows) - 0.4, -0.6))
     style.legend(figure, panel)
     return figure

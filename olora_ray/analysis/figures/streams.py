@@ -9,7 +9,7 @@ from olora_ray.analysis.chapters import Chapter
 from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.featured import Stream, best_trials
 from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import ARM_STYLES, panels, short
+from olora_ray.analysis.figures.style import ARM_STYLES, panels
 
 _TERMS = {
     "cross_entropy": "cross-entropy",
@@ -21,16 +21,18 @@ _ALSO_SCHEDULED = ["learning_rate", "epochs", "batch_size", "dropout", "lora_dro
 
 def matrix(_: Chapter, stream: Stream) -> Figure:
     count = len(stream.arms)
-    height = 3.7 if len(stream.tasks) > 8 else 2.7
-    width = style.WIDTH if count > 1 else height + 1
-    figure, axes = panels(1, count, height, width, sharey=True)
-    for panel, arm in zip(axes.flat, stream.arms, strict=True):
+    height = style.with_room_for_names(3.9 if len(stream.tasks) > 5 else 2.7, stream.tasks)
+    width, lines = style.WIDTH if count > 1 else height + 1.2, -(-count // 2)
+    figure, axes = panels(lines, min(count, 2), lines * height, width, sharey=True)
+    for panel in axes.flat[count:]:
+        panel.set_visible(False)
+    for panel, arm in zip(axes.flat, stream.arms, strict=False):
         first = 1 if np.isnan(stream.arms[0].matrix[0]).all() else 0
         rows = ["untrained", *stream.tasks][first:]
         mesh = style.heat_map(
             panel, arm.matrix[first:], rows, stream.tasks, cmap="viridis", vmin=0, vmax=100
         )
-        panel.set(title=style.wrapped(arm.name), xlabel="scored on")
+        panel.set(title=style.wrapped(arm.name, 32), xlabel="scored on")
     axes[0, 0].set_ylabel("after learning")
     style.colour_bar(figure, mesh, axes, f"{stream.split} accuracy")
     return figure
@@ -42,19 +44,22 @@ def curves(_: Chapter, stream: Stream) -> Figure | None:
         return None
     columns = min(len(tasks), 5)
     rows = -(-len(tasks) // columns)
-    figure, axes = panels(rows, columns, 0.9 + 1.05 * rows, sharex=True, sharey=True)
+    figure, axes = panels(rows, columns, 1.1 + 1.15 * rows, sharex=True, sharey=True)
     for index, (panel, task) in enumerate(zip(axes.flat, tasks, strict=False)):
         for arm, look in zip(stream.arms, ARM_STYLES, strict=False):
             accuracy = arm.matrix[:, index]
             positions = np.flatnonzero(~np.isnan(accuracy))
             positions = positions[positions > index]
-            label = short(arm.name, 40)
+            label = style.wrapped(arm.name)
             panel.plot(positions, accuracy[positions], marker="o", ms=2, label=label, **look)
-        panel.set_title(f"{index + 1}. {short(task)}", pad=3)
+            seeds = arm.seeds[:, positions, index]
+            band = {"color": look["color"], "alpha": 0.18, "linewidth": 0}
+            panel.fill_between(positions, seeds.min(axis=0), seeds.max(axis=0), **band)
+        panel.set_title(style.wrapped(f"{index + 1}. {style.task_name(task)}", 15), pad=3)
         panel.grid(axis="y", linewidth=0.4, color="0.9")
     for panel in axes.flat[len(tasks) :]:
         panel.set_visible(False)
-    lowest = min(np.nanmin(arm.matrix[1:], initial=50) for arm in stream.arms)
+    lowest = min(np.nanmin(arm.seeds[:, 1:], initial=50) for arm in stream.arms)
     ticks = np.linspace(0 if lowest < 40 else 40, 100, 3 if lowest < 40 else 4)
     axes[0, 0].set(ylim=(ticks[0] - 4, 104), yticks=ticks, xlim=(0.5, len(stream.tasks) + 0.5))
     style.whole_numbers(axes[0, 0], 4)
@@ -80,7 +85,8 @@ def schedule(chapter: Chapter, stream: Stream) -> Figure | None:
     ]
     if not names:
         return None
-    figure, axes = panels(len(names), 1, 1 + 1.05 * len(names), sharex=True)
+    height = style.with_room_for_names(1.1 + 1.15 * len(names), stream.tasks)
+    figure, axes = panels(len(names), 1, height, sharex=True)
     stages, positions = chapter.results.stages, np.arange(1, len(stream.tasks) + 1)
     idle_at_first = stages.strength[stages.run_id.isin(found.run_id)].isna().any()
     for panel, name in zip(axes.flat, names, strict=True):
@@ -118,7 +124,7 @@ def loss_terms(chapter: Chapter, stream: Stream) -> Figure | None:
     steps = chapter.results.details("steps", pd.concat(runs))
     if steps.empty:
         return None
-    figure, axes = panels(len(_TERMS), 1, 4.2, sharex=True)
+    figure, axes = panels(len(_TERMS), 1, style.with_room_for_names(4.4, stream.tasks), sharex=True)
     for arm, run, look in zip(stream.arms, runs, ARM_STYLES, strict=False):
         rows = run[["stage_id", "position"]].merge(steps).sort_values(["position", "step"])
         # Each task gets the same width, since some have 4 steps and some 200.
@@ -133,7 +139,7 @@ def loss_terms(chapter: Chapter, stream: Stream) -> Figure | None:
                 zorder=look["zorder"],
                 lw=0.9,
                 marker=marker,
-                label=short(arm.name, 40),
+                label=style.wrapped(arm.name),
             )
     for panel, name in zip(axes.flat, _TERMS.values(), strict=True):
         panel.set_ylabel(name)
@@ -153,7 +159,7 @@ def loss_histogram(chapter: Chapter, stream: Stream) -> Figure | None:
     changes = changes[np.isfinite(changes.change)]
     if changes.empty:
         return None
-    figure, axes = panels(1, 1, 2.6, 5)
+    figure, axes = panels(1, 1, 2.8)
     panel = axes[0, 0]
     low, high = np.quantile(changes.change, [0.005, 0.995])
     bins = int(np.clip(np.sqrt(len(changes) / len(stream.arms)), 10, 60))
@@ -163,10 +169,10 @@ def loss_histogram(chapter: Chapter, stream: Stream) -> Figure | None:
         if not values.empty:
             shares = 100 * np.histogram(values.clip(low, high), edges)[0] / len(values)
             panel.stairs(shares, edges, fill=True, color=look["color"], alpha=0.2)
-            label = f"{short(arm.name, 30)} (mean {values.mean():+z.2f})"
+            label = f"{style.wrapped(arm.name, 30)} (mean {values.mean():+z.2f})"
             panel.stairs(shares, edges, label=label, **look)
     panel.axvline(0, color="black", linewidth=0.6)
-    task = short(stream.tasks[changes.position.iloc[0] - 1])
+    task = style.task_name(stream.tasks[changes.position.iloc[0] - 1])
     panel.set(xlabel=f"change in loss on old tasks after learning {task}", ylabel="% of examples")
     style.legend(figure, panel)
     return figure
@@ -183,11 +189,11 @@ def drift(chapter: Chapter, stream: Stream) -> Figure | None:
             own = rows[(rows["stack"] == stack) & (rows.run_id == arm.run_ids[0])]
             if not own.empty:
                 by_layer = own.groupby("layer").drift.mean()
-                panel.plot(by_layer, marker="o", label=short(arm.name, 40), **look)
+                panel.plot(by_layer, marker="o", label=style.wrapped(arm.name), **look)
         panel.set(title=stack, xlabel="layer")
         style.whole_numbers(panel)
-    task = short(stream.tasks[rows.position.iloc[0] - 1])
-    axes[0, 0].set(ylabel=f"relative change after {task}", ylim=(0, None))
+    task = style.task_name(stream.tasks[rows.position.iloc[0] - 1])
+    axes[0, 0].set(ylabel=f"relative change after\n{task}", ylim=(0, None))
     style.legend(figure, *axes.flat)
     return figure
 

@@ -1,5 +1,6 @@
 """What the figures share. They are drawn without pyplot, so they need no display."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +11,17 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from olora_ray.analysis.formats import printable
+from olora_ray.analysis.formats import short
 
 # Okabe and Ito's colours, which readers with any common colour blindness tell apart.
 BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#8A8A8A"
 ARM_STYLES: list[dict[str, Any]] = [
     {"color": BLUE, "linestyle": "-", "zorder": 2},
     {"color": ORANGE, "linestyle": "--", "zorder": 3},  # On top, so that equal lines both show.
+    {"color": GREEN, "linestyle": "-.", "zorder": 4},
+    {"color": PINK, "linestyle": ":", "zorder": 5},
+    {"color": "black", "linestyle": (0, (5, 1, 1, 1, 1, 1)), "zorder": 6},
+    {"color": GREY, "linestyle": (0, (6, 2)), "zorder": 7},
 ]
 
 WIDTH = 7.0
@@ -51,13 +56,14 @@ def panels(
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
-def short(name: object, most: int = 16) -> str:
-    text = printable(name)
-    return text if len(text) <= most else text[: most - 1] + "…"
+def wrapped(name: object, width: int = 40, lines: int = 2) -> str:
+    """Whole, unless it is far too long for any figure."""
+    return textwrap.fill(short(name, (lines + 1) * width), width, break_on_hyphens=False)
 
 
-def wrapped(name: object, width: int = 40) -> str:
-    return textwrap.fill(short(name, 2 * width), width)
+def task_name(name: str) -> str:
+    """SuperNI's names start with a number and end with a kind of task."""
+    return short(re.sub(r"^task\d+_([^_]+).*", r"\1", name), 20)
 
 
 def legend(figure: Figure, *axes: Axes) -> None:
@@ -66,8 +72,8 @@ def legend(figure: Figure, *axes: Axes) -> None:
     for panel in axes:
         artists, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, artists, strict=True))
-    longest = max((len(label) for label in entries), default=1)
-    columns = max(1, min(len(entries), int(figure.get_figwidth() * 15 // (longest + 7))))
+    longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
+    columns = max(1, min(len(entries), int(figure.get_figwidth() * 14 // (longest + 7))))
     figure.legend(entries.values(), list(entries), loc="outside lower center", ncols=columns)
 
 
@@ -76,10 +82,19 @@ def whole_numbers(axes: Axes, most: int = 8) -> None:
 
 
 def task_ticks(axes: Axes, tasks: Sequence[str], start: int = 1) -> None:
-    step = -(-len(tasks) // 30)
-    positions = range(start, start + len(tasks), step)
+    """Level if the names fit side by side, else slanted, and only some if there are too many."""
+    grid = axes.get_gridspec()
+    assert grid is not None
+    inches = (axes.figure.bbox.width / axes.figure.dpi - 1.9) / grid.ncols
+    step = int(np.ceil(len(tasks) * 0.115 / inches))
+    names = list(map(task_name, tasks[::step]))
+    room = inches / len(names)
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(positions, map(short, tasks[::step]), **(slant if len(tasks) > 4 else {}))
+    if room < 0.17:
+        slant = {"rotation": 90}
+    elif max(map(len, names)) * 0.065 < room:
+        slant = {}
+    axes.set_xticks(range(start, start + len(tasks), step), names, **slant)
 
 
 def heat_map(
@@ -101,8 +116,8 @@ def heat_map(
     )
     axes.yaxis.set_inverted(True)
     task_ticks(axes, columns, start=0)
-    step = -(-len(rows) // 30)
-    axes.set_yticks(range(0, len(rows), step), map(short, rows[::step]))
+    step = -(-len(rows) // 17)
+    axes.set_yticks(range(0, len(rows), step), map(task_name, rows[::step]))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     if len(columns) <= 16:
@@ -113,7 +128,7 @@ def heat_map(
                 row,
                 format(values[row, column], number),
                 color="black" if brightness[row, column] > 0.5 else "white",
-                fontsize=5.5 if len(columns) > 8 else 8,
+                fontsize=5.5 if len(columns) > 5 else 8,
                 ha="center",
                 va="center",
                 in_layout=False,
@@ -126,3 +141,8 @@ def colour_bar(figure: Figure, mapped: Any, axes: Any, label: str, **options: An
     bar.outline.set_visible(False)
     if bar.solids is not None:
         bar.solids.set(rasterized=False, edgecolor="face")
+
+
+def with_room_for_names(height: float, names: Sequence[str]) -> float:
+    """The height of a figure that has these names, slanted, along its lower edge."""
+    return height + 0.055 * max(max(len(task_name(name)) for name in names) - 7, 0)

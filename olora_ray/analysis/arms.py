@@ -1,0 +1,100 @@
+"""Any two arms compared, also across studies. An arm is a label's runs: `STUDY/LABEL`."""
+
+import pandas as pd
+
+from olora_ray.analysis.contrasts import measured
+from olora_ray.analysis.intervals import judged
+from olora_ray.analysis.labels import readable
+from olora_ray.analysis.metrics import METRICS
+from olora_ray.analysis.pairing import as_reference, differences
+from olora_ray.analysis.results import Results
+from olora_ray.errors import InputError, quote, suggest
+from olora_ray.labels import Label
+
+
+def compare(results: Results, first: str, second: str) -> pd.DataFrame:
+    """One row for each metric: `difference` is `first` minus `second`, paired by order and seed.
+
+    Each is `STUDY/LABEL` or a run id. The split is test if both have it. `search_stages` and
+    `against_search_stages` are the budgets: the stages that each one's study searched through on
+    these orders, or 0. `p` and `verdict` are corrected for the number of metrics.
+    """
+    one, other = runs_of(results, first), runs_of(results, second)
+    pairs = pairs_between(results, first, second)
+    if pairs.empty:
+        raise InputError(
+            f"{first} and {second} share no order, seed and split, so they make no pair.\n"
+            f"The first has {_places(one)}. The second has {_places(other)}.\n"
+            "`olora-ray show RUN` gives the command that replays a run: give it the other's --seed."
+        )
+    rows = measured(pairs, ["label", "against", "split", "metric"])
+    rows = judged(rows, "difference", ["label"], results.margin)
+    orders = set(pairs.task_order)
+    rows = rows.sort_values("metric", key=lambda names: names.map(METRICS.index), ignore_index=True)
+    return rows.assign(
+        search_stages=_budget(results, one, orders),
+        against_search_stages=_budget(results, other, orders),
+        setup=one.setup.iloc[0],
+        against_setup=other.setup.iloc[0],
+    )
+
+
+def pairs_between(results: Results, first: str, second: str) -> pd.DataFrame:
+    """The differences behind `compare`: one for each metric, order and seed."""
+    one, other = (runs_of(results, name).assign(label=name) for name in (first, second))
+    pairs = one.merge(as_reference(other, ["task_order", "seed", "split"]))
+    found = differences(results, pairs[pairs.split == pairs.split.min()])
+    is_adaptive = not results.adaptive.isdisjoint([*one.study, *other.study])
+    return found.assign(of_order=found.task_order, adaptive=is_adaptive)
+
+
+def runs_of(results: Results, name: str) -> pd.DataFrame:
+    """An arm's rows of `Results.metrics`: one for each order, seed and split."""
+    study, slash, label = name.partition("/")
+    scored = results.metrics
+    if not slash:
+        own = scored[scored.run_id == results.run(name).run_id]
+        if own.empty:
+            raise InputError(f"run {name} has no scores.")
+        return own
+    if study not in set(results.runs.study):
+        raise InputError(f"{name}: there is no study {quote(study)}.\n{_hint(study, results)}")
+    scored = scored[(scored.study == study) & scored.whole]
+    own = scored[scored.label.map(_plain) == _plain(label)]
+    if own.empty and _plain(label) == Label.WINNER:  # It was not confirmed, or is `train`'s.
+        own = scored[scored.recipe.isin(scored.recipe[scored.won])]
+    if own.empty:
+        hint = suggest(label, scored.label) if len(scored) else "None of its runs is whole."
+        raise InputError(f"{name}: study {study} has no whole run called {quote(label)}.\n{hint}")
+    own = own if own.searched.all() else own[~own.searched]
+    own = own[own.setup == own.setup.iloc[-1]]
+    if (most := own.groupby("task_order").recipe.nunique().max()) > 1:
+        raise InputError(
+            f"{name} stands for {most} different schedules.\n"
+            f"Name one by its run id, from `olora-ray list {study}`."
+        )
+    return own.drop_duplicates(["task_order", "seed", "split"], keep="last")
+
+
+def _plain(label: str) -> str:
+    """The label as it is stored and as the report prints it are one."""
+    return readable(label).replace(" ", "").casefold()
+
+
+def _hint(study: str, results: Results) -> str:
+    return suggest(study, results.runs.study) if len(results.runs) else "No run has ended yet."
+
+
+def _places(runs: pd.DataFrame) -> str:
+    seeds = ", ".join(map(str, sorted(set(runs.seed.dropna())))) or "none"
+    orders, splits = (" and ".join(runs[name].unique()) for name in ("task_order", "split"))
+    return f"seeds {seeds} on order {orders} ({splits})"
+
+
+def _budget(results: Results, arm: pd.DataFrame, orders: set[str]) -> int:
+    """The published and the unconstrained schedule are given, so no search went into them."""
+    if arm.label.iloc[0] in (Label.PUBLISHED, Label.UNCONSTRAINED):
+        return 0
+    runs = results.runs
+    trials = runs[runs.searched & runs.study.isin(arm.study) & runs.task_order.isin(orders)]
+    return int(results.stages.stage_id[results.stages.run_id.isin(trials.run_id)].nunique())

@@ -1,0 +1,136 @@
+"""Every contrast that a study planned, judged together so that luck is not taken for a finding."""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from olora_ray.analysis.intervals import estimates, judged
+from olora_ray.analysis.labels import by_value
+from olora_ray.analysis.metrics import HEADLINE_METRICS
+from olora_ray.analysis.pairing import CONFIRMATIONS, CONTRAST, planned_pairs
+from olora_ray.analysis.results import Results
+from olora_ray.analysis.sweeps import TREND, sweeps, trend_pairs
+from olora_ray.labels import Label
+
+ALL_ORDERS = "all"
+
+# How a study's 5% chance of a false finding is shared out. The tiers are fixed before any score.
+_SHARES = {"first": 0.5, "headline": 0.4, "detail": 0.1}
+_NAMED = ["setup", "study", "role", "label", "against"]
+_RIVALS = [against for label, against in CONFIRMATIONS if label == Label.WINNER]
+
+
+def comparisons(results: Results) -> pd.DataFrame:
+    """Differences in each metric, `label` minus `against`, with paired t-intervals.
+
+    It covers a search's confirmation runs and an ablation's variants. Where a study has several
+    orders, `task_order` "all" is the mean of all `pairs` of an order and a seed, and holds for
+    those `orders`. A variant that ends early is compared with its twin as both stood at that
+    position. `constraint` and `against_constraint` name what each side trained under. `p` and
+    `verdict` are corrected for all contrasts of the study.
+    """
+    rows = _judged(results)
+    rows = rows[rows.role != TREND].drop(columns="tier")
+    names = results.runs[results.runs.status == "complete"].groupby(["study", "role", "label"])
+    forms = names.form.agg(lambda own: ", ".join(own.unique()))
+    for column, label in {"constraint": "label", "against_constraint": "against"}.items():
+        rows = rows.join(forms.rename(column), on=["study", "role", label])
+    return rows.reset_index(drop=True)
+
+
+def trends(results: Results) -> pd.DataFrame:
+    """For each sweep and metric: the `difference` along a line through its values, within seeds."""
+    rows = _judged(results)
+    rows = rows[rows.role == TREND].drop(columns=["tier", "role"])
+    return rows.rename(columns={"label": "sweep", "against": "span"}).reset_index(drop=True)
+
+
+def main_effects(results: Results) -> pd.DataFrame:
+    """What each setting did to forgetting, learning and average accuracy, over all its orders.
+
+    A sweep is one setting, with its trend. Backward transfer stands in where there is no
+    forgetting. Rows are on test if there are any, and their sequence never depends on a score.
+    """
+    rows = _judged(results)
+    rows = rows[rows.tier != "detail"].drop(columns="tier")
+    with_trend = rows.loc[rows.role == TREND, ["study", "label"]].rename(columns={"label": "sweep"})
+    swept = sweeps(results).merge(with_trend.drop_duplicates())
+    in_sweep = pd.MultiIndex.from_frame(rows[["study", "role", "label"]]).isin(
+        list(zip(swept.study, swept.role, swept.label, strict=True))
+    )
+    confirmed = rows.study.isin(rows.study[rows.role == "confirmation"])
+    rows = rows[~in_sweep & ~(confirmed & (rows.role == TREND))]
+    latest = dict(zip(results.runs.study, range(len(results.runs)), strict=True))
+    is_trend = rows.role == TREND
+    # Of several sweeps of one weight, that with the most values opens the report.
+    values = swept.groupby(["sweep", "study"]).value.nunique().sort_values(kind="stable")
+    widest = {sweep: study for sweep, study in values.index if sweep in ("λ1", "λ2")}
+    is_weight = is_trend & (rows.study == rows.label.map(widest))
+    keys = rows.assign(
+        kind=np.select([is_weight, rows.role == "confirmation", is_trend], [0, 1, 2], 3),
+        sweep=rows.label.where(is_trend, ""),
+        age=-rows.study.map(latest).fillna(0),
+        rival=rows.against.map({label: n for n, label in enumerate(_RIVALS)}),
+    )
+    places = keys.sort_values(["kind", "sweep", "age", "rival"], kind="stable").index
+    return rows.loc[places].reset_index(drop=True)
+
+
+@lru_cache(maxsize=4)
+def pairs_of(results: Results) -> pd.DataFrame:
+    """The differences behind each contrast: one for each order and seed."""
+    pairs = pd.concat([planned_pairs(results), trend_pairs(results)], ignore_index=True)
+    pairs = pairs.astype({"difference": float, "same": bool})
+    is_adaptive = pairs.study.isin(results.adaptive) & (pairs.role == "confirmation")
+    pairs = pairs.assign(of_order=pairs.task_order, adaptive=is_adaptive)
+    has_several = pairs.groupby(CONTRAST).task_order.transform("nunique") > 1
+    return pd.concat([pairs, pairs[has_several].assign(task_order=ALL_ORDERS)], ignore_index=True)
+
+
+def measured(pairs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """`estimates`, with the number of `pairs` and the names of their `orders`."""
+    support = pairs.groupby(keys, as_index=False).agg(
+        pairs=("seed", "size"), orders=("of_order", set)
+    )
+    support["orders"] = pd.array([" ".join(sorted(own)) for own in support.orders], "str")
+    return estimates(pairs, keys, "difference").merge(support)
+
+
+@lru_cache(maxsize=4)
+def _judged(results: Results) -> pd.DataFrame:
+    return judged_by_study(pairs_of(results), results.margin)
+
+
+def judged_by_study(pairs: pd.DataFrame, margin: float) -> pd.DataFrame:
+    rows = measured(pairs, [*CONTRAST, "task_order"])
+    rows = rows.assign(tier=_tiers(rows))
+    tested = rows.p.notna().groupby([rows.setup, rows.study, rows.tier]).transform("sum")
+    weights = rows.tier.map(_SHARES).astype(float) / tested.clip(lower=1)
+    rows = judged(rows, "difference", ["setup", "study"], margin, weights)
+    rows = rows.sort_values("label", key=by_value, kind="stable")
+    return rows.sort_values(["setup", "study", "role"], kind="stable", ignore_index=True)
+
+
+def _tiers(rows: pd.DataFrame) -> "pd.Series[str]":
+    def is_best(wanted: "pd.Series[bool]", keys: list[str]) -> "pd.Series[bool]":
+        """The wanted rows, and all rows of a group that has none."""
+        return wanted | ~wanted.groupby([rows[key] for key in keys]).transform("any")
+
+    is_winner = (rows.role == "confirmation") & (rows.label == Label.WINNER)
+    stands_in = (rows.metric == "backward_transfer") & is_best(rows.metric == "forgetting", _NAMED)
+    is_headline = (
+        (rows.metric.isin(HEADLINE_METRICS) | stands_in)
+        & is_best(rows.split == "test", _NAMED)
+        & is_best(rows.task_order == ALL_ORDERS, [*_NAMED, "split", "metric"])
+        & (is_winner | (rows.role != "confirmation"))
+    )
+    is_main = is_winner & (rows.metric == "average_accuracy")
+    is_main &= is_best(rows.against == Label.UNCONSTRAINED, ["setup", "study"])
+    is_search = is_winner.groupby([rows.setup, rows.study]).transform("any")
+    is_first = is_main | ((rows.role == TREND) & ~is_search)
+    return pd.Series(
+        np.select([is_headline & is_first, is_headline], ["first", "headline"], "detail"),
+        rows.index,
+        "str",
+    )

@@ -1,0 +1,109 @@
+"""Delete a study, with the stages that no other study has used."""
+
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from olora_ray.errors import InputError, quote, suggest
+from olora_ray.store.files import Files
+from olora_ray.store.studies import all_studies, read_status
+from olora_ray.store.tables import is_damaged, name_of, read_part
+
+_OF_RUNS = ("scores", "watched", "curriculum", "stages", "runs")
+_OF_STAGES = ("steps", "answers", "drift", "internals")
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What goes with a study."""
+
+    study: str
+    runs: int
+    stages: int
+    shared_stages: int
+    """Those that stay, since other studies have them too."""
+    rounds: list[dict[str, int]]
+    """Files with their sizes. The study's name goes last, so a removal cut short can be redone."""
+    running: list[str]
+    """The studies at work. No table says yet which stages they build on."""
+
+    @property
+    def size(self) -> int:
+        return sum(sum(files.values()) for files in self.rounds)
+
+
+def plan(files: Files, study: str) -> Removal:
+    studies, runs = (
+        all_studies(files),
+        _parts(files, "runs", ["run_id", "study", "prelude_stage_id"]),
+    )
+    every_run = [run for rows in runs.values() for run in rows]
+    if study not in (names := {*studies, *(run["study"] for run in every_run)}):
+        hint = suggest(study, sorted(names)) if names else "It has none."
+        raise InputError(f"{files.location} has no study {quote(study)}.\n{hint}")
+    own = {run["run_id"] for run in every_run if run["study"] == study}
+    stages = _parts(files, "stages", ["run_id", "stage_id"])
+    for part, rows in runs.items():
+        if part not in own and rows and is_damaged(files, "stages", part):
+            raise InputError(
+                f"{files.describe(name_of('stages', part))} is damaged, so the stages that its run "
+                "needs are not known.\nThe command that made the run writes it again."
+            )
+    uses = [(row["run_id"], row["stage_id"]) for rows in stages.values() for row in rows]
+    uses += [(run["run_id"], stage) for run in every_run if (stage := run.get("prelude_stage_id"))]
+    ours, theirs = ({s for run, s in uses if (run in own) == mine} for mine in (True, False))
+    # A file may hold all the runs of a study, as those of `findings/` do.
+    packed = {part for part, rows in runs.items() if {run["study"] for run in rows} == {study}}
+    gone = ours - theirs
+    weights = {
+        n: s for n, s in files.sizes("stages").items() if PurePosixPath(n).parent.name in gone
+    }
+    return Removal(
+        study,
+        len(own),
+        len(gone),
+        len(ours & theirs),
+        [
+            weights | _named(files, _OF_STAGES, gone),
+            *(_named(files, [table], own, packed) for table in _OF_RUNS),
+            files.sizes(f"studies/{study}") if study in studies else {},
+        ],
+        [n for n, record in studies.items() if read_status(files, n, record)["state"] == "running"],
+    )
+
+
+def carry_out(files: Files, removal: Removal) -> None:
+    with ThreadPoolExecutor(16) as threads:
+        for names in removal.rounds:
+            list(threads.map(files.delete, names))
+    if files.is_local:  # A folder outlives its files.
+        paths = [PurePosixPath(name).parts for each in removal.rounds for name in each]
+        for folder in {"/".join(parts[:2]) for parts in paths if parts[0] != "tables"}:
+            files.system.delete_dir(files.path(folder))
+
+
+def _parts(files: Files, table: str, columns: list[str]) -> dict[str, Rows]:
+    """By the name of the file. One that is damaged has no rows."""
+    parts = [PurePosixPath(name).stem for name in files.sizes(f"tables/{table}")]
+    with ThreadPoolExecutor(16) as threads:
+        found = threads.map(partial(read_part, files, table, columns=columns), parts)
+        return {
+            p: rows[0].to_pylist() if rows else [] for p, rows in zip(parts, found, strict=True)
+        }
+
+
+def _named(
+    files: Files, tables: Iterable[str], ids: Collection[str], stems: Collection[str] = ()
+) -> dict[str, int]:
+    """The files whose names start with one of `ids`, or are one of `stems`."""
+    return {
+        name: size
+        for table in tables
+        for name, size in files.sizes(f"tables/{table}").items()
+        if (stem := PurePosixPath(name).stem) in stems or stem.partition("-")[0] in ids
+    }

@@ -1,0 +1,128 @@
+"""`evaluate`: score a stored run on any tasks, and add that to the `scores` table."""
+
+import logging
+import shlex
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from olora_ray.arguments import EvaluateArguments, listed
+from olora_ray.cluster.connection import open_cluster
+from olora_ray.data.sources import BUILT_IN_SOURCES, Source, open_source
+from olora_ray.data.stream_names import expanded
+from olora_ray.data.streams import WithStreams
+from olora_ray.declarations import EXECUTION, PromptSettings, StageSettings
+from olora_ray.errors import InputError, StudyError, choose
+from olora_ray.execution.scoring import score_stored
+from olora_ray.labels import EVALUATED
+from olora_ray.recipe import Evaluation, Stage
+from olora_ray.registry import METRICS
+from olora_ray.runs.datasets import Datasets
+from olora_ray.runs.planner import evaluation_of
+from olora_ray.runs.recording import score_row
+from olora_ray.settings.schema import Settings
+from olora_ray.store import tables
+from olora_ray.store.models import on_this_machine
+from olora_ray.store.stages import Job, StageStore
+from olora_ray.store.studies import read_study
+from olora_ray.trained.lookup import TrainedRun, chosen_run
+
+_READING = ("test_rows", "validation_rows", "scoring", *PromptSettings.__dataclass_fields__)
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
+    run = chosen_run(arguments)
+    source, settings = WithStreams(_source(arguments, run)), _settings(arguments, run)
+    given = arguments.tasks.split(",") if isinstance(arguments.tasks, str) else arguments.tasks
+    names = [member for name in given if name.strip() for member in expanded(name.strip())]
+    if not (tasks := listed([source.find(name, "--tasks") for name in names])):
+        raise InputError("--tasks names no task.")
+    datasets = Datasets(source)
+    evaluations = _evaluations(run, tasks, datasets, settings)
+    job, store = _job(run, evaluations, settings), StageStore(run.files)
+    if store.result(job) is None:
+        for task in tasks if run.method_spec.needs_task_id else [None]:
+            run.weights(task)  # It says what is missing.
+        # Without its record, a worker would set out to train the stage.
+        if (record := store.record(job.stage_id, job.parent_checksum)) is None or (
+            record.checksum != run.stages[-1]["checksum"]
+        ):
+            raise run.lost(f"stages/{job.stage_id}/record.json")
+    with open_cluster() as cluster:
+        result = score_stored(job, datasets.by_id, store, cluster, arguments.workers)
+    if result.record.error or result.lost_weights:
+        raise StudyError(f"run {run.id} was not scored: {result.record.error or 'weights lost'}")
+    rows = [
+        score_row(run.id, run.position, job.stage_id, how, answers) | {"split": EVALUATED}
+        for how, answers in result.answers.items()
+    ]
+    for row in rows:
+        part = f"{run.id}-{run.position}-{row['eval_id']}"
+        tables.write_part(run.files, "scores", part, tables.from_rows("scores", [row]))
+    return pd.DataFrame(rows).assign(generated=source.name == "generated")
+
+
+def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
+    """By default, that of the run."""
+    if arguments.data is not None:
+        return open_source(arguments.data)
+    if run.row["data_source"] in BUILT_IN_SOURCES:
+        return BUILT_IN_SOURCES[run.row["data_source"]]()
+    command = (read_study(run.files, run.row["study"]) or {}).get("command", "")
+    folder = dict(pairwise(shlex.split(command))).get("--data")
+    if folder and Path(folder).expanduser().is_dir():
+        return open_source(folder)
+    raise InputError(f"run {run.id} read its tasks from a folder. Say where they are with --data.")
+
+
+def _settings(arguments: EvaluateArguments, run: TrainedRun) -> Settings:
+    """Rows are read and cut as the run's own were."""
+    brought = [name for spec in METRICS.values() for name in spec.settings]
+    allowed = [*_READING, *EXECUTION, *brought]
+    changes = {choose(k, allowed, "setting", "--set"): v for k, v in arguments.settings.items()}
+    own = {
+        name: run.row[name] for name in (*allowed, "train_rows") if run.row.get(name) is not None
+    }
+    return Settings().updated(own, f"run {run.id}").updated(changes, "--set")
+
+
+def _evaluations(
+    run: TrainedRun, tasks: list[str], datasets: Datasets, settings: Settings
+) -> tuple[Evaluation, ...]:
+    splits: dict[str, Any] = {
+        task: "test" if datasets.source.has_test(task) else "validation" for task in tasks
+    }
+    for task, split in splits.items():  # Bad data is refused before the seconds that torch takes.
+        datasets.rows(task, split, settings)
+        if split == "validation":
+            log.info("%s has no test rows, so it is scored on validation.", task)
+    from olora_ray.runs.models import inspect_model
+
+    base = on_this_machine(run.files, run.base)
+    model = inspect_model(
+        base.source, f"run {run.id}", revision=None if base.is_folder else base.revision
+    )
+    return tuple(evaluation_of(task, splits[task], settings, datasets, model) for task in tasks)
+
+
+def _job(run: TrainedRun, evaluations: tuple[Evaluation, ...], settings: Settings) -> Job:
+    """Nothing is trained, so the stages need no more than their ids and tasks."""
+    links = run.path
+    stages = tuple(Stage(id_, "", 0, task, 0, "", StageSettings()) for task, id_, _ in links)
+    used = [run.method_spec, *(METRICS[how.metric.name] for how in evaluations)]
+    return Job(
+        run.files.location,
+        run.id,
+        run.base,
+        root="",
+        stages=stages,
+        lineage=tuple(checksum for *_, checksum in links[:-1]),
+        evaluations=evaluations,
+        execution=settings.execution(),
+        initial=run.row.get("init_adapter") or "",
+        plugins=tuple(dict.fromkeys(spec.plugin for spec in used if spec.plugin)),
+    )
