@@ -105,8 +105,8 @@ class Real(Workload):
         row_characters: int | None = None,
         tokens: int = 512,
     ) -> Examples:
-        from olora_ray.data.prompts import tokenise
         from olora_ray.data.sources import open_source
+        from olora_ray.data.tokens import tokenise
         from olora_ray.declarations import PromptSettings
 
         source = open_source(self.data)

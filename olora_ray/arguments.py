@@ -139,6 +139,7 @@ class StudyArguments:
 
     order: Annotated[int | Sequence[int] | None, _whole(1, 6)] = None
     tasks: str | Sequence[str] | None = None
+    benchmark: Annotated[str | None, _one_of(["olora", "superni"])] = None
     preset: Annotated[str | None, _one_of(PRESETS)] = None
     data: Place | None = None
     general: Place | None = None

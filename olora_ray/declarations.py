@@ -166,6 +166,7 @@ class PromptSettings:
     max_target_tokens: Length = 50
     truncation: Literal["passage", "tail"] = "passage"
     name_dataset: StrictBool = True
+    chat_template: StrictBool = False
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,7 @@ class Execution:
     offload: StrictBool = False
     token_budget: Count | None = None
     gradient_checkpointing: StrictBool = False
+    forward: Literal["auto", "stock"] = "auto"
 
     @property
     def shards_model(self) -> bool:

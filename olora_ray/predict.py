@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("predict", __doc__)
     add_run_flags(parser)
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, TSV, JSON, JSON Lines or Parquet")
+    add("file", metavar="FILE", help="CSV, TSV, Excel, JSON, JSON Lines or Parquet")
     add("--task", metavar="NAME", help="whose prompt every row gets (default: the task column)")
     add(
         "--column",

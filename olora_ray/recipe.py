@@ -97,6 +97,10 @@ class Examples:
     option_tokens: tuple[Tokens, ...] = ()
     spans: tuple[tuple[int, int], ...] = ()
     """Where in each source the row's own text starts and ends. Without them, all of it is."""
+    others: tuple[tuple[str, ...], ...] = ()
+    """For each row, its further right answers, if any row has some."""
+    truncated: int = 0
+    """How many prompts were cut to fit."""
 
     @classmethod
     def of(cls, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> Self:
@@ -112,9 +116,18 @@ class Examples:
         return len(self.ids)
 
     def subset(self, rows: NDArray[np.integer]) -> Self:
-        names = ("ids", "sources", "targets", "answers", *["spans"] * bool(self.spans))
+        names = (
+            "ids",
+            "sources",
+            "targets",
+            "answers",
+            *(n for n in ("spans", "others") if getattr(self, n)),
+        )
         columns: dict[str, Any] = {n: tuple(getattr(self, n)[row] for row in rows) for n in names}
         return replace(self, **columns)
+
+    def right_answers(self, row: int) -> tuple[str, ...]:
+        return self.answers[row], *(self.others[row] if self.others else ())
 
     def passage(self, row: int) -> Tokens:
         return self.sources[row][self._span(row)]
@@ -133,9 +146,11 @@ class Examples:
     @cached_property
     def id(self) -> str:
         """A hash of the content, so that changed data never finds a stale stage."""
-        sequences = self.sources + self.targets
-        content = hashlib.sha256(np.concatenate(sequences).astype("<i4").tobytes()).hexdigest()
-        return digest(self.ids, list(map(len, sequences)), content, self.answers, self.options)
+        sequences, content = self.sources + self.targets, hashlib.sha256()
+        for tokens in sequences:
+            content.update(np.asarray(tokens, "<i4").tobytes())
+        lengths, others = list(map(len, sequences)), [self.others] * bool(self.others)
+        return digest(self.ids, lengths, content.hexdigest(), self.answers, self.options, *others)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Read YAML, and turn what fails validation into one clear error."""
 
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,7 @@ from olora_ray.errors import InputError, quote, suggest
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 16
+MAX_VALUES = 500_000
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -30,12 +32,28 @@ def parse(content: str | bytes, where: str, *, as_text: bool = False) -> Any:
     reader = YAML(typ="base" if as_text else "safe", pure=True)
     reader.max_depth = MAX_DEPTH
     try:
+        if "*" in str(content) and _size(reader.compose(content), {}) > MAX_VALUES:
+            raise InputError(
+                f"{where}: its aliases expand to over {MAX_VALUES:,} values, the limit."
+            )
         return reader.load(content)
     except (YAMLError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error)
         raise InputError(f"{where}{line}: not valid YAML: {problem.splitlines()[0]}") from None
+
+
+def _size(node: Any, known: dict[int, float], depth: int = 0) -> float:
+    """Its number of values with every alias written out, found without writing any out."""
+    if not isinstance(getattr(node, "value", None), list):
+        return 1
+    if id(node) not in known:
+        known[id(node)] = math.inf  # One that holds itself has no end, nor has one far too deep.
+        if depth <= MAX_DEPTH:
+            parts = (p for item in node.value for p in (item if type(item) is tuple else [item]))
+            known[id(node)] = 1 + sum(_size(part, known, depth + 1) for part in parts)
+    return known[id(node)]
 
 
 def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
@@ -48,6 +66,8 @@ def read_mapping(path: Path, *, as_text: bool = False) -> dict[Any, Any]:
 
 
 def parse_mapping(text: bytes, where: str, *, as_text: bool = False) -> dict[Any, Any]:
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{where} has {len(text):,} bytes; a YAML file may have {MAX_BYTES:,}.")
     content = parse(text, where, as_text=as_text)
     if not isinstance(content, dict):
         found = "nothing" if content is None else quote(content)

@@ -8,7 +8,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 SLOW = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
     *("engine/test_zero", "methods/test_contract", "plugins/test_contract"),
-    *("studies/test_over_time", "studies/test_shipped", "studies/test_buckets"),
+    *(
+        "studies/test_families",
+        "studies/test_over_time",
+        "studies/test_shipped",
+        "studies/test_buckets",
+    ),
     *("analysis/test_layout", "analysis/test_effects", "analysis/test_report", "findings/"),
 )
 """They start Ray or DeepSpeed, or repeat much. Slowest first. `make quick` skips them."""

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from olora_ray.matching import could_match, matches
+from olora_ray.matching import could_match, matches, rouge_l, token_f1
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,17 @@ def test_no_start_of_a_right_answer_is_given_up_even_inside_a_character():
 @pytest.mark.parametrize("start", ["F", "Truth", "True x", "rue"])
 def test_a_start_that_has_left_the_answer_is_given_up(start):
     assert not could_match(start, "True")
+
+
+@pytest.mark.parametrize(
+    ("prediction", "answer", "rouge", "f1"),
+    [
+        ("The cats sat.", "the cat sat", 1, 0.5),
+        ("sat cat", "a cat sat", 0.4, 1),
+        ("", "cat", 0, 0),
+        ("кошка", "Кошка", 0, 1),
+    ],
+)
+def test_rouge_l_stems_and_minds_the_sequence_and_f1_does_neither(prediction, answer, rouge, f1):
+    found = rouge_l(prediction, answer), token_f1(prediction, answer)
+    assert found == pytest.approx((rouge, f1))

@@ -67,6 +67,10 @@ def notes(chapter: Chapter) -> list[str]:
             "in for forgetting."
             + (" Rows marked † show it negated." if "forgetting" in metrics else "")
         )
+    by_metric = chapter.results.scores.groupby("metric").eval_task.nunique()
+    if set(by_metric.index) - {"exact"}:
+        kinds = [f"{name} on {count(tasks, 'task')}" for name, tasks in by_metric.items()]
+        said.append(f"Accuracy stands for each task's own metric, from 0 to 100: {listed(kinds)}.")
     return [*said, *_forecast(chapter)]
 
 

@@ -29,7 +29,7 @@ _CONTEXT = [
     *("method", "model", "model_revision", "init_adapter", "data_source", "target_modules"),
     *("train_rows", "validation_rows", "test_rows", "max_source_tokens", "max_target_tokens"),
     *("truncation", "name_dataset", "precision", "prelude", "encoder", "extractor"),
-    *("method_version", "plugins", *METHOD_COLUMNS),
+    *("chat_template", "method_version", "plugins", *METHOD_COLUMNS),
 ]
 ADDED_COLUMNS = (
     *("setup", "own_setup", "form", "context", "recipe", "whole", "purpose", "searched", "won"),

@@ -26,6 +26,7 @@ def upgraded(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(
         method_version=runs.method_version.fillna(1).astype(int),
         plugins=pd.Series([[] if p is None else list(p) for p in runs.plugins], runs.index, object),
+        chat_template=runs.chat_template.eq(True),
         caveat=runs.caveat.fillna(caveats).fillna(""),
         label=runs.label.mask(misnamed, "at the published λ values"),
     )

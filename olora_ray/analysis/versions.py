@@ -12,6 +12,7 @@ from olora_ray.labels import REPLACED, TRANSFERRED, Label
 _READING = [
     *("data_source", "model_revision", "train_rows", "validation_rows", "test_rows", "watch_rows"),
     *("max_source_tokens", "max_target_tokens", "truncation", "name_dataset", "scoring"),
+    "chat_template",
 ]
 _FOUND = (Label.WINNER, Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT)
 

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from transformers import StoppingCriteriaList
 
 from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.backbone.decoding import Decoding
 from olora_ray.backbone.model import Encoded, Layer, Model
 
 
@@ -34,6 +34,9 @@ class DecoderOnly(Model):
         real = torch.cat([sources, batch.targets[:, 1:] != IGNORED], dim=1)
         return {("decoder", n): states[real].float() for n, states in enumerate(layers[1:], 1)}
 
+    def decoding(self, encoded: Encoded) -> Decoding | None:
+        return _Decoding(self.network, encoded)
+
     def _run(self, encoded: Encoded, targets: Tensor, **options: Any) -> Any:
         said = self._embedding()(targets[:, :-1].clamp(min=0))
         mask = pad(encoded.mask, (0, said.shape[1]), value=True)
@@ -41,7 +44,7 @@ class DecoderOnly(Model):
             return self.network(
                 inputs_embeds=torch.cat([encoded.states, said], dim=1),
                 attention_mask=mask,
-                position_ids=(mask.cumsum(dim=1) - 1).clamp(min=0),
+                position_ids=_positions(mask),
                 logits_to_keep=targets.shape[1],
                 use_cache=False,
                 **options,
@@ -59,16 +62,40 @@ class DecoderOnly(Model):
         return Encoded(embedded.states.take_along_dim(places[..., None], 1), embedded.mask.flip(1))
 
     def _read(self, embedded: Encoded, lengths: list[int]) -> Tensor:
-        output = self.network.base_model(
-            inputs_embeds=embedded.states, attention_mask=embedded.mask, use_cache=False
-        )
+        output = self.network.base_model(**embedded.inputs, use_cache=False)
         states: Tensor = output.last_hidden_state
         return states
 
-    def _generate(self, encoded: Encoded, stops: StoppingCriteriaList) -> Tensor:
-        tokens: Tensor = self.network.generate(
-            inputs_embeds=encoded.states,
-            attention_mask=encoded.mask.long(),
-            stopping_criteria=stops,
+    def _generate(self, encoded: Encoded) -> list[list[int]]:
+        return list(self.network.generate(**encoded.inputs).tolist())
+
+
+class _Decoding:
+    def __init__(self, network: Any, encoded: Encoded) -> None:
+        self._network, self._sources, self._mask = network, encoded.states, encoded.mask
+        self._cache: Any = None
+
+    def logits(self, tokens: Tensor | None) -> Tensor:
+        inputs = self._sources
+        if tokens is not None:
+            inputs = self._network.get_input_embeddings()(tokens[:, None])
+            self._mask = pad(self._mask, (0, 1), value=True)
+        output = self._network(
+            inputs_embeds=inputs,
+            attention_mask=self._mask,
+            position_ids=_positions(self._mask)[:, -inputs.shape[1] :],
+            cache=self._cache,
+            logits_to_keep=1,
+            use_cache=True,
         )
-        return tokens
+        self._cache = output.cache
+        scores: Tensor = output.logits[:, -1]
+        return scores
+
+    def keep(self, rows: Tensor) -> None:
+        self._mask = self._mask[rows]
+        self._cache.reorder_cache(rows)
+
+
+def _positions(mask: Tensor) -> Tensor:
+    return (mask.cumsum(dim=1) - 1).clamp(min=0)

@@ -2,21 +2,24 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
-from transformers import StoppingCriteriaList, T5ForConditionalGeneration
+from transformers import T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
 from olora_ray.backbone import t5
 from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.backbone.decoding import Decoding
 from olora_ray.backbone.model import Encoded, Layer, Model
+from olora_ray.backbone.t5_decoding import T5Decoding
 
 
 class EncoderDecoder(Model):
     keeps_sources = True
 
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
-        inputs = self.network.prepare_decoder_input_ids_from_labels(targets)
+        inputs = self._shifted(targets)
         with self.autocast():
             if self._is_t5:
                 return t5.logits(self.network, encoded.states, encoded.mask, inputs).float()
@@ -44,16 +47,36 @@ class EncoderDecoder(Model):
             for layer, states in enumerate(layers[1:], 1)  # The first entry is the embedding.
         }
 
+    def decoding(self, encoded: Encoded) -> Decoding | None:
+        if self._is_t5:
+            return T5Decoding(self.network, encoded.states, encoded.mask)
+        return _Decoding(self.network, encoded, self._start(len(encoded.mask)))
+
     def _run(self, batch: Batch, targets: Tensor, **options: Any) -> Any:
-        embedded = self._embed(batch)
+        return self._whole(self._embed(batch), targets, **options)
+
+    def _whole(self, embedded: Encoded, targets: Tensor, **options: Any) -> Any:
         with self.autocast():
             return self.network(
-                inputs_embeds=embedded.states,
-                attention_mask=embedded.mask,
-                decoder_input_ids=self.network.prepare_decoder_input_ids_from_labels(targets),
+                **embedded.inputs,
+                decoder_input_ids=self._shifted(targets),
                 use_cache=False,
                 **options,
             )
+
+    def _shifted(self, targets: Tensor) -> Tensor:
+        """The decoder's inputs."""
+        if own := getattr(self.network, "prepare_decoder_input_ids_from_labels", None):
+            shifted: Tensor = own(targets)
+            return shifted
+        config = self.network.config
+        shifted = pad(targets[:, :-1], (1, 0), value=config.decoder_start_token_id)
+        return shifted.where(shifted != IGNORED, config.pad_token_id)
+
+    def _start(self, rows: int) -> Tensor:
+        """(rows, 1): what the decoder reads first. mBART's is the last token of the answer."""
+        ends = torch.full((rows, 1), self.tokenizer.eos_token_id, device=self.device)
+        return self._shifted(ends)
 
     @property
     def _is_t5(self) -> bool:
@@ -70,13 +93,37 @@ class EncoderDecoder(Model):
         encoder = self.network.get_encoder()
         if self._is_t5:
             return t5.encode(encoder, embedded.states, embedded.mask, lengths)
-        output = encoder(inputs_embeds=embedded.states, attention_mask=embedded.mask)
+        output = encoder(**embedded.inputs)
         states: Tensor = output.last_hidden_state
         return states
 
-    def _generate(self, encoded: Encoded, stops: StoppingCriteriaList) -> Tensor:
-        tokens: Tensor = self.network.generate(**_inputs(encoded), stopping_criteria=stops)
-        return tokens[:, 1:]
+    def _generate(self, encoded: Encoded) -> list[list[int]]:
+        return self._answers(_inputs(encoded))
+
+    def _answers(self, inputs: dict[str, Any]) -> list[list[int]]:
+        self.network.generation_config.decoder_start_token_id = int(self._start(1))
+        return list(self.network.generate(**inputs)[:, 1:].tolist())
+
+
+class _Decoding:
+    def __init__(self, network: Any, encoded: Encoded, start: Tensor) -> None:
+        self._network, self._encoded, self._start = network, encoded, start
+        self._cache: Any = None
+
+    def logits(self, tokens: Tensor | None) -> Tensor:
+        output = self._network(
+            **_inputs(self._encoded),
+            decoder_input_ids=self._start if tokens is None else tokens[:, None],
+            cache=self._cache,
+            use_cache=True,
+        )
+        self._cache = output.cache
+        scores: Tensor = output.logits[:, -1]
+        return scores
+
+    def keep(self, rows: Tensor) -> None:
+        self._encoded = self._encoded[rows]
+        self._cache.reorder_cache(rows)
 
 
 def _inputs(encoded: Encoded) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
 from olora_ray.backbone.model import Model
+from olora_ray.backbone.stock import as_stock, checked
 from olora_ray.declarations import Precision
 from olora_ray.recipe import ModelSpec
 
@@ -29,8 +30,9 @@ def wrap(network: Any, tokenizer: Any, precision: Precision, device: torch.devic
     return kind(network, tokenizer, precision, device)
 
 
-def load(base: ModelSpec, device: torch.device) -> Model:
+def load(base: ModelSpec, device: torch.device, forward: str = "auto") -> Model:
     model = wrap(*_read(base), base.precision, device)
+    model = as_stock(model) if forward == "stock" else checked(model)
     if base.encoder:
         model.embedder = partial(load_embedder, base.encoder, device)
     if base.extractor:

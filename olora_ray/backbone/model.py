@@ -9,11 +9,13 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationConfig, StoppingCriteria, StoppingCriteriaList
+from transformers import GenerationConfig, StoppingCriteria
 
 from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
+from olora_ray.backbone.layers import replace_conv1d
 from olora_ray.declarations import Precision
 from olora_ray.recipe import Tokens
 
@@ -33,10 +35,16 @@ class Encoded:
     """Sources, ready for any number of targets to follow."""
 
     states: Tensor
-    """(rows, length, width)"""
+    """(rows, length, width). On the stock forward pass, tokens may stand in: (rows, length)."""
     mask: Tensor
 
-    def __getitem__(self, rows: list[int]) -> "Encoded":
+    @property
+    def inputs(self) -> dict[str, Tensor]:
+        """As transformers takes sources that no encoder has read yet."""
+        name = "inputs_embeds" if self.states.is_floating_point() else "input_ids"
+        return {name: self.states, "attention_mask": self.mask.long()}
+
+    def __getitem__(self, rows: list[int] | Tensor | slice) -> "Encoded":
         return Encoded(self.states[rows], self.mask[rows])
 
 
@@ -61,6 +69,7 @@ class Model(ABC):
         self.tokenizer = tokenizer
         self.precision = precision
         self.device = device
+        replace_conv1d(network)
         self.network = network.requires_grad_(False).eval()
         if precision == "bf16":
             _cast_projections(network)
@@ -140,8 +149,7 @@ class Model(ABC):
     def features(self, batch: Batch) -> Tensor:
         """The mean of each source's last hidden states, under no soft prompt: (rows, width)."""
         with self.inference(), self.autocast():
-            embedded = Encoded(self._embedding()(batch.sources), batch.mask)
-            states = self._read(embedded, list(batch.lengths)).float()
+            states = self._read(self._sources(batch), list(batch.lengths)).float()
         return (states * batch.mask[..., None]).sum(dim=1) / batch.mask.sum(dim=1, keepdim=True)
 
     def generate(
@@ -149,16 +157,19 @@ class Model(ABC):
     ) -> list[list[int]]:
         """Greedy, or sampled among the `top_k`, whatever decoding the checkpoint would prefer."""
         end = self.tokenizer.eos_token_id
-        self.network.generation_config = GenerationConfig(
-            max_new_tokens=limit,
-            decoder_start_token_id=getattr(self.network.config, "decoder_start_token_id", None),
-            eos_token_id=end,
-            pad_token_id=end,
-            **({"do_sample": True, "top_k": top_k} if top_k else {}),
-        )
         with self.autocast():
-            rows = self._generate(encoded, StoppingCriteriaList(stops)).tolist()
+            if not top_k and (decoding := self.decoding(encoded)):
+                rows = greedy(decoding, limit, end, stops).tolist()
+            else:
+                options = {"do_sample": True, "top_k": top_k} if top_k else {}
+                options |= {"max_new_tokens": limit, "eos_token_id": end, "pad_token_id": end}
+                self.network.generation_config = GenerationConfig(**options)
+                rows = self._generate(encoded)
         return [row[: row.index(end) + 1] if end in row else row for row in rows]
+
+    @abstractmethod
+    def decoding(self, encoded: Encoded) -> Decoding | None:
+        """None leaves it to transformers, which goes on with all rows until the last has ended."""
 
     @abstractmethod
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
@@ -187,16 +198,19 @@ class Model(ABC):
         """The last hidden states of the sources alone."""
 
     @abstractmethod
-    def _generate(self, encoded: Encoded, stops: StoppingCriteriaList) -> Tensor:
-        """The new tokens alone."""
+    def _generate(self, encoded: Encoded) -> list[list[int]]:
+        """The new tokens alone, from transformers."""
+
+    def _sources(self, batch: Batch) -> Encoded:
+        return Encoded(self._embedding()(batch.sources), batch.mask)
 
     def _embed(self, batch: Batch, prompts: Tensor | None = None) -> Encoded:
         """Padded on the right."""
         if prompts is None and self.soft_prompt:
             prompts = self.soft_prompt(batch)
-        tokens = self._embedding()(batch.sources)
         if prompts is None:
-            return Encoded(tokens, batch.mask)
+            return self._sources(batch)
+        tokens = self._embedding()(batch.sources)
         mask = nn.functional.pad(batch.mask, (prompts.shape[1], 0), value=True)
         return Encoded(torch.cat([prompts, tokens], dim=1), mask)
 

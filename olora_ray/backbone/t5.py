@@ -33,7 +33,7 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
     shapes = [(len(lengths), longest)]
     if mask.device.type == "cpu":
         shapes = _groups(lengths, encoder.config)
-    position = _position_bias(encoder, longest)
+    position = position_bias(encoder, longest)
     tokens, biases, start = [], [], 0
     for count, length in shapes:
         rows = slice(start, start := start + count)
@@ -56,18 +56,22 @@ def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tenso
     """(rows, target length, vocabulary), given the decoder's `inputs`."""
     rows, length = inputs.shape
     past = torch.ones(length, length, dtype=torch.bool, device=inputs.device).tril()
-    causal = _position_bias(network.decoder, length).where(past, -math.inf)
+    causal = position_bias(network.decoder, length).where(past, -math.inf)
     padding = causal.new_zeros(()).where(mask[:, None, None].bool(), -math.inf)
 
     def block(layers: Any, states: Tensor) -> Tensor:
         states = _self_attention(layers[0], states, [(rows, length)], [causal])
-        states = _cross_attention(layers[1], states, encoded, padding)
+        states = cross_attention(layers[1], states, encoded, padding)
         return _feed_forward(layers[2], states)
 
     states = _through(network.decoder, network.decoder.embed_tokens(inputs.flatten()), block)
+    return torch.unflatten(head(network, states), 0, inputs.shape)
+
+
+def head(network: Any, states: Tensor) -> Tensor:
     if network.config.scale_decoder_outputs:
         states = states * network.model_dim**-0.5
-    scores: Tensor = network.lm_head(states).unflatten(0, inputs.shape)
+    scores: Tensor = network.lm_head(states)
     return scores
 
 
@@ -81,7 +85,7 @@ def _through(stack: Any, embedded: Tensor, block: Callable[[Any, Tensor], Tensor
     return result
 
 
-def _position_bias(stack: Any, length: int) -> Tensor:
+def position_bias(stack: Any, length: int) -> Tensor:
     """(1, heads, length, length), in the type that attention will want."""
     bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(length, length)
     if torch.is_autocast_enabled(bias.device.type):
@@ -114,7 +118,7 @@ def _self_attention(
 ) -> Tensor:
     attention, normed = layer.SelfAttention, layer.layer_norm(states)
     queries, keys, values = (
-        [_heads(attention, group) for group in _rectangles(projection(normed), shapes)]
+        [heads(attention, group) for group in _rectangles(projection(normed), shapes)]
         for projection in (attention.q, attention.k, attention.v)
     )
     mixed = [
@@ -125,16 +129,15 @@ def _self_attention(
     return states + change
 
 
-def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor) -> Tensor:
+def cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor) -> Tensor:
     """With few queries, (query · K) · encodedᵀ is far cheaper than query · (encoded · Kᵀ)ᵀ.
 
     The same goes for V, so neither is applied to every source token.
     """
     attention = layer.EncDecAttention
     query = attention.q(layer.layer_norm(states)).unflatten(0, (len(encoded), -1))
-    query = _heads(attention, query)
-    few = query.shape[2] < attention.key_value_proj_dim / 2
-    if few and _has_terms(attention.k) and _has_terms(attention.v):
+    query = heads(attention, query)
+    if can_absorb(attention, query.shape[2]):
         scores = padding
         for inputs, weight in _terms(attention.k, encoded):
             absorbed = torch.einsum("bhtk,hkd->bhtd", query, _by_head(attention, weight))
@@ -145,10 +148,15 @@ def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tenso
             pooled = torch.einsum("bhts,bsd->bhtd", weights, inputs)
             mixed = mixed + torch.einsum("bhtd,hkd->bhtk", pooled, _by_head(attention, weight))
     else:
-        key, value = (_heads(attention, part(encoded)) for part in (attention.k, attention.v))
+        key, value = (heads(attention, part(encoded)) for part in (attention.k, attention.v))
         mixed = attend(query, key, value, padding, _rate(attention))
     change: Tensor = layer.dropout(attention.o(_joined(mixed)))
     return states + change
+
+
+def can_absorb(attention: Any, queries: int) -> bool:
+    are_few = queries < attention.key_value_proj_dim / 2
+    return bool(are_few and _has_terms(attention.k) and _has_terms(attention.v))
 
 
 def _feed_forward(layer: Any, states: Tensor) -> Tensor:
@@ -206,7 +214,7 @@ def _by_head(attention: Any, weight: Tensor) -> Tensor:
     return torch.unflatten(weight, 0, (attention.n_heads, -1))
 
 
-def _heads(attention: Any, states: Tensor) -> Tensor:
+def heads(attention: Any, states: Tensor) -> Tensor:
     """(rows, length, heads × width) to (rows, heads, length, width)"""
     return torch.unflatten(states, 2, (attention.n_heads, -1)).transpose(1, 2)
 

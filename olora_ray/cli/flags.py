@@ -21,8 +21,9 @@ _RESULTS = "a folder, s3:// or gs:// (default: OLORA_RAY_RESULTS, else ~/olora_r
 def add_study_flags(parser: Parser, seeds: str) -> None:
     """Those of `tune`, `train` and `ablate`."""
     add = parser.add_argument
-    add("--order", nargs="+", action="extend", metavar="N", help="built-in task orders, 1 to 6")
+    add("--order", nargs="+", action="extend", metavar="N", help="1 to 6, or 1 and 2 of SuperNI")
     add("--tasks", metavar="A,B,C", help="any sequence of tasks")
+    add("--benchmark", metavar="olora|superni", help="whose orders and tasks (default: olora)")
     add(
         "--preset",
         metavar="|".join(PRESETS),

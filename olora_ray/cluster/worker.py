@@ -162,7 +162,8 @@ class Worker:
         key = replace(job.base, method=""), job.execution, job.results
         if self._loaded is None or self._loaded[0] != key:
             self._loaded = None  # Free one model before loading the next.
-            model = partial(load, on_this_machine(self._store.files, job.base), self._team.device)
+            base = on_this_machine(self._store.files, job.base)
+            model = partial(load, base, self._team.device, job.execution.forward)
             self._loaded = key, Engine(model, job.base.method, job.execution, self._team)
         self._loaded[1].use(job.base.method)
         return self._loaded[1]

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from olora_ray.data import stream_names
+from olora_ray.data import stream_names, superni
 from olora_ray.errors import InputError, quote
 from olora_ray.hashing import digest
 from olora_ray.matching import normalise
@@ -22,6 +22,8 @@ class Row(NamedTuple):
     """Its place among the rows of its file, counted from 0."""
     text: str
     label: str
+    others: tuple[str, ...] = ()
+    """Further answers that are right too. A model learns `label` alone."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,22 @@ class Task:
     label_column: str = "label"
     cells: tuple[tuple[str, str], ...] = ()
     """Each cell of that column, with the label that it stands for."""
+    frame: tuple[str, ...] = ()
+    """What goes before and after a row's text, where the prompt is not the benchmark's."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", tuple(self.options))  # JSON brings back lists.
         object.__setattr__(self, "text_columns", tuple(self.text_columns))
+        object.__setattr__(self, "frame", tuple(self.frame))
         object.__setattr__(self, "cells", tuple(map(tuple, self.cells)))
 
     @cached_property
     def id(self) -> str:
-        return digest(asdict(self))
+        return digest(self.record())
+
+    def record(self) -> dict[str, Any]:
+        """A field that came later is left out while it is empty, so that ids stay as they were."""
+        return {key: value for key, value in asdict(self).items() if value or key != "frame"}
 
     def label_of(self, cell: str) -> str | None:
         """None if the task has labels, and this cell stands for none of them."""
@@ -105,12 +114,13 @@ class Order:
     """A sequence of tasks."""
 
     name: str
-    """The number of a built-in order, or else what `--tasks` takes for it."""
+    """The number of one of O-LoRA's orders, or else what `--tasks` takes for it."""
     tasks: tuple[str, ...]
 
     @classmethod
     def of(cls, tasks: Sequence[str]) -> Self:
         numbers = {known: str(number) for number, known in ORDERS.items()}
+        numbers |= {known: name for name, known in superni.ORDERS.items()}
         return cls(numbers.get(tuple(tasks), stream_names.joined(tasks)), tuple(tasks))
 
     def __len__(self) -> int:

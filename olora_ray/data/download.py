@@ -7,8 +7,10 @@ import os
 import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from olora_ray.cache import cache_folder
+from olora_ray.data import superni
 from olora_ray.errors import StudyError
 from olora_ray.store.files import Files
 from olora_ray.yaml_files import read_mapping
@@ -35,8 +37,14 @@ class Download:
     folder: Path = field(default_factory=lambda: cache_folder() / "benchmark" / COMMIT)
     checksums: dict[str, dict[str, str]] = field(default_factory=published_checksums)
 
+    @classmethod
+    def of_superni(cls) -> Self:
+        url = os.environ.get("OLORA_RAY_SUPERNI_URL") or superni.URL
+        return cls(url, cache_folder() / superni.NAME / superni.COMMIT, superni.TASKS)
+
     def fetch(self, family: str, task: str, file: str) -> Path:
-        name, wanted = f"{family}/{task}/{file}.json", self.checksums[task][file]
+        """SuperNI's tasks have no family."""
+        name, wanted = f"{family}/{task}/{file}.json".lstrip("/"), self.checksums[task][file]
         cache = Files(self.folder)
         if blob_id(cache.read(name) or b"") != wanted:
             cache.write(name, self._get(name, wanted))
@@ -44,7 +52,7 @@ class Download:
 
     def _get(self, name: str, wanted: str) -> bytes:
         url = f"{self.url.rstrip('/')}/{name}"
-        advice = "With a copy of the authors' CL_Benchmark folder, pass it as --data."
+        advice = f"With a copy of the authors' {Path(self.url).name} folder, pass it as --data."
         log.info("Downloading %s", name)
         try:
             with urllib.request.urlopen(url, timeout=60) as response:

@@ -5,8 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from olora_ray.data.catalogue import Part, Row, Task
-from olora_ray.data.files import SUFFIXES, Table, cells, filled, find_column, read_table, reading
+from olora_ray.data.files import SUFFIXES, read_table, reading, table_of
+from olora_ray.data.sheets import Header
 from olora_ray.data.sources import Source
+from olora_ray.data.table import Table, find_column
 from olora_ray.errors import InputError, quote
 
 _LETTERS = ("A", "B", "C", "D")
@@ -55,8 +57,7 @@ class General(Source):
             name, config, split = _HUB[task]
             advice = f"Without the Hub, give --general DIR, a folder with a file like {task}.jsonl."
             with reading(f"dataset {name} cannot be loaded", advice) as datasets:
-                table = cells(datasets.load_dataset(name, config, split=split))
-            return name, filled(table, name)
+                return name, table_of(datasets.load_dataset(name, config, split=split), name)
         paths = sorted(self._folder.iterdir())
         own = [p for p in paths if p.name.lower().startswith(task) and p.suffix.lower() in SUFFIXES]
         if len(own) != 1:
@@ -64,7 +65,7 @@ class General(Source):
                 f"--general: {self._folder} has {len(own)} files of rows whose names start with "
                 f"{task}. It must have one, such as {task}.jsonl."
             )
-        return str(own[0]), read_table(own[0])
+        return str(own[0]), read_table(own[0], Header(("subject", "input", "output", "answer")))
 
 
 def _instructions(table: Table, where: str) -> list[Row]:
@@ -87,18 +88,18 @@ def _questions(table: Table, where: str) -> list[Row]:
         columns = (_column(table, name, where) for name in ("subject", "question", "choices"))
         parts = zip(*columns, strict=True)
         texts = [
-            _question(subject, question, choices, f"{where}, row {number}")
-            for number, (subject, question, choices) in enumerate(parts, 1)
+            _question(subject, question, choices, table.at(index))
+            for index, (subject, question, choices) in enumerate(parts)
         ]
         answers = _column(table, "answer", where)
     else:
         texts = [text.removesuffix("Answer:").strip() for text in _column(table, "input", where)]
         answers = _column(table, "output", where)
     letters = {key: letter for n, letter in enumerate(_LETTERS) for key in (letter, str(n))}
-    for number, answer in enumerate(answers, 1):
+    for index, answer in enumerate(answers):
         if answer.upper() not in letters:
             raise InputError(
-                f"{where}, row {number}: the answer is {quote(answer)}, not A to D or 0 to 3."
+                f"{table.at(index)}: the answer is {quote(answer)}, not A to D or 0 to 3."
             )
     pairs = enumerate(zip(texts, answers, strict=True))
     return [Row(index, text, letters[answer.upper()]) for index, (text, answer) in pairs]

@@ -2,69 +2,31 @@
 
 import logging
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import NamedTuple
 
-from pydantic import BeforeValidator, Field, model_validator
-
+from olora_ray.data import doubts
 from olora_ray.data.catalogue import Part, Row, Task, check_labels
-from olora_ray.data.files import SUFFIXES, Table, cells, filled, find_column, read_table, reading
+from olora_ray.data.files import SUFFIXES, read_table, reading, table_of
+from olora_ray.data.nested import answers_in, exchange_in, text_in, tidy
+from olora_ray.data.table import Table, find_column
+from olora_ray.data.task_file import TaskFile
 from olora_ray.errors import InputError, choose, quote, suggest
-from olora_ray.matching import normalise
 from olora_ray.registry import METRICS
-from olora_ray.yaml_files import Strict, read_mapping, validate
+from olora_ray.yaml_files import read_mapping, validate
 
 MAX_LABELS = 1000
 
 log = logging.getLogger(__name__)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+class Entry(NamedTuple):
+    """A row, before its answers are taken for labels."""
 
-
-def _named(labels: object) -> object:
-    if isinstance(labels, list) and all(isinstance(label, str) for label in labels):
-        return {label: label for label in labels}
-    if not isinstance(labels, dict):
-        raise ValueError(
-            "it must be a list such as [bad, good], or pairs such as {0: bad, 1: good}"
-        )
-    return labels
-
-
-class TaskFile(Strict):
-    """The keys of a task's YAML file. docs/data.md explains each."""
-
-    dataset: str = ""
-    config: str = ""
-    revision: str = ""
-    train: str = ""
-    test: str = ""
-    text: Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)] = ("text",)
-    passage: str = ""
-    label: str = "label"
-    labels: Annotated[dict[str, str], BeforeValidator(_named)] = Field(default_factory=dict)
-    answers: Literal["labels", "text"] = "labels"
-    instruction: str = ""
-    family: str = "custom"
-    list_labels: bool = True
-    metric: str = "exact"
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.config or self.revision) and not self.dataset:
-            raise ValueError("config and revision have no effect without dataset")
-        if self.labels and self.answers == "text":
-            raise ValueError("labels has no effect with `answers: text`")
-        if self.label.casefold() in map(str.casefold, self.text):
-            raise ValueError(f"column {quote(self.label)} cannot be both text and label")
-        if self.passage and self.passage not in self.text:
-            raise ValueError(f"passage must be one of the text columns: {', '.join(self.text)}")
-        return self
+    texts: tuple[str, ...]
+    answers: list[str]
 
 
 class OwnTask:
@@ -74,7 +36,7 @@ class OwnTask:
         self._folder, self._name = folder, name
         self._file = file or folder / f"{name}.yaml"
         content = read_mapping(file, as_text=True) if file else {}  # A label `01` stays so.
-        self._keys = validate(TaskFile, content, str(self._file))
+        self._given = validate(TaskFile, content, str(self._file))
 
     @property
     def has_test(self) -> bool:
@@ -87,27 +49,54 @@ class OwnTask:
         passage = self._passage() if len(keys.text) > 1 else None
         instruction = keys.instruction.strip()
         metric = choose(keys.metric, METRICS, "metric", str(self._file))
+        if not options and "metric" not in keys.model_fields_set:
+            log.warning(
+                "warning: %s has free-text answers, and exact match gives a close one no credit. "
+                "To change or confirm that, write `metric: rouge_l`, f1 or exact in %s.",
+                *(self._name, self._file),
+            )
         return Task(
             self._name, keys.family, instruction, options, keys.list_labels, passage,
             metric=metric, text_columns=keys.text, label_column=keys.label,
-            cells=tuple(self._labels.items()),
+            cells=tuple(self._labels.items()), frame=keys.frame(),
         )  # fmt: skip
 
     def rows(self, part: Part) -> list[Row]:
-        where, table = self._train if part == "train" else self._read("test")
-        rows = []
-        for index, row in enumerate(table):
-            answer = row[self._keys.label]
-            if (label := self.task.label_of(answer)) is None:
-                known = f"in {self._file}" if self._keys.labels else "in the training rows"
-                raise InputError(
-                    f"{where}, row {index + 1}: label {quote(answer)} is not among those {known}.\n"
-                    f"{suggest(answer, self._labels)} Or list it under labels in {self._file.name}."
-                )
-            rows.append(Row(index, text_of({name: row[name] for name in self._keys.text}), label))
-        if not self._labels and self._keys.metric == "exact":
-            _warn_of_blurred_answers(where, (row.label for row in rows))
+        table = self._train if part == "train" else self._read("test")
+        entries = self._train_entries if part == "train" else self._entries(table)
+        rows, empty = [], []
+        for index, (texts, answers) in enumerate(entries):
+            if not answers:
+                empty.append(str(table.places[index]))
+                continue
+            labels = [self._label(answer, table, index) for answer in answers]
+            text = text_of(dict(zip(self._keys.text, texts, strict=True)))
+            rows.append(Row(index, text, labels[0], tuple(labels[1:])))
+        if not rows:
+            raise InputError(f"{table.where}: no instance has an output.")
+        if empty:
+            count = f"{len(empty)}, the first of them number {empty[0]}"
+            log.warning(
+                "warning: %s: instances with no output are left out: %s.", table.where, count
+            )
+        if not self._labels:
+            doubts.warn_of_lists_as_text(table.where, [row.label for row in rows])
+            if self.task.metric == "exact":
+                doubts.warn_of_blurred_answers(table.where, (row.label for row in rows))
         return rows
+
+    def _label(self, answer: str, table: Table, index: int) -> str:
+        if (label := self.task.label_of(answer)) is None:
+            known = f"in {self._file}" if self._keys.labels else "in the training rows"
+            raise InputError(
+                f"{table.at(index)}: label {quote(answer)} is not among those {known}.\n"
+                f"{suggest(answer, self._labels)} Or list it under labels in {self._file.name}."
+            )
+        return label
+
+    @cached_property
+    def _keys(self) -> TaskFile:
+        return self._given.completed(self._train, self._folder)
 
     @cached_property
     def _labels(self) -> dict[str, str]:
@@ -117,59 +106,79 @@ class OwnTask:
         where = str(self._file)
         labels = {tidy(cell): tidy(label) for cell, label in self._keys.labels.items()}
         if not labels:
-            where, table = self._train
-            labels = {cell: cell for cell in sorted({row[self._keys.label] for row in table})}
+            where, found = self._train.where, {a for e in self._train_entries for a in e.answers}
+            labels = {cell: cell for cell in sorted(found)}
         if not 2 <= (count := len(set(labels.values()))) <= MAX_LABELS:
             raise InputError(
                 f"{where}: a task has 2 to {MAX_LABELS:,} different labels, not {count:,}.\n"
                 f"If the answers are free text, write `answers: text` in {self._file}."
             )
+        if not self._keys.labels:
+            firsts = [next(iter(entry.answers), "") for entry in self._train_entries]
+            doubts.warn_of_stray_labels(self._train, firsts, self._keys.label)
         advice = f"Give them names in {self._file}, as in `labels: {{+1: good, -1: bad}}`."
         check_labels(list(dict.fromkeys(labels.values())), where, advice)
         return labels
 
     def _passage(self) -> str:
         """The pattern of the column that is shortened first: by default, the longest."""
-        columns, (_, table) = self._keys.text, self._train
-        name = self._keys.passage or max(columns, key=lambda c: sum(len(row[c]) for row in table))
+        columns, entries = self._keys.text, self._train_entries
+        sizes = {c: sum(len(entry.texts[n]) for entry in entries) for n, c in enumerate(columns)}
+        name = self._keys.passage or max(columns, key=sizes.__getitem__)
         following = columns[columns.index(name) + 1 :]
         end = rf"\n{re.escape(following[0])}: " if following else ""
         return rf"(?:^|\n){re.escape(name)}: (.*){end}"
 
     @cached_property
-    def _train(self) -> tuple[str, Table]:
+    def _train(self) -> Table:
         return self._read("train")
 
-    def _read(self, part: Part) -> tuple[str, Table]:
-        """Where the rows are, and their text and label cells."""
-        keys, place = self._keys, self._place(part)
+    @cached_property
+    def _train_entries(self) -> list[Entry]:
+        return list(self._entries(self._train))
+
+    def _read(self, part: Part) -> Table:
+        keys, place = self._given, self._place(part)
         if place is None:
             raise InputError(
                 f"{self._file}: task {self._name} has no {part} rows.\n"
                 f"Write `{part}: FILE` there, or save them as {self._name}/{part}.csv."
             )
         if isinstance(place, Path):
-            where, table = str(place), read_table(place)
-        else:
-            where = f"{self._file}: split {place} of {keys.dataset}"
-            table = filled(self._from_hub(place, where), where)
+            return read_table(place, keys.header())
+        where, local = f"{self._file}: split {place} of {keys.dataset}", self._folder / keys.dataset
+        with reading(f"{where} cannot be loaded") as datasets:
+            name, revision = str(local) if local.is_dir() else keys.dataset, keys.revision or None
+            dataset = datasets.load_dataset(
+                name, keys.config or None, split=place, revision=revision
+            )
+            return table_of(dataset, where)
+
+    def _entries(self, table: Table) -> Iterator[Entry]:
+        keys = self._keys
         try:
-            columns = {name: find_column(table, name, where) for name in (*keys.text, keys.label)}
+            *texts, label = (find_column(table, n, table.where) for n in (*keys.text, keys.label))
         except InputError as error:
             raise InputError(
-                f"{error}\nKeys text and label of {self._file} choose columns."
+                f"{error}\nKeys text and label of {self._file} choose columns. For a file with no "
+                "header, `columns: [label, text]` there names them."
             ) from None
-        table = [{name: tidy(row[column]) for name, column in columns.items()} for row in table]
-        for number, row in enumerate(table, 1):
-            if not row[keys.label] or not any(row[name] for name in keys.text):
-                empty = keys.text[0] if row[keys.label] else keys.label
-                raise InputError(f"{where}, row {number}: column {quote(empty)} is empty.")
-        return where, table
+        for index, row in enumerate(table):
+            try:
+                entry = entry_of(row, texts, label)
+            except ValueError as error:
+                raise InputError(f"{table.at(index)}: {error}.") from None
+            # SuperNI itself has a few instances with no answer. `rows` passes over them.
+            if not ((entry.answers or table.definition is not None) and any(entry.texts)):
+                empty = keys.label if any(entry.texts) else keys.text[0]
+                problem = "has no question and answer" if texts == [label] else "is empty"
+                raise InputError(f"{table.at(index)}: column {quote(empty)} {problem}.")
+            yield entry
 
     def _place(self, part: Part) -> Path | str | None:
         """A file, or the name of a split of the dataset."""
-        given: str = getattr(self._keys, part)
-        if self._keys.dataset:
+        given: str = getattr(self._given, part)
+        if self._given.dataset:
             return given or ("train" if part == "train" else None)
         if given:
             return self._folder / Path(given).expanduser()
@@ -178,17 +187,13 @@ class OwnTask:
             raise InputError(f"{found[0]} and {found[1]} both hold {part} rows. Keep only one.")
         return found[0] if found else None
 
-    def _from_hub(self, split: str, where: str) -> Table:
-        keys = self._keys
-        local = self._folder / keys.dataset
-        with reading(f"{where} cannot be loaded") as datasets:
-            dataset = datasets.load_dataset(
-                str(local) if local.is_dir() else keys.dataset,
-                keys.config or None,
-                split=split,
-                revision=keys.revision or None,
-            )
-            return cells(dataset)
+
+def entry_of(row: Mapping[str, str], texts: list[str], label: str | None) -> Entry:
+    """A column that is both text and label is a chat. Raises `ValueError` with the cause."""
+    if texts == [label]:
+        text, answer = exchange_in(row[texts[0]])
+        return Entry((text,), [answer] if answer else [])
+    return Entry(tuple(text_in(row[c]) for c in texts), answers_in(row[label]) if label else [])
 
 
 def text_of(cells: Mapping[str, str]) -> str:
@@ -201,26 +206,3 @@ def text_of(cells: Mapping[str, str]) -> str:
 def part_files(folder: Path, part: Part) -> list[Path]:
     names = {f"{part}{suffix}" for suffix in SUFFIXES}
     return sorted(path for path in folder.glob("*") if path.name.lower() in names)
-
-
-def tidy(cell: str) -> str:
-    """The same text, whichever system saved it."""
-    return unicodedata.normalize("NFC", re.sub("\r\n?", "\n", cell)).strip()
-
-
-def _warn_of_blurred_answers(where: str, answers: Iterable[str]) -> None:
-    """Free text is scored without punctuation too, which is harmless only most of the time."""
-    spellings: dict[str, str] = {}
-    for answer in answers:
-        plain, spelling = normalise(answer), " ".join(answer.lower().rstrip(".!?").split())
-        if not plain:
-            log.warning("warning: %s: %s is all punctuation: never right.", where, quote(answer))
-            return
-        if (other := spellings.setdefault(plain, spelling)) != spelling:
-            log.warning(
-                "warning: %s: scoring ignores punctuation, so %s counts as right for %s.",
-                where,
-                quote(other),
-                quote(answer),
-            )
-            return

@@ -4,10 +4,11 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from olora_ray.data import superni
 from olora_ray.data.catalogue import BENCHMARK, INSTRUCTIONS, Part, Row, Task, check_labels
 from olora_ray.data.download import Download
 from olora_ray.data.files import read_table
@@ -75,8 +76,8 @@ class _AuthorsTask:
         # "-" is MNLI's mark for a row on which its annotators did not agree.
         labels = [*self.task.options, *(["-"] if part == "test" else [])]
         rows = []
-        for index, row in enumerate(read_table(path)):
-            where = f"{path}, row {index + 1}"
+        for index, row in enumerate(table := read_table(path)):
+            where = table.at(index)
             if not row.get("sentence") or "label" not in row:
                 raise InputError(f'{where}: {quote(row)} must have a "sentence" and a "label".')
             if row["label"] not in labels:
@@ -102,6 +103,29 @@ class Downloaded(Source):
         return self._tasks[name].task
 
     def rows(self, task: str, part: Part) -> list[Row]:
+        return self._tasks[task].rows(part)
+
+
+class SuperNI(Source):
+    """Downloaded, task by task."""
+
+    name = superni.NAME
+
+    def __init__(self, download: Download | None = None) -> None:
+        self._download = download or Download.of_superni()
+        self._tasks = {name: OwnTask(self._download.folder, name, None) for name in superni.TASKS}
+        self._fetch = cache(partial(self._download.fetch, ""))
+
+    def task_names(self) -> list[str]:
+        return list(self._tasks)
+
+    def task(self, name: str) -> Task:
+        self._fetch(name, "train")
+        return self._tasks[name].task
+
+    def rows(self, task: str, part: Part) -> list[Row]:
+        self._fetch(task, "train")
+        self._fetch(task, part)
         return self._tasks[task].rows(part)
 
 
@@ -147,7 +171,7 @@ class Folder(Source):
 
 
 BUILT_IN_SOURCES: dict[str, Callable[[], Source]] = {
-    source.name: source for source in (Generated, Downloaded)
+    source.name: source for source in (Generated, Downloaded, SuperNI)
 }
 
 

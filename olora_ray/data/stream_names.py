@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from olora_ray.data import superni
+
 _COUNT = "([1-9][0-9]{0,5})"
 _STREAM = re.compile(f"(split|permuted){_COUNT}")
 _MEMBER = re.compile(f"{_COUNT}of{_COUNT}|perm{_COUNT}")
@@ -22,7 +24,9 @@ class Member(NamedTuple):
 
 
 def expanded(name: str) -> list[str]:
-    """The members of a stream. Any other name stands for itself."""
+    """The members of a stream, or of an order of SuperNI. Any other name stands for itself."""
+    if name in superni.ORDERS:
+        return list(superni.ORDERS[name])
     origin, _, kind = name.rpartition(":")
     if not (origin and (found := _STREAM.fullmatch(kind.lower()))):
         return [name]

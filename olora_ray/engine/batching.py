@@ -26,6 +26,11 @@ class TokenBudget:
             return cls(tokens or 4096, overhead=512)
         return cls(tokens or 32768, overhead=4096)
 
+    @classmethod
+    def for_generation(cls, device: torch.device, tokens: int | None = None) -> Self:
+        """Each step reads all weights for a single token a row, so it wants many rows at once."""
+        return cls(tokens or (16384 if device.type == "cpu" else 32768), overhead=4096)
+
     def halve(self, batches: Sequence[Rows], lengths: Rows) -> bool:
         """Make the largest of `batches` split in two. False if they are single rows already."""
         sizes = [len(rows) * int(lengths[rows].max()) for rows in batches if len(rows) > 1]

@@ -32,6 +32,7 @@ class Engine:
         self._method: Method | None = None
         # Budgets outlive a stage, so that each is found once.
         self._score_budget = TokenBudget.for_device(team.device, execution.token_budget)
+        self._generate_budget = TokenBudget.for_generation(team.device, execution.token_budget)
         self._statistics_budget = TokenBudget.for_device(team.device, execution.token_budget)
         if team.device.type == "cpu":  # It runs the stock forward pass, on every padded token.
             self._statistics_budget.tokens = execution.token_budget or _CPU_STATISTICS_TOKENS
@@ -114,7 +115,8 @@ class Engine:
                 self._method = None
 
     def _score(self, how: Evaluation, examples: Examples) -> Answers:
-        return scoring.score(self._loaded().model, examples, how, self._team, self._score_budget)
+        budget = self._generate_budget if scoring.generates(examples, how) else self._score_budget
+        return scoring.score(self._loaded().model, examples, how, self._team, budget)
 
     def _loaded(self) -> Method:
         if self._method is None:

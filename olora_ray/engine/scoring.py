@@ -1,4 +1,4 @@
-"""Score rows by exact match under greedy decoding, mostly without decoding."""
+"""Score rows under greedy decoding. Exact match mostly needs no decoding for that."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,6 +20,8 @@ from olora_ray.recipe import EXACT, Answers, Evaluation, Examples, Metric
 from olora_ray.registry import METRICS
 
 _EXTRA_PASSES = 2
+_LOGITS_AT_ONCE = 512
+"""In tokens."""
 
 
 @torch.no_grad()
@@ -43,20 +45,30 @@ def score(
     valid = None
     if evaluation.scoring == "generate" and examples.options:
         valid = np.array([any(matches(text, o) for o in examples.options) for text in texts])
-    correct = np.array(list(map(matches, texts, examples.answers)))
+    right = list(map(examples.right_answers, range(len(examples))))
+    correct = np.array(list(map(partial(score_of, Metric()), texts, right)), dtype=bool)
     scores = None
     if evaluation.metric.name != EXACT:
-        scores = np.array(list(map(partial(score_of, evaluation.metric), texts, examples.answers)))
-    whole = np.array(texts, dtype=object) if evaluation.scoring == "generate" else None
+        scores = np.array(list(map(partial(score_of, evaluation.metric), texts, right)))
+    whole = np.array(texts, dtype=object) if generates(examples, evaluation) else None
     loss = np.array(losses, dtype=np.float32)
     return Answers(np.array(examples.ids), correct, loss, valid, scores, whole)
 
 
-def score_of(metric: Metric, prediction: str, answer: str) -> float:
-    value = float(METRICS[metric.name].score(prediction, answer, **dict(metric.settings)))
-    if not 0 <= value <= 1:
+def score_of(metric: Metric, prediction: str, answers: Sequence[str]) -> float:
+    """The best over the right answers."""
+    score = partial(METRICS[metric.name].score, **dict(metric.settings))
+    values = [float(score(prediction, answer)) for answer in answers]
+    for value in (value for value in values if not 0 <= value <= 1):
         raise ValueError(f"metric {metric.name} gave {value}, but a score runs from 0 to 1")
-    return value
+    return max(values)
+
+
+def generates(examples: Examples, evaluation: Evaluation) -> bool:
+    """One pass can follow only one right answer."""
+    return evaluation.scoring == "generate" or (
+        evaluation.scoring == "one_pass" and bool(examples.others)
+    )
 
 
 def _answer(
@@ -72,20 +84,29 @@ def _answer(
     encoded = model.encode(batch)
     if evaluation.scoring == "likeliest":
         return _likeliest(model, encoded, examples, rows)
+    limit = evaluation.max_new_tokens
+    if generates(examples, evaluation):
+        texts = generate(model, encoded, limit)
+        return list(zip(texts, _losses(model, encoded, batch), strict=True))
     logits = model.logits(encoded, batch.targets)
     losses = token_losses(logits, batch.targets).sum(dim=1) / batch.target_tokens
-    limit = evaluation.max_new_tokens
-    if evaluation.scoring == "generate":
-        texts = generate(model, encoded, limit)
-    else:
-        guesses = logits.argmax(dim=-1).tolist()
-        starts = [
-            _until_departure(guess, examples.targets[row].tolist())[:limit]
-            for guess, row in zip(guesses, rows, strict=True)
-        ]
-        answers = [examples.answers[row] for row in rows]
-        texts = _settle(model, encoded, starts, answers, limit)
+    starts = [
+        _until_departure(guess, examples.targets[row].tolist())[:limit]
+        for guess, row in zip(logits.argmax(dim=-1).tolist(), rows, strict=True)
+    ]
+    texts = _settle(model, encoded, starts, [examples.answers[row] for row in rows], limit)
     return list(zip(texts, losses.tolist(), strict=True))
+
+
+def _losses(model: Model, encoded: Encoded, batch: Batch) -> list[float]:
+    """A few rows at a time, since the logits of all that were decoded together would not fit."""
+    lengths, losses = batch.target_tokens.tolist(), list[float]()
+    size = max(_LOGITS_AT_ONCE // max(lengths), 1)
+    for rows in (slice(start, start + size) for start in range(0, len(lengths), size)):
+        targets = batch.targets[rows, : max(lengths[rows])]
+        sums = token_losses(model.logits(encoded[rows], targets), targets).sum(dim=1)
+        losses += (sums / batch.target_tokens[rows]).tolist()
+    return losses
 
 
 def _likeliest(

@@ -129,6 +129,7 @@ class Experiment:
         arguments = self._options.arguments
         for run in (*known, *probes):
             self.planner.plan(run)
+        self.planner.datasets.describe()
         layout = self._layout([*known, *probes], parallel)
         runner = Runner(
             self.planner, self.folder, self._cluster, layout,

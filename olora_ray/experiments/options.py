@@ -10,8 +10,9 @@ from typing import Any, Self
 
 from olora_ray.arguments import StudyArguments, default_results, listed
 from olora_ray.cluster.connection import Cluster
+from olora_ray.data import superni
 from olora_ray.data.catalogue import ORDERS, Order
-from olora_ray.data.sources import Downloaded, Generated, Source, open_source
+from olora_ray.data.sources import Downloaded, Generated, Source, SuperNI, open_source
 from olora_ray.data.stream_names import expanded
 from olora_ray.data.streams import WithStreams
 from olora_ray.errors import InputError, choose, quote
@@ -45,7 +46,9 @@ class RunOptions:
     def of(cls, arguments: StudyArguments, cluster: Cluster) -> Self:
         pinned, files, source = _pinned(arguments), _results(arguments), _folder(arguments)
         name, reason = _preset(arguments, cluster)
-        if source is None:
+        if source is None and arguments.benchmark == superni.NAME:
+            source = SuperNI()
+        elif source is None:
             source = Generated() if PRESETS[name].generated else Downloaded()
         log.info("Preset %s (%s): %s.", name, reason, PRESETS[name].summary)
         if source.name == "generated":
@@ -94,15 +97,22 @@ class RunOptions:
             return [self._order([task.strip() for task in tasks if task.strip()], where)]
         if not numbers:
             raise InputError("say which tasks to learn: --order N, from 1 to 6, or --tasks A,B,C.")
-        if unknown := [number for number in numbers if number not in ORDERS]:
-            raise InputError(f"{where}: there are orders 1 to 6, but no order {unknown[0]}.")
-        return [self._order(ORDERS[number], where) for number in dict.fromkeys(numbers)]
+        known = dict(enumerate(superni.ORDERS.values(), 1)) if self._is_superni else ORDERS
+        for unknown in (number for number in numbers if number not in known):
+            orders = "SuperNI has orders 1 and 2" if self._is_superni else "there are orders 1 to 6"
+            raise InputError(f"{where}: {orders}, but no order {unknown}.")
+        return [self._order(known[number], where) for number in dict.fromkeys(numbers)]
+
+    @property
+    def _is_superni(self) -> bool:
+        return self.arguments.benchmark == superni.NAME
 
     def settings(
         self, order: Order, *layers: Layer, version: str = "paper", variant: Layer = ({}, "")
     ) -> Settings:
         """The starting point, then each layer, then `--set`, then a plan's variant."""
-        layers = (*layers, (self.pinned, "--set"), variant)
+        lengths = superni.SETTINGS if self._is_superni else {}
+        layers = ((lengths, "--benchmark"), *layers, (self.pinned, "--set"), variant)
         given = {key: value for values, _ in layers for key, value in values.items()}
         choice = {key: value for key, value in given.items() if key in ("method", "trainable")}
         settings = starting_point(self.preset, order, choice, version)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from olora_ray.analysis.results import Results
 from olora_ray.arguments import TrainArguments
+from olora_ray.data import superni
 from olora_ray.data.catalogue import Order
 from olora_ray.declarations import BROUGHT, PER_TASK
 from olora_ray.experiments import summary
@@ -20,7 +21,7 @@ from olora_ray.runs.run import RunResult, RunSummary
 from olora_ray.search.problem import Problem, TrialResult, is_complete
 from olora_ray.settings.schedule import to_yaml
 
-_REPLAYED = ("data", "general", "init_adapter", "seed", "plugins", "results")
+_REPLAYED = ("benchmark", "data", "general", "init_adapter", "seed", "plugins", "results")
 
 
 def conclude(plan: SearchPlan, experiment: Experiment, options: RunOptions) -> Study:
@@ -89,6 +90,7 @@ def _winner(
     if problem.baseline and is_complete(problem.baseline):
         scores += f", against {_accuracy(problem.baseline, order):.1f} for the published one"
     file = f"best-order{order.name}.yaml" if order.name.isdecimal() else "best.yaml"
+    file = f"best-{order.name}.yaml" if order.name in superni.ORDERS else file
     best, saved = save_winner(winner, accuracy, names, file, experiment, options)
     table = summary.schedules(order, settings, problem.published[order], names)
     return best, f"Best schedule for {order}{options.caveat}: {scores}.\n{table}\n{saved}"

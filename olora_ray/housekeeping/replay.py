@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from olora_ray.data import superni
 from olora_ray.declarations import BUILT_IN, HELPERS
 from olora_ray.methods import METHODS
 from olora_ray.settings.presets import PRESETS
 from olora_ray.settings.schema import ALPHA_PER_RANK
 from olora_ray.store.files import Files
 
-_PLACES = ("--data", "--general", "--init-adapter", "--plugin")
+_PLACES = ("--benchmark", "--data", "--general", "--init-adapter", "--plugin")
 # Their defaults depend on the order, the constraint or the hardware.
 _ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
 
@@ -28,13 +29,16 @@ def replay_command(
     preset = dict(given).get("--preset", "demo" if source == "generated" else "paper")
     order = ("--order", run["task_order"])
     if not run["task_order"].isdecimal():
-        order = ("--tasks", ",".join(run["tasks"]))
+        order = ("--tasks", run["task_order"])
     flags = [order, ("--seed", str(run["seed"])), ("--preset", preset)]
     flags += [pair for pair in given if pair[0] in _PLACES]
     if source.startswith("folder:") and "--data" not in dict(given):
         flags.append(("--data", source.removeprefix("folder:")))
     flags.append(("--results", files.location))
-    for name, value in _unlike_defaults(settings, PRESETS[preset].settings).items():
+    start = PRESETS[preset].settings | (
+        superni.SETTINGS if ("--benchmark", "superni") in given else {}
+    )
+    for name, value in _unlike_defaults(settings, start).items():
         is_text = name in ("model", *HELPERS) or (name in BUILT_IN and isinstance(value, str))
         text = value if is_text else json.dumps(value, separators=(",", ":"))
         flags.append(("--set", f"{name}={text}"))

@@ -112,9 +112,9 @@ class Remembering(Method):
         right = owners[probe.learned_at]
         self.restore([history[right]])
         is_right = routes == right
-        correct = probe.answers.correct[is_right].sum()
+        correct = probe.answers.scores[is_right].sum()
         if not is_right.all():
-            correct += probe.score(probe.examples.subset(np.flatnonzero(~is_right))).correct.sum()
+            correct += probe.score(probe.examples.subset(np.flatnonzero(~is_right))).scores.sum()
         return [
             *found,
             Diagnostic("routing accuracy", 100 * float(is_right.mean())),

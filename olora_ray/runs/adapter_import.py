@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from olora_ray.backbone.layers import projections
 from olora_ray.declarations import StageSettings
 from olora_ray.errors import InputError, quote
 from olora_ray.methods.base import State
@@ -22,7 +23,10 @@ from olora_ray.yaml_files import validate
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
-_FACTOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
+# The O-LoRA authors' fork keeps the last task's factors apart, if `save_loranew` is set.
+_FACTOR = re.compile(r"base_model\.model\.(.+)\.lora(new)?_(?:embedding_)?([AB])(?:\.weight)?")
+# With a LoRA on the embeddings or the head, PEFT saves their frozen weights too.
+_FROZEN = re.compile(r"base_model\.model\.(.+?)(?:\.base_layer)?\.(weight|bias)")
 # With any of these, the adapted model is no longer W + scale · B·A.
 _NOT_PLAIN = (
     *("use_dora", "lora_bias", "modules_to_save", "layer_replication", "target_parameters"),
@@ -46,6 +50,13 @@ class _Scaling(BaseModel):
     use_rslora: bool = False
     rank_pattern: dict[re.Pattern[str], _Rank] = {}
     alpha_pattern: dict[re.Pattern[str], _Alpha] = {}
+    r_sum: Annotated[int, Field(ge=0, strict=True)] = 0
+    """In the O-LoRA authors' fork: the rank of all tasks together, each at the scale of `r`."""
+    save_loranew: bool = False
+
+    def total_rank(self, name: str) -> int:
+        own = self.of(name)[0]
+        return self.r_sum + own if self.save_loranew else self.r_sum or own
 
     def of(self, name: str) -> tuple[int, float]:
         """A projection's rank and scale."""
@@ -71,10 +82,10 @@ def read_adapter(
     config = _read_config(folder)
     given = {key: config[key] for key in _Scaling.model_fields if config.get(key) is not None}
     scaling = validate(_Scaling, given, str(folder / CONFIG))
-    layers = {name: m for name, m in network.named_modules() if isinstance(m, nn.Linear)}
-    factors = _read_factors(folder / WEIGHTS)
+    layers = projections(network)
+    factors = _read_factors(folder / WEIGHTS, network)
     for name, pair in factors.items():
-        _check_fit(folder, name, pair, layers.get(name), scaling.of(name)[0])
+        _check_fit(folder, name, pair, _widths(network, name), scaling.total_rank(name))
     _warn_of_other_model(folder, config, network)
 
     scale = max((scaling.of(name)[1] for name in factors), key=abs) or 1.0
@@ -82,8 +93,7 @@ def read_adapter(
         name: (pair["A"], pair["B"] * (scaling.of(name)[1] / scale))
         for name, pair in factors.items()
     }
-    endings = tuple(f".{target}" for target in target_modules)
-    targets = [name for name in layers if f".{name}".endswith(endings)]
+    targets = projections(network, target_modules)
     rank = max((len(pairs[name][0]) for name in targets if name in pairs), default=1)
     for name in targets:
         outputs, inputs = layers[name].out_features, layers[name].in_features
@@ -124,41 +134,76 @@ def _read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def _read_factors(path: Path) -> dict[str, dict[str, Tensor]]:
+def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
     if not path.is_file():
         raise InputError(
             f"--init-adapter: {path.parent} has no {WEIGHTS}.\n"
-            "A .bin file is a pickle and is never read: save the adapter again with PEFT."
+            "A .bin file is a pickle and is never read. If you trust it, convert it there:\n"
+            'python -c "import torch, safetensors.torch as s; '
+            f"s.save_file(torch.load('adapter_model.bin', 'cpu'), '{WEIGHTS}')\""
         )
     try:
         tensors = load_file(path)
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path} cannot be read as safetensors: {error}") from None
     factors: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in tensors.items():
+    for key, tensor in sorted(tensors.items()):
         if not (found := _FACTOR.fullmatch(key)):
+            if _is_frozen_copy(key, tensor, network):
+                continue
             raise InputError(
                 f"{path} holds {quote(key)}, but a plain LoRA holds only the lora_A and lora_B "
                 "weights of linear layers."
             )
         if not (tensor.is_floating_point() and tensor.float().isfinite().all()):
             raise InputError(f"{path}: {key} must hold finite floating-point numbers only.")
-        factors.setdefault(found[1], {})[found[2]] = tensor.float()
+        pair, side = factors.setdefault(_own_name(network, found[1]), {}), found[3]
+        parts = [pair[side], tensor.float()] if side in pair else [tensor.float()]
+        try:
+            pair[side] = torch.cat(parts, dim="AB".index(side))
+        except (RuntimeError, IndexError) as error:
+            raise InputError(f"{path}: {key} has the wrong shape: {error}") from None
     if not factors:
         raise InputError(f"{path} holds no weights.")
     return factors
 
 
+def _own_name(network: Any, name: str) -> str:
+    """An adapter that was trained on the model without its head lacks the first part of names."""
+    whole = f"{network.base_model_prefix}.{name}"
+    return whole if _widths(network, whole) and not _widths(network, name) else name
+
+
+def _widths(network: Any, name: str) -> tuple[int, int] | None:
+    """Of a layer's outputs and inputs. An embedding takes a token as a one-hot row."""
+    try:
+        layer = network.get_submodule(name)
+    except AttributeError:
+        return None
+    if isinstance(layer, nn.Embedding):
+        return layer.embedding_dim, layer.num_embeddings
+    return (layer.out_features, layer.in_features) if isinstance(layer, nn.Linear) else None
+
+
+def _is_frozen_copy(key: str, tensor: Tensor, network: Any) -> bool:
+    found = _FROZEN.fullmatch(key)
+    if not (found and _widths(network, name := _own_name(network, found[1]))):
+        return False
+    layer = network.get_submodule(name)
+    is_end = isinstance(layer, nn.Embedding) or layer is network.get_output_embeddings()
+    return is_end and tensor.shape == getattr(getattr(layer, found[2], None), "shape", None)
+
+
 def _check_fit(
-    folder: Path, name: str, pair: dict[str, Tensor], layer: nn.Linear | None, rank: int
+    folder: Path, name: str, pair: dict[str, Tensor], widths: tuple[int, int] | None, rank: int
 ) -> None:
     hint = "Pass the model that the adapter was trained on as --model."
-    if layer is None:
+    if widths is None:
         raise InputError(
             f"{folder / WEIGHTS} adapts {quote(name)}, but the model has no such linear layer.\n"
             f"{hint}"
         )
-    for side, shape in {"A": (rank, layer.in_features), "B": (layer.out_features, rank)}.items():
+    for side, shape in {"A": (rank, widths[1]), "B": (widths[0], rank)}.items():
         if side not in pair:
             raise InputError(f"{folder / WEIGHTS} has no lora_{side} for {name}.")
         if pair[side].shape != shape:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
+from olora_ray.analysis.formats import printable
 from olora_ray.data import splits
 from olora_ray.data.catalogue import Row, Task
 from olora_ray.data.general import General
-from olora_ray.data.prompts import tokenise
 from olora_ray.data.sources import Source
-from olora_ray.errors import choose
+from olora_ray.data.tokens import tokenise
+from olora_ray.errors import choose, quote
 from olora_ray.recipe import Examples
 from olora_ray.settings.schema import Settings
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
 Part = Literal["train", "validation", "test", "prelude", "watched"]
+
+_MOST_DESCRIBED = 30
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class Datasets:
         self._pooled = cache(lambda ids: self._add(Examples.joined([self.by_id[i] for i in ids])))
         self.task = cache(self._task)
         self._ids: dict[object, str] = {}
+        self._read: dict[str, dict[Part, Examples]] = {}
 
     def find(self, name: str, where: str) -> str:
         """The task that a prelude or a watched name means."""
@@ -58,8 +62,10 @@ class Datasets:
             examples = tokenise(
                 self.task(task), self.rows(task, part, settings), model.tokenizer, prompts,
                 decoder_only=model.is_decoder_only, scored=part != "prelude",
+                chat=model.chat_frame if prompts.chat_template else None,
             )  # fmt: skip
             self._ids[key] = self._add(examples)
+            self._read.setdefault(task, {}).setdefault(part, examples)
         return self._ids[key]
 
     def pooled(self, ids: Iterable[str]) -> str:
@@ -76,6 +82,17 @@ class Datasets:
             return self._tested(task, settings.test_rows)
         train, validation = self._carved(task, settings.train_rows, settings.validation_rows)
         return train if part == "train" else validation
+
+    def describe(self) -> None:
+        """Say what has been read so far."""
+        for name, parts in list(self._read.items())[:_MOST_DESCRIBED]:
+            files = dict.fromkeys("test" if p in ("test", "watched") else "train" for p in parts)
+            sizes = " and ".join(f"{len(self._rows(name, file)):,} {file}" for file in files)
+            taken = ", ".join(f"{len(rows):,} {part}" for part, rows in parts.items())
+            about = described(self.task(name), list(parts.values()))
+            log.info("%s: read %s rows, and took %s. %s", printable(name), sizes, taken, about)
+        if (more := len(self._read) - _MOST_DESCRIBED) > 0:
+            log.info("… and %d more tasks.", more)
 
     def subjects(self, task: str, ids: Sequence[int]) -> list[str]:
         """Of some test rows. A task without subjects is one subject."""
@@ -101,3 +118,12 @@ class Datasets:
         if shared := splits.leaked(self._rows(task, "train"), rows):
             log.warning("warning: %d test rows of %s are also training rows.", shared, task)
         return splits.sample(rows, count)
+
+
+def described(task: Task, parts: Sequence[Examples]) -> str:
+    """Its labels or its metric, and the share of its rows that were cut."""
+    answers = f"Free text, by {task.metric}"
+    if task.options:
+        answers = f"{len(task.options):,} labels {quote(task.options)}"
+    share = sum(rows.truncated for rows in parts) / sum(map(len, parts))
+    return f"{answers}; {share:.{1 if 0 < share < 0.01 else 0}%} truncated."

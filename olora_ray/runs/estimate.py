@@ -86,7 +86,9 @@ def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
         return float(size)
     if "prompt_length" not in unused:
         prompts = 1 if "pool_size" in unused else settings.pool_size
-        return float(prompts * settings.prompt_length * skeleton.config.hidden_size)
+        return float(
+            prompts * settings.prompt_length * skeleton.get_input_embeddings().embedding_dim
+        )
     copies = 1 if "fisher_rows" in unused else 3
     if not settings.trains_all:
         widths = sum(map(sum, planner.shapes(settings.model, settings.target_modules)))

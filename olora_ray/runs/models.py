@@ -1,21 +1,24 @@
 """What the driver learns of a model without loading its weights."""
 
+import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
+from olora_ray.backbone.layers import family_names, projections, replace_conv1d
 from olora_ray.backbone.loading import auto_class
+from olora_ray.data.prompts import Frame, chat_frame
 from olora_ray.declarations import Precision
 from olora_ray.demo import model as demo
-from olora_ray.errors import InputError, quote, suggest
+from olora_ray.errors import InputError, quote
 from olora_ray.hashing import digest
 from olora_ray.recipe import ModelSpec
 from olora_ray.store.models import folder_checksum
@@ -33,6 +36,9 @@ class ModelInfo:
     skeleton: Any
     """The network on the meta device."""
     _scratch: object = None
+    stored_chat_frame: Frame | None = None
+    """That of a run, which holds whatever has become of the template since."""
+    _targets: dict[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
 
     def base(self, precision: Precision = "fp32") -> ModelSpec:
         return ModelSpec(self.name, self.revision, bool(self.folder), precision)
@@ -44,34 +50,30 @@ class ModelInfo:
     @property
     def most_tokens(self) -> int | None:
         """T5's relative positions set no limit."""
-        return getattr(self.skeleton.config, "max_position_embeddings", None)
-
-    def targets(self, names: Sequence[str]) -> tuple[str, ...]:
-        """`q` stands for `q_proj` in a model that calls it so, and likewise the others."""
-        own = {name.rpartition(".")[2] for name in self._projections}
-        return tuple(f"{n}_proj" if n not in own and f"{n}_proj" in own else n for n in names)
+        config = self.skeleton.config
+        config = config.get_text_config() if self.is_decoder_only else config
+        return getattr(config, "max_position_embeddings", None)
 
     @cached_property
-    def _projections(self) -> dict[str, tuple[int, int]]:
-        return {
-            name: (layer.out_features, layer.in_features)
-            for name, layer in self.skeleton.named_modules()
-            if isinstance(layer, torch.nn.Linear)
-        }
+    def chat_frame(self) -> Frame:
+        return self.stored_chat_frame or chat_frame(self.tokenizer)
+
+    def targets(self, names: Sequence[str]) -> tuple[str, ...]:
+        if (key := tuple(names)) not in self._targets:
+            self._targets[key] = family_names(self.skeleton, names)
+        return self._targets[key]
 
     def shapes(self, targets: Sequence[str]) -> list[tuple[int, int]]:
         """(out, in) of every projection that `targets` name."""
-        layers = self._projections
-        found: dict[str, tuple[int, int]] = {}
-        for target in self.targets(targets):
-            named = {n: shape for n, shape in layers.items() if f".{n}".endswith(f".{target}")}
-            if not named:
+        for target in (names := self.targets(targets)):
+            if not projections(self.skeleton, [target]):
+                known = sorted({name.rpartition(".")[2] for name in projections(self.skeleton)})
                 raise InputError(
                     f"target_modules: {self.name} has no linear layer {quote(target)}.\n"
-                    + suggest(target, sorted({name.rpartition(".")[2] for name in layers}))
+                    f"Choose from: {', '.join(known)}."
                 )
-            found |= named
-        return list(found.values())
+        layers = projections(self.skeleton, names).values()
+        return [(layer.out_features, layer.in_features) for layer in layers]
 
 
 def inspect_model(
@@ -116,16 +118,43 @@ def _parts(
         with torch.device("meta"):
             skeleton = AutoModel.from_config(config, trust_remote_code=False)
         return AutoTokenizer.from_pretrained(source, **options), skeleton
-    # Transformers would put a new language head on an encoder, and its answers would be noise.
-    classes = getattr(config, "architectures", None) or ["ForCausalLM"]
-    if not config.is_encoder_decoder and not classes[0].endswith(("ForCausalLM", "LMHeadModel")):
+    if obstacle := _why_it_cannot_write(config):
         raise InputError(
-            f"{where}: {source} is a {classes[0]}, which cannot write answers.\n"
+            f"{where}: {source} cannot write answers: {obstacle}.\n"
             "Give an encoder-decoder model such as a T5, or a decoder-only one such as a LLaMA."
         )
     with torch.device("meta"):
         skeleton = auto_class(config).from_config(config, trust_remote_code=False)
+    replace_conv1d(skeleton)
     tokenizer = AutoTokenizer.from_pretrained(source, **options)
-    if tokenizer.eos_token_id is None:
-        raise InputError(f"{where}: the tokenizer of {source} has no token to end an answer.")
+    if obstacle := _why_it_cannot_spell(tokenizer, skeleton):
+        raise InputError(f"{where}: the tokenizer of {source} {obstacle}.")
     return tokenizer, skeleton
+
+
+def _why_it_cannot_write(config: Any) -> str | None:
+    kinds = auto_class(config)._model_mapping
+    if type(config) not in kinds:
+        return f"transformers has no {config.model_type} model that turns text into text"
+    # Transformers would put a new language head on it, and its answers would be noise.
+    saved = (getattr(config, "architectures", None) or ["ForCausalLM"])[0]
+    heads = ("ForCausalLM", "LMHeadModel", kinds[type(config)].__name__)
+    if not (config.is_encoder_decoder or saved.endswith(heads)):
+        return f"it was saved as a {saved}, with no head that predicts the next token"
+    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not config.is_encoder_decoder
+    if is_encoder and not getattr(config, "is_decoder", False):
+        return "each of its tokens sees those that follow"
+    return None
+
+
+def _why_it_cannot_spell(tokenizer: Any, skeleton: Any) -> str | None:
+    if tokenizer.eos_token_id is None:
+        return "has no token to end an answer"
+    size = getattr(skeleton.get_input_embeddings(), "num_embeddings", math.inf)
+    if (used := max(tokenizer.vocab_size, tokenizer.eos_token_id + 1)) > size:
+        return f"has {used:,} tokens, but the model has embeddings for {size:,}"
+    try:
+        tokenizer(text_target="a")
+    except (KeyError, ValueError, TypeError) as error:
+        return f"cannot encode an answer ({error!r}). A translator's needs `tgt_lang` in its config"
+    return None

@@ -196,6 +196,10 @@ class Planner:
                 "--init-adapter comes with no rows to measure, so statistics protect only the "
                 "tasks after it."
             )
+        if settings.gradient_checkpointing and not model.skeleton.supports_gradient_checkpointing:
+            raise InputError(f"gradient_checkpointing is true, but {model.name} has none.")
+        if settings.chat_template and not model.is_decoder_only:
+            raise InputError(f"chat_template is true, but {model.name} is no decoder-only model.")
         longest = settings.max_source_tokens + _soft_tokens(settings)
         if model.is_decoder_only:
             longest += (
@@ -246,8 +250,12 @@ def evaluation_of(
         return replace(how, scoring="likeliest")
     if (name := datasets.task(task).metric) == EXACT:
         return how
+    return replace(how, scoring="generate", metric=metric_of(name, settings))
+
+
+def metric_of(name: str, settings: Settings) -> Metric:
     own = tuple((key, getattr(settings, key)) for key in METRICS[name].settings)
-    return replace(how, scoring="generate", metric=Metric(name, METRICS[name].tag, own))
+    return Metric(name, METRICS[name].tag, own)
 
 
 def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:

@@ -86,7 +86,7 @@ def plugin_tags(planner: Planner, run: Run) -> list[str]:
 
 def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> dict[str, Any]:
     run, helpers = outcome.run, planner.helpers(outcome.run.settings)
-    has_prelude = run.settings.prelude and outcome.results
+    has_prelude, is_chat = run.settings.prelude and outcome.results, run.settings.chat_template
     return {
         **settings_in_use(planner, run),
         "prelude": plan.stages[0].task if run.settings.prelude else None,
@@ -103,6 +103,7 @@ def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> d
         "plugins": plugin_tags(planner, run),
         "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
         "prelude_rows_id": plan.stages[0].rows if run.settings.prelude else None,
+        "chat_frame": planner.model(run.settings.model).chat_frame if is_chat else None,
         "task_order": run.order.name,
         "tasks": run.order.tasks,
         "seed": run.seed,

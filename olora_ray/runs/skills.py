@@ -5,19 +5,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 
 import torch
 
 from olora_ray.backbone.loading import load_embedder
 from olora_ray.data.prompts import prompt
-from olora_ray.runs.planner import Planner
+from olora_ray.engine.scoring import score_of
+from olora_ray.runs.planner import Planner, metric_of
 from olora_ray.settings.schema import Settings
 
 
 def needed_accuracy(planner: Planner, settings: Settings, task: str) -> float:
     """What the most frequent answer scores on validation, plus the standard error of that."""
     rows = planner.datasets.rows(task, "validation", settings)
-    share = max(Counter(row.label for row in rows).values()) / len(rows)
+    [(usual, _)] = Counter(row.label for row in rows).most_common(1)
+    metric = metric_of(planner.datasets.task(task).metric, settings)
+    share = fmean(score_of(metric, usual, (row.label, *row.others)) for row in rows)
     return 100 * (share + math.sqrt(share * (1 - share) / len(rows)))
 
 

@@ -1,7 +1,6 @@
 """`tasks/<id>.json`: the definition of a task, kept under a hash of its content."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 
 from olora_ray.data.catalogue import Task
 from olora_ray.hashing import digest
@@ -15,7 +14,7 @@ def name_of(task_id: str) -> str:
 def save_tasks(files: Files, tasks: Iterable[Task]) -> None:
     for task in tasks:
         if read_task(files, task.id) is None:
-            files.write_json(name_of(task.id), asdict(task))
+            files.write_json(name_of(task.id), task.record())
 
 
 def read_task(files: Files, task_id: str) -> Task | None:

@@ -68,6 +68,7 @@ _COLUMNS = {
         "plugins": pa.list_(_TEXT),
         "task_ids": pa.list_(_TEXT),
         "prelude_rows_id": _TEXT,
+        "chat_frame": pa.list_(_TEXT),
         "workers": _INT,
         **{f"{library}_version": _TEXT for library in LIBRARIES},
     },

@@ -9,7 +9,7 @@ import pandas as pd
 from olora_ray.analysis.formats import as_markdown, markdown_text
 from olora_ray.data.prompts import prompt
 from olora_ray.declarations import StageSettings
-from olora_ray.recipe import ModelSpec
+from olora_ray.recipe import EXACT, ModelSpec
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS
 from olora_ray.trained.lookup import TrainedRun
@@ -74,7 +74,9 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     if base:
         lines.insert(1, "from peft import PeftModel")
         source = repr(base.source) + ("" if base.is_folder else f", revision={base.revision!r}")
-    example = prompt(run.tasks[run.learned[-1]], "TEXT", run.prompts.name_dataset)
+    example = _prompt(run, run.learned[-1])
+    example = example.rstrip(" ") if decoder_only and not run.chat_frame else example
+    plain = ", add_special_tokens=False" * bool(run.chat_frame)
     lines += [
         'folder = "."  # where this file is',
         f"tokenizer = AutoTokenizer.from_pretrained({source})",
@@ -82,7 +84,7 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
         *(["model = PeftModel.from_pretrained(model, folder)"] if base else []),
         "",
         f"prompt = {example!r}",
-        'inputs = tokenizer(prompt, return_tensors="pt")',
+        f'inputs = tokenizer(prompt, return_tensors="pt"{plain})',
         f"tokens = model.generate(**inputs, max_new_tokens={run.prompts.max_target_tokens})",
         f"print(tokenizer.decode({answer}, skip_special_tokens=True))",
     ]
@@ -91,6 +93,10 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     if run.row.get("prompt_length"):
         return code
     return f"{code}\n{warning}: rounding would erase much of what was learned.\n"
+
+
+def _prompt(run: TrainedRun, task: str) -> str:
+    return prompt(run.tasks[task], "TEXT", run.prompts.name_dataset, run.chat_frame)
 
 
 def _prompts(run: TrainedRun) -> str:
@@ -102,7 +108,7 @@ def _prompts(run: TrainedRun) -> str:
     ]
     for name in _answered(run):
         # Indented, since no text can end such a block early.
-        template = textwrap.indent(prompt(run.tasks[name], "TEXT", settings.name_dataset), " " * 4)
+        template = textwrap.indent(_prompt(run, name), " " * 4)
         blocks.append(f"Task {markdown_text(name)}:\n\n{template}")
     return "\n\n".join(blocks) + "\n"
 
@@ -123,6 +129,10 @@ def _accuracy(run: TrainedRun) -> str:
         "Percent of greedy answers that equal the label, ignoring letter case and punctuation, "
         f"in {run.base.precision} and on one seed."
     ]
+    if others := [f"{t} ({m})" for t in _answered(run) if (m := run.tasks[t].metric) != EXACT]:
+        notes.append(
+            f"These have another metric, from 0 to 100: {markdown_text(', '.join(others))}."
+        )
     if "validation" in columns:
         notes.append("A run that was picked by its validation scores will do worse on new rows.")
     return f"{as_markdown(pd.DataFrame(columns))}\n{' '.join(notes)}\n"

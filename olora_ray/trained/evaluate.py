@@ -24,7 +24,6 @@ from olora_ray.runs.planner import evaluation_of
 from olora_ray.runs.recording import score_row
 from olora_ray.settings.schema import Settings
 from olora_ray.store import tables
-from olora_ray.store.models import on_this_machine
 from olora_ray.store.stages import Job, StageStore
 from olora_ray.store.studies import read_study
 from olora_ray.trained.lookup import TrainedRun, chosen_run
@@ -43,6 +42,7 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
         raise InputError("--tasks names no task.")
     datasets = Datasets(source)
     evaluations = _evaluations(run, tasks, datasets, settings)
+    datasets.describe()
     job, store = _job(run, evaluations, settings), StageStore(run.files)
     if store.result(job) is None:
         for task in tasks if run.method_spec.needs_task_id else [None]:
@@ -100,12 +100,9 @@ def _evaluations(
         datasets.rows(task, split, settings)
         if split == "validation":
             log.info("%s has no test rows, so it is scored on validation.", task)
-    from olora_ray.runs.models import inspect_model
+    from olora_ray.trained.loading import model_info
 
-    base = on_this_machine(run.files, run.base)
-    model = inspect_model(
-        base.source, f"run {run.id}", revision=None if base.is_folder else base.revision
-    )
+    model = model_info(run)
     return tuple(evaluation_of(task, splits[task], settings, datasets, model) for task in tasks)
 
 

@@ -1,21 +1,27 @@
 """Greedy answers to new rows, prompted and cut as the run's own were."""
 
+import logging
+
 import numpy as np
 import torch
 
+from olora_ray.analysis.formats import printable
 from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.model import Model, has_fast_bf16
 from olora_ray.backbone.team import Team
 from olora_ray.data.catalogue import Row
-from olora_ray.data.prompts import tokenise
+from olora_ray.data.tokens import tokenise
 from olora_ray.engine.batching import TokenBudget, lengths_of
 from olora_ray.engine.memory import within_memory
 from olora_ray.engine.scoring import generate
 from olora_ray.methods import method_class
 from olora_ray.recipe import Examples
+from olora_ray.runs.datasets import described
 from olora_ray.trained import loading
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.trained.questions import Questions
+
+log = logging.getLogger(__name__)
 
 
 @torch.no_grad()
@@ -24,7 +30,7 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
     shared = None if run.method_spec.needs_task_id else loading.history(run)
     model = loading.untrained(run, run.base.precision if has_fast_bf16(device) else "fp32", device)
     method = method_class(run.base.method)(model, Team(device))
-    budget = TokenBudget.for_device(device)
+    budget = TokenBudget.for_generation(device)
     found: dict[int, str] = {}
     for name in dict.fromkeys(questions.tasks):
         asked = enumerate(zip(questions.texts, questions.tasks, strict=True))
@@ -32,7 +38,10 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
         examples = tokenise(
             run.tasks[name], rows, model.tokenizer, run.prompts,
             decoder_only=not model.network.config.is_encoder_decoder,
+            scored=False, chat=run.chat_frame,
         )  # fmt: skip
+        about = described(run.tasks[name], [examples])
+        log.info("%s: read %s rows. %s", printable(name), f"{len(rows):,}", about)
         for part in method.answering(shared or loading.history(run, name), examples):
             model.network.eval()
             found |= _generated(model, part, run.prompts.max_target_tokens, budget)

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import safetensors.torch
 import torch
-from transformers import AutoConfig
 from transformers.utils import logging as transformers_logging
 
 from olora_ray.backbone.loading import load
 from olora_ray.backbone.model import Model
 from olora_ray.declarations import Precision
-from olora_ray.errors import StudyError
+from olora_ray.errors import InputError, StudyError
 from olora_ray.methods.base import State
 from olora_ray.recipe import ModelSpec
+from olora_ray.runs.models import ModelInfo, inspect_model
 from olora_ray.store.models import on_this_machine
 from olora_ray.trained.lookup import TrainedRun
 
@@ -26,20 +26,21 @@ def history(run: TrainedRun, task: str | None = None) -> list[State]:
 def untrained(run: TrainedRun, precision: Precision, device: torch.device) -> Model:
     transformers_logging.disable_progress_bar()
     with _base_of(run) as base:
-        return load(replace(base, precision=precision), device)
+        return load(replace(base, precision=precision), device, run.row.get("forward") or "auto")
 
 
-def is_decoder_only(run: TrainedRun) -> bool:
+def model_info(run: TrainedRun) -> ModelInfo:
+    """Of the very revision that the run started from."""
     with _base_of(run) as base:
         revision = None if base.is_folder else base.revision
-        config = AutoConfig.from_pretrained(base.source, revision=revision, trust_remote_code=False)
-    return not config.is_encoder_decoder
+        info = inspect_model(base.source, f"run {run.id}", revision=revision)
+    return replace(info, stored_chat_frame=run.chat_frame)
 
 
 @contextmanager
 def _base_of(run: TrainedRun) -> Iterator[ModelSpec]:
     try:
         yield on_this_machine(run.files, run.base)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, InputError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise StudyError(f"base model {run.base.source} cannot be loaded: {reason}") from None

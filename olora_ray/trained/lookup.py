@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from olora_ray.arguments import RunArguments, default_results
+from olora_ray.data import superni
 from olora_ray.data.catalogue import Task
+from olora_ray.data.prompts import Frame
 from olora_ray.declarations import PromptSettings
 from olora_ray.errors import InputError, StudyError, choose, quote
 from olora_ray.methods import METHODS
@@ -62,7 +64,13 @@ class TrainedRun:
     @property
     def prompts(self) -> PromptSettings:
         names = PromptSettings.__dataclass_fields__
-        return PromptSettings(**{name: self.row[name] for name in names})
+        return PromptSettings(**{name: self.row[name] for name in names if name in self.row})
+
+    @property
+    def chat_frame(self) -> Frame | None:
+        """What the model's chat template put around each prompt, when the run was made."""
+        frame = self.row.get("chat_frame")
+        return (frame[0], frame[1]) if frame else None
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -209,7 +217,8 @@ def _winner(files: Files, study: str | None, order: str | None) -> str:
     # A study that is being extended has no time of ending, and keeps its earlier winners.
     latest = max(ended, key=lambda record: record.get("ended_at") or "")
     winners: dict[str, str] = latest["winners"]
-    fitting = [winners[name] for name in winners if order is None or name.lower() == order.lower()]
+    wanted = [name + order.lower() for name in ("", superni.NAME)] if order else None
+    fitting = [winners[name] for name in winners if wanted is None or name.lower() in wanted]
     if len(fitting) != 1:
         problem = "a winner for each order" if order is None else f"no order {quote(order)}"
         choices = "".join(f"\n  --order {name}  ({run_id})" for name, run_id in winners.items())

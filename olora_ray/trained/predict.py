@@ -24,7 +24,7 @@ def predict(arguments: PredictArguments) -> Predictions:
     questions = read_questions(file, trained, arguments.task, listed(arguments.column))
     for task in sorted(set(questions.tasks) - set(trained.learned)):
         log.warning("warning: at position %d, %s has not been learned yet.", trained.position, task)
-    labelled = [index for index, label in enumerate(questions.labels) if label.strip()]
+    labelled = [index for index, right in enumerate(questions.answers) if right]
     metrics = {task: trained.metric(task) for task in {questions.tasks[i] for i in labelled}}
     from olora_ray.engine.scoring import score_of  # torch comes last: it takes seconds.
     from olora_ray.trained.generation import answers
@@ -36,7 +36,9 @@ def predict(arguments: PredictArguments) -> Predictions:
         target.write_bytes("".join(lines).encode())
     elif target:
         target.write_bytes(as_csv(pd.DataFrame(rows)).encode())
-    scores = [score_of(metrics[questions.tasks[i]], said[i], questions.labels[i]) for i in labelled]
+    scores = [
+        score_of(metrics[questions.tasks[i]], said[i], questions.answers[i]) for i in labelled
+    ]
     accuracy = 100 * fmean(scores) if scores else None
     is_generated = trained.row["data_source"] == "generated"
     return Predictions(pd.DataFrame(rows), trained.id, len(scores), accuracy, is_generated)

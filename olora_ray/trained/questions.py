@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olora_ray.data.catalogue import Task
-from olora_ray.data.files import Table, find_column, read_table
-from olora_ray.data.own import text_of, tidy
+from olora_ray.data.files import read_table
+from olora_ray.data.own import entry_of, text_of
+from olora_ray.data.sheets import Header
+from olora_ray.data.table import Nested, Table, find_column
 from olora_ray.errors import InputError, choose, quote
 from olora_ray.matching import matches, normalise
 from olora_ray.trained.lookup import TrainedRun
@@ -25,40 +27,44 @@ class Questions:
     table: Table
     texts: list[str]
     tasks: list[str]
-    labels: list[str]
-    """Empty texts where the file gives none."""
+    answers: list[list[str]]
+    """All that are right. None where the file gives none."""
 
 
 def read_questions(
     path: Path, run: TrainedRun, task: str | None, columns: Sequence[str]
 ) -> Questions:
     """Each row is read as its task's own files were, unless `columns` names other ones."""
-    table = read_table(path)
+    known = [name for own in run.tasks.values() for name in (*own.text_columns, own.label_column)]
+    table = read_table(path, Header([*columns, *known, *_TEXT_COLUMNS, "task"]))
     if taken := _named(table, PREDICTION):
         raise InputError(f"{path} already has a column {quote(taken)}. Rename or remove it.")
     names = _tasks(table, run, task, path)
     sources = {name: _text_columns(table, run.tasks[name], columns, path) for name in set(names)}
-    answers = {name: _named(table, run.tasks[name].label_column.casefold()) for name in sources}
-    texts, labels, strays = [], [], []
-    for number, (row, name) in enumerate(zip(table, names, strict=True), 1):
-        own = run.tasks[name]
-        clean = tidy if own.text_columns else str  # The benchmark's text is taken as it is.
-        cells = {shown: clean(row[column]) for shown, column in sources[name].items()}
-        if not any(map(str.strip, cells.values())):
-            empty = next(iter(sources[name].values()))
-            raise InputError(f"{path}, row {number}: its {quote(empty)} is empty.")
-        texts.append(text_of(cells))
-        column = answers[name] or _named(table, "label")
-        cell = tidy(row[column]) if column else ""
-        labels.append(label := cell and (own.label_of(cell) or cell))
-        if normalise(label) and own.options and not any(matches(label, o) for o in own.options):
-            strays.append(f"row {number} has {quote(cell)}, but {name} has {quote(own.options)}")
+    labelled = {name: _named(table, run.tasks[name].label_column.casefold()) for name in sources}
+    texts, answers, strays = [], [], []
+    for index, (row, name) in enumerate(zip(table, names, strict=True)):
+        own, read = run.tasks[name], list(sources[name].values())
+        try:
+            cells, given = entry_of(row, read, labelled[name] or _named(table, "label"))
+        except ValueError as error:
+            raise InputError(f"{table.at(index)}: {error}.") from None
+        if not any(cells):
+            raise InputError(f"{table.at(index)}: its {quote(read[0])} is empty.")
+        if not (own.text_columns or any(isinstance(row[column], Nested) for column in read)):
+            cells = tuple(row[column] for column in read)  # The benchmark's is taken as it is.
+        texts.append(text_of(dict(zip(sources[name], cells, strict=True))))
+        answers.append(labels := [own.label_of(cell) or cell for cell in given])
+        for label in filter(normalise, labels[:1] if own.options else ()):
+            if not any(matches(label, option) for option in own.options):
+                where = f"{table.unit} {table.places[index]}"
+                strays.append(f"{where} has {quote(label)}, but {name} has {quote(own.options)}")
     if strays:
         log.warning(
             "warning: %s: %d labels are none of their task's, and count as wrong: %s.",
             *(path, len(strays), strays[0]),
         )
-    return Questions(table, texts, names, labels)
+    return Questions(table, texts, names, answers)
 
 
 def _text_columns(table: Table, task: Task, given: Sequence[str], path: Path) -> dict[str, str]:
@@ -86,8 +92,8 @@ def _usual_column(table: Table, path: Path) -> str:
     found = [column for name in _TEXT_COLUMNS if (column := _named(table, name))]
     if len(found) != 1:
         raise InputError(
-            f"{path} must have one column named {' or '.join(_TEXT_COLUMNS)}, but its first row "
-            f"names {quote(list(table[0]))}.\nPut the header first, or pass --column NAME."
+            f"{path} must have one column named {' or '.join(_TEXT_COLUMNS)}, but its header "
+            f"names {quote(list(table[0]))}.\nName the column with --column NAME."
         )
     return found[0]
 
@@ -97,8 +103,8 @@ def _tasks(table: Table, run: TrainedRun, given: str | None, path: Path) -> list
         return [choose(given, run.tasks, "task", "--task")] * len(table)
     if column := _named(table, "task"):
         return [
-            choose(row[column].strip(), run.tasks, "task", f"{path}, row {number}")
-            for number, row in enumerate(table, 1)
+            choose(row[column].strip(), run.tasks, "task", table.at(index))
+            for index, row in enumerate(table)
         ]
     if len(run.learned) > 1:
         raise InputError(

@@ -16,6 +16,7 @@ from peft import LoraConfig, PromptTuningConfig
 from safetensors.torch import save_file
 from torch import Tensor
 
+from olora_ray.backbone.layers import restore_conv1d
 from olora_ray.backbone.team import Team
 from olora_ray.errors import InputError
 from olora_ray.methods import method_class
@@ -44,8 +45,9 @@ def write_adapter(run: TrainedRun, folder: Path) -> None:
     is_prompt = bool(run.row.get("prompt_length"))
     if not is_prompt:
         _check_is_a_sum_of_adapters(run, history)
-    config, tensors = _prompt(run, history) if is_prompt else _lora(history)
-    decoder_only = loading.is_decoder_only(run)
+    model = loading.model_info(run)
+    config, tensors = _prompt(run, history) if is_prompt else _lora(history, model.skeleton)
+    decoder_only = model.is_decoder_only
     config.task_type = "CAUSAL_LM" if decoder_only else "SEQ_2_SEQ_LM"
     config.base_model_name_or_path, config.inference_mode = base.source, True
     config.revision = None if base.is_folder else base.revision
@@ -75,7 +77,7 @@ def _check_is_a_sum_of_adapters(run: TrainedRun, history: Sequence[State]) -> No
         )
 
 
-def _lora(history: Sequence[State]) -> tuple[Any, State]:
+def _lora(history: Sequence[State], network: Any) -> tuple[Any, State]:
     factors = combined(history)
     ranks = {name: len(a) for name, (a, _) in factors.items()}
     [(rank, _)] = Counter(ranks.values()).most_common(1)
@@ -86,13 +88,20 @@ def _lora(history: Sequence[State]) -> tuple[Any, State]:
         lora_alpha=rank,
         rank_pattern=others,
         alpha_pattern=others,
+        fan_in_fan_out=not factors.keys().isdisjoint(network.conv1d_names),
     )
     config.target_modules = list(factors)  # PEFT makes it a set, which has no stable order.
+    keys = {False: "lora_{}.weight", True: "lora_embedding_{}"}
     return config, {
-        f"base_model.model.{name}.lora_{side}.weight": factor
+        f"base_model.model.{name}.{keys[_is_table(network, name)].format(side)}": factor
         for name, pair in factors.items()
         for side, factor in zip("AB", pair, strict=True)
     }
+
+
+def _is_table(network: Any, name: str) -> bool:
+    """Only a user's own adapter can be on an embedding."""
+    return isinstance(network.get_submodule(name), torch.nn.Embedding)
 
 
 def _prompt(run: TrainedRun, history: Sequence[State]) -> tuple[Any, State]:
@@ -112,14 +121,17 @@ def write_merged(run: TrainedRun, folder: Path) -> None:
         method_class(run.base.method)(model, Team()).restore(history)
     else:
         _check_is_a_sum_of_adapters(run, history)
+    every_weight = list(model.network.named_parameters(remove_duplicate=False))
     for name, (a, b) in combined(history).items():
         weight = model.network.get_submodule(name).weight
-        if weight is model.network.get_input_embeddings().weight:
+        if sum(weight is other for _, other in every_weight) > 1:
             raise InputError(
-                f"--merged: run {run.id} adapts {name}, whose weight is also the embedding table, "
+                f"--merged: run {run.id} adapts {name}, whose weight is tied to another layer's, "
                 "so merging would change both.\nExport it as an adapter."
             )
-        weight.copy_(weight.addmm(b, a))
+        factors = (a.T, b.T) if _is_table(model.network, name) else (b, a)
+        weight.copy_(weight.addmm(*factors))
+    restore_conv1d(model.network)
     model.network.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     text = card.text(run, None, not model.network.config.is_encoder_decoder)

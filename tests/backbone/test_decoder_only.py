@@ -31,7 +31,7 @@ def test_a_padded_batch_generates_what_each_row_does_alone():
     model = tiny.llama()
     said = model.generate(model.encode(BATCH), 6)
     for source, tokens in zip(ROWS.sources, said, strict=True):
-        alone = model.network.generate(torch.tensor(source)[None].long())
+        alone = model.network.generate(torch.tensor(source)[None].long(), max_new_tokens=6)
         assert tokens == alone[0, len(source) :].tolist()
 
 

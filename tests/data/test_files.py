@@ -2,13 +2,17 @@ import csv
 import json
 
 import datasets
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
-from olora_ray.data.files import MAX_ROW_CHARACTERS, find_column, read_table
+from olora_ray.data.files import read_table
+from olora_ray.data.sheets import Header
+from olora_ray.data.table import MAX_ROW_CHARACTERS, find_column
 from olora_ray.errors import InputError
 
 AWKWARD = ["NA", "None", "True", "01", "1.0", "1e3", "null", "nan", "2020-01-02", "=1+1"]
@@ -18,6 +22,12 @@ CLEAN = [{"text": "fine, thanks", "label": "01"}, {"text": 'say "é"', "label": 
 def save(path, rows):
     if path.suffix == ".parquet":
         pq.write_table(pa.Table.from_pylist(rows), path)
+    elif path.suffix == ".xlsx":
+        (book := Workbook()).active.append(["Notes"])
+        sheet = book.create_sheet("rows")
+        for line in [["A title"], [], list(rows[0]), *(list(row.values()) for row in rows)]:
+            sheet.append(line)
+        book.save(path)
     elif path.suffix == ".json":
         path.write_text(json.dumps(rows, indent=1))
     elif path.suffix == ".jsonl":
@@ -32,7 +42,7 @@ def save(path, rows):
 
 def read(tmp_path, name, content):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / name)
+    return read_table(tmp_path / name, Header(["text", "label"]))
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl", ".parquet"])
@@ -84,6 +94,7 @@ def test_class_labels_are_read_by_name(tmp_path):
         'text\tlabel\nfine, thanks\t01\nsay "é"\tNA',
         '\n,\ntext,label\n\n"fine, thanks",01\n,\n \nsay "é",NA\n,\n',
         ' text , label ,,\n"fine, thanks",01,,\nsay "é",NA,,\n',
+        'Reviews, 2024\n\nText\ntext;label\nfine, thanks;01\nsay "é";NA',
     ],
 )
 def test_spreadsheet_habits_give_the_clean_rows(tmp_path, content):
@@ -98,24 +109,35 @@ def test_an_edited_file_is_read_anew(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.xlsx", "x", "must end in .csv"),
+        ("a.xls", "x", "must end in .csv"),
+        ("a.xlsx", b"PK\x03\x04", "not a whole Excel workbook"),
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
-        ("a.csv", "My reviews\ntext,label\na,b\n", "first row must name the columns"),
-        ("a.csv", "text,label\na,b,c\nd,e,f\n", "Expected 2 fields in line 2, saw 3"),
+        (
+            "a.tsv",
+            'text\tlabel\na\tx\n"b\tx\nc\ty\nd"\ty\ne\ty\n',
+            "line 3: a quote opens .* line 5",
+        ),
+        ("a.csv", 'label,text\nx,a\ny,"b\nx,c"\n', "line 3: a quote opens"),
+        ("a.csv", "text,label\na,b,c\nd,e,f\n", "line 2 has 3 cells"),
         ("a.tsv", 'text\tlabel\n"open\ta\nnext\tb\nsay "x"\tc\n', "must be in quotes"),
         ("a.csv", 'text,label\na,b\n"open,c\nd,e\n', "must be in quotes"),
         ("a.csv", "text,text\na,b\n", "names 'text' 2 times"),
         ("a.csv", "text\nok\ncafé".encode("cp1252"), "line 3 is not UTF-8"),
         ("a.csv", "text\nok".encode("utf-16-le"), "not UTF-8"),
         ("a.json", '[{"a": 1},\n]', "line 2: not valid JSON"),
-        ("a.json", '["a"]', "row 1 must be an object"),
+        ("a.json", '["a"]', "line 1 must be an object"),
         ("a.json", '{"a": 1, "a": 2}', "names 'a' 2 times"),
         ("a.json", '{"a": "\\ud83d"}', "half of a character"),
         ("a.json", '{"a": ' + "[" * 20 + "]" * 20 + "}", "at most 16 levels"),
         pytest.param("a.json", "[" * 100_000, "at most 16 levels", id="deep"),
         pytest.param("a.json", f'{{"a": "x{"x" * MAX_ROW_CHARACTERS}"}}', "may have", id="long"),
         pytest.param("a.csv", "a\nx" + "x" * MAX_ROW_CHARACTERS, "limit", id="long cell"),
+        pytest.param("a.jsonl", "x" * 9_000_000, "line 1 has over", id="long line"),
+        pytest.param("a.csv", "\n" * 5_000_001, "a file may have 5,000,000", id="many lines"),
+        pytest.param(
+            "a.jsonl", "".join(f'{{"{n}": 1}}\n' for n in range(1001)), "1,000 columns", id="wide"
+        ),
         ("a.parquet", "text,label", "not valid Parquet"),
     ],
 )
@@ -129,3 +151,31 @@ def test_columns_are_found_in_any_letter_case():
     assert find_column([{"Text": ""}], "text", "a.csv") == "Text"
     with pytest.raises(InputError, match=r"(?s)a.csv has no column 'label'.*Did you mean labels"):
         find_column([{"text": "", "labels": ""}], "label", "a.csv")
+
+
+def test_an_excel_sheet_is_found_under_its_title(tmp_path):
+    rows = [*CLEAN, {"text": "a number", "label": 7}]
+    table = read_table(save(tmp_path / "rows.xlsx", rows), Header(["Label"]))
+    assert table == [*CLEAN, {"text": "a number", "label": "7"}]
+    assert table.at(0).endswith("rows.xlsx, sheet 'rows', row 4")
+
+
+def test_what_pandas_saves_by_default_is_read(tmp_path):
+    assert read(tmp_path, "a.json", pd.DataFrame(CLEAN).to_json()) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'text,label\n"a\nb",x\n\nc,y\n'),
+        ("a.jsonl", '\n{"text": "a"}\n\n{"text": ""}\n{"text": "c"}'),
+        ("a.json", '[\n {"text":\n  "a"}\n,\n{"text": "c"}]'),
+    ],
+)
+def test_each_row_knows_its_line(tmp_path, name, content):
+    assert read(tmp_path, name, content).places == [2, 5]
+
+
+def test_a_cell_that_may_have_swallowed_rows_is_never_silent(tmp_path, caplog):
+    assert len(read(tmp_path, "a.csv", 'text,label\n"Dear you,\nso long",x\nb,y\n')) == 2
+    assert "lines 2 to 3 are one row" in caplog.text

@@ -47,7 +47,7 @@ def test_a_parquet_file_with_the_hubs_types_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (ASKED | {"answer": 4}, "row 1: the answer is '4'"),
+        (ASKED | {"answer": 4}, "line 1: the answer is '4'"),
         (ASKED | {"answer": 0, "choices": ["1"]}, "list of four"),
         (ASKED, "no column 'answer'"),
         ({"input": TEXT, "output": "A"}, "no column 'subject'"),
@@ -60,7 +60,7 @@ def test_a_bad_question_is_refused(tmp_path, row, cause):
 
 def test_an_instruction_without_an_output_is_passed_over(tmp_path):
     rows = [{"instruction": "Add.", "input": "1 2", "output": answer} for answer in ("", "3")]
-    assert read(tmp_path, "alpaca", rows, "train") == [(1, "Add.\n1 2", "3")]
+    assert read(tmp_path, "alpaca", rows, "train") == [(1, "Add.\n1 2", "3", ())]
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the real rows are not at hand")

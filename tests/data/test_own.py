@@ -119,7 +119,7 @@ def test_the_task_is_known_without_reading_a_test_row(tmp_path):
     ],
 )
 def test_free_text_has_no_options_and_warns_of_blurred_answers(tmp_path, caplog, answers, warning):
-    source = own(tmp_path, "answers: text", labelled(*answers))
+    source = own(tmp_path, "answers: text\nmetric: exact", labelled(*answers))
     assert source.task("pie").options == ()
     assert [row.label for row in source.rows("pie", "train")] == answers
     assert warning in caplog.text if warning else not caplog.text
@@ -152,7 +152,7 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
     [
         ("lables: [a, b]", ROWS, "Did you mean labels?"),
         ("labels: good, bad", ROWS, "must be a list such as"),
-        ("labels: [good, baad]", ROWS, "row 2: label 'bad' is not among.*Did you mean baad"),
+        ("labels: [good, baad]", ROWS, "line 3: label 'bad' is not among.*Did you mean baad"),
         ("labels: {good: '+', bad: x}", ROWS, "not all punctuation"),
         ("answers: free", ROWS, "'labels' or 'text'"),
         ("answers: text\nlabels: [a, b]", ROWS, "no effect"),
@@ -164,9 +164,10 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
         ("text: !!python/object/apply:os.getcwd []", ROWS, "text cannot be|not valid YAML"),
         ("- a list", ROWS, "key: value"),
         (None, "review,label\na,b\n", "no column 'text'.*review"),
-        (None, "My reviews,\ntext,label\na,b\n", "header must be the first row"),
-        (None, "text,label\na,x\nb\n", "row 2: column 'label' is empty"),
-        (None, "text,label\na,x\n ,y\n", "row 2: column 'text' is empty"),
+        (None, "1,a\n2,b\n", "For a file with no header, `columns"),
+        ("prompt: Say it", ROWS, "must have {text} once"),
+        (None, "text,label\na,x\nb\n", "line 3: column 'label' is empty"),
+        (None, "text,label\na,x\n ,y\n", "line 3: column 'text' is empty"),
         (None, labelled("same", "same"), "2 to 1,000 different labels, not 1"),
         pytest.param(None, labelled(*range(1001)), "not 1,001.*answers: text", id="many"),
     ],
@@ -177,7 +178,7 @@ def test_a_bad_task_is_refused_with_its_cause(tmp_path, yaml, train, cause):
 
 
 def test_a_test_label_that_training_lacks_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"test.csv, row 1: label 'meh' is not among"):
+    with pytest.raises(InputError, match=r"test.csv, line 2: label 'meh' is not among"):
         own(tmp_path, test=labelled("meh")).rows("pie", "test")
 
 

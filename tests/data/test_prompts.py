@@ -1,10 +1,14 @@
+from copy import deepcopy
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from transformers import T5Tokenizer
+from tokenizers.processors import ByteLevel
+from transformers import ByT5Tokenizer, T5Tokenizer
 
 from olora_ray.data.catalogue import BENCHMARK, Row, Task
-from olora_ray.data.prompts import prompt, tokenise
+from olora_ray.data.prompts import prompt
+from olora_ray.data.tokens import tokenise
 from olora_ray.declarations import PromptSettings
 from olora_ray.demo import model as demo
 from olora_ray.demo.tasks import WORDS
@@ -113,3 +117,24 @@ def test_a_decoder_only_model_goes_on_from_the_prompt_as_if_it_were_one_text():
     whole = TOKENIZER(f"{prompt(task, PASSAGE)} True").input_ids
     assert [*rows.sources[0], *rows.targets[0]] == whole
     assert TOKENIZER.convert_ids_to_tokens(rows.targets[0].tolist()) == ["▁True", "</s>"]
+
+
+def test_answers_end_with_the_end_token_also_when_cut_or_when_the_tokenizer_adds_none():
+    bare = deepcopy(TOKENIZER)
+    bare.backend_tokenizer.post_processor = ByteLevel()
+    assert bare("True").input_ids[-1] != bare.eos_token_id
+    rows = [Row(0, PASSAGE, "True"), Row(1, PASSAGE, "True " * 9)]
+    for tokenizer in (TOKENIZER, bare):
+        found = tokenise(Task("t", ""), rows, tokenizer, PromptSettings(max_target_tokens=5))
+        ends = [list(target == tokenizer.eos_token_id) for target in found.targets]
+        assert ends == [[False, True], [False] * 4 + [True]]
+
+
+def test_a_tokenizer_without_offsets_cuts_the_passage_too():
+    task, tokenizer = Task("t", "", passage="p: (.*)\nq:"), ByT5Tokenizer()
+    wanted = tokenizer(prompt(task, "p: abc\nq: why")).input_ids
+    rows = [Row(0, "p: abcdefgh\nq: why", "x"), Row(1, "p: a\nq: who", "y")]
+    found = tokenise(task, rows, tokenizer, PromptSettings(max_source_tokens=len(wanted)))
+    assert found.sources[0].tolist() == wanted
+    assert tokenizer.decode(found.passage(1)) == rows[1].text
+    assert found.truncated == 1

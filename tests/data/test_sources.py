@@ -64,7 +64,7 @@ def test_only_test_rows_may_lack_an_agreed_label(tmp_path):
     files = authors_task("NLI/MNLI") | {f"NLI/MNLI/{p}.json": unsure for p in ("train", "test")}
     source = open_source(folder_of(tmp_path, files))
     assert source.rows("MNLI", "test") == [Row(0, "so", "-")]
-    with pytest.raises(InputError, match="row 1: label '-' is not in labels"):
+    with pytest.raises(InputError, match="line 1: label '-' is not in labels"):
         source.rows("MNLI", "train")
 
 

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 from olora_ray.data import stream_names
 from olora_ray.data.catalogue import Order
-from olora_ray.data.prompts import prompt, tokenise
+from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import Generated
 from olora_ray.data.streams import WithStreams
+from olora_ray.data.tokens import tokenise
 from olora_ray.declarations import PromptSettings
 from olora_ray.errors import InputError
 from olora_ray.testing import tiny

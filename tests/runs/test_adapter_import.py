@@ -124,3 +124,17 @@ def test_other_files_are_refused_unread(tmp_path):
     (tmp_path / WEIGHTS).rename(tmp_path / "adapter_model.bin")
     with pytest.raises(InputError, match="pickle"):
         read_adapter(tmp_path, tiny.network())
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_the_o_lora_authors_adapter_holds_all_tasks_at_the_scale_of_one(tmp_path, apart):
+    expected = read_adapter(saved(tmp_path, r=4, lora_alpha=16), tiny.network())
+    tensors, config = load_file(tmp_path / WEIGHTS), json.loads((tmp_path / CONFIG).read_text())
+    for key in list(tensors) if apart else []:
+        halves = tensors[key].chunk(2, dim=int("lora_B" in key))
+        tensors[key], tensors[key.replace("lora_", "loranew_")] = (h.clone() for h in halves)
+    save_file({key: tensor.contiguous() for key, tensor in tensors.items()}, tmp_path / WEIGHTS)
+    config |= {"r": 2, "lora_alpha": 8, "r_sum": 2 if apart else 4, "save_loranew": apart}
+    (tmp_path / CONFIG).write_text(json.dumps(config))
+    torch.testing.assert_close(read_adapter(tmp_path, tiny.network()), expected)
+    assert expected["scale"] == 4

@@ -80,3 +80,13 @@ def test_a_shipped_schedule_is_called_by_name_and_follows_its_tasks(order):
 def test_a_misspelt_schedule_gets_the_nearest_name(typed, meant):
     with pytest.raises(InputError, match=f"nor a shipped schedule.\nDid you mean {meant}"):
         ScheduleFile.read(typed)
+
+
+@pytest.mark.parametrize("form", ["[*{0}, *{0}, *{0}]", "{{<<: [*{0}, *{0}, *{0}]}}"])
+def test_aliases_that_expand_without_measure_are_refused(tmp_path, form):
+    lines = ["a0: &a0 {b: 1}", *(f"a{n + 1}: &a{n + 1} {form.format(f'a{n}')}" for n in range(40))]
+    (path := tmp_path / "schedule.yaml").write_text("\n".join(lines))
+    with pytest.raises(InputError, match="its aliases expand to over"):
+        ScheduleFile.read(str(path))
+    path.write_text("lambda1: &both [0, 0.5]\nlambda2: *both")
+    assert ScheduleFile.read(str(path)).values["lambda2"] == [0, 0.5]

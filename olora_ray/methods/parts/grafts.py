@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.layers import projections
 from olora_ray.backbone.model import Model
 from olora_ray.errors import InputError
 from olora_ray.methods.base import State
 from olora_ray.recipe import Diagnostic, Examples
 
-FEED_FORWARD_END = ("wo", "down_proj", "fc2", "dense_4h_to_h")
+FEED_FORWARD_END = ("wo", "down_proj", "fc2", "dense_4h_to_h", "mlp.c_proj", "fc_out")
 """What the model families call the last projection of a feed-forward block."""
 
 _WATCHED_ROWS = 16
@@ -86,12 +87,7 @@ class Grafts:
 
 
 def linear_layers(network: nn.Module, endings: Collection[str]) -> dict[str, nn.Linear]:
-    found = {
-        name: layer
-        for name, layer in network.named_modules()
-        if isinstance(layer, nn.Linear) and any(f".{name}".endswith(f".{e}") for e in endings)
-    }
-    if not found:
+    if not (found := projections(network, endings)):
         raise InputError(f"the method needs linear layers called one of: {', '.join(endings)}.")
     return found
 

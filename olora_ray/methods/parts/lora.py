@@ -9,6 +9,7 @@ from peft import LoraConfig, LoraModel
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
+from olora_ray.backbone.layers import is_multimodal, projections
 from olora_ray.errors import InputError
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.adapters import by_shape, stacked
@@ -36,12 +37,14 @@ class Lora:
     def add(self, stage: Stage) -> None:
         """A new adapter that changes nothing yet."""
         settings = stage.settings
-        _check_targets(self._network, settings.target_modules)
+        _check_targets(self._network, targets := list(settings.target_modules))
+        if is_multimodal(self._network):  # Its other towers have layers of the same names.
+            targets = list(projections(self._network, targets))
         config = LoraConfig(
             r=settings.rank,
             lora_alpha=settings.alpha,
             lora_dropout=settings.lora_dropout,
-            target_modules=list(settings.target_modules),
+            target_modules=targets,
         )
         self._tuner = LoraModel(self._network, config, _ADAPTER)
         self.layers = {n: m for n, m in self._network.named_modules() if isinstance(m, LoraLayer)}
@@ -73,10 +76,9 @@ class Lora:
 
 def _check_targets(model: nn.Module, targets: Sequence[str]) -> None:
     """PEFT is content if one target matches, and would adapt layers that cannot be folded."""
-    projections = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
     for target in targets:
-        if not any(f".{name}".endswith(f".{target}") for name in projections):
-            known = ", ".join(sorted({name.rpartition(".")[2] for name in projections}))
+        if not projections(model, [target]):
+            known = ", ".join(sorted({name.rpartition(".")[2] for name in projections(model)}))
             raise InputError(
                 f"target_modules has {target!r}, but the model's linear layers are: {known}."
             )

@@ -1,6 +1,7 @@
 """Make earlier adapters part of the frozen model, so that task 100 costs what task 1 does."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +40,7 @@ class AdapterMerger:
 
     def __init__(self, model: nn.Module) -> None:
         self._model = model
-        self._untouched: dict[str, nn.Linear] = {}
+        self._untouched: dict[str, nn.Module] = {}
         self._history: Sequence[State] | None = ()
 
     @torch.no_grad()
@@ -51,14 +52,17 @@ class AdapterMerger:
             self._model.set_submodule(name, layer)
         for name in sorted({name for state in history for name in adapted(state)}):
             base = self._model.get_submodule(name)
-            assert isinstance(base, nn.Linear)
+            assert isinstance(base, nn.Linear | nn.Embedding)
             self._untouched[name] = base
             a, b, scale = (part.to(base.weight.device) for part in joined(history, name))
             self._model.set_submodule(name, _with_update(base, a, b * scale))
         self._history = tuple(history)
 
 
-def _with_update(base: nn.Linear, a: Tensor, b: Tensor) -> nn.Linear:
+def _with_update(base: nn.Linear | nn.Embedding, a: Tensor, b: Tensor) -> nn.Module:
+    if isinstance(base, nn.Embedding):  # Of a user's own adapter. It is in fp32, as all are.
+        updated = nn.Parameter(torch.addmm(base.weight, a.T, b.T), requires_grad=False)
+        return deepcopy(base, {id(base.weight): updated})
     if base.weight.dtype != torch.float32:
         return LinearWithHistory(base, a, b)
     folded = nn.Linear(base.in_features, base.out_features, bias=False, device="meta")

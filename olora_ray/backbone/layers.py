@@ -1,0 +1,61 @@
+"""The linear layers of a network, whatever its family calls them and however it stores them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+# One product that gives queries, keys and values. A state-space model has `in_proj` in its place.
+_FUSED = ("c_attn", "query_key_value", "qkv_proj", "Wqkv", "wqkv", "W_pack", "qkv", "in_proj")
+_OTHER_NAMES = {
+    "q": ("query", "q_lin", "query_proj", "wq", "q_b_proj", *_FUSED),
+    "k": ("key", "k_lin", "key_proj", "wk", "kv_b_proj", *_FUSED),
+    "v": ("value", "v_lin", "value_proj", "wv", "kv_b_proj", *_FUSED),
+}
+
+
+def projections(network: Any, endings: Collection[str] | None = None) -> dict[str, nn.Linear]:
+    """Those that text passes through, by name: all, or those whose name ends in one of these."""
+    layers = {name: m for name, m in network.named_modules() if isinstance(m, nn.Linear)}
+    if is_multimodal(network):
+        text = [network.get_decoder(), network.get_output_embeddings()]
+        used = {layer for part in text for layer in part.modules()}
+        layers = {name: layer for name, layer in layers.items() if layer in used}
+    if endings is None:
+        return layers
+    wanted = tuple(f".{ending}" for ending in endings)
+    return {name: layer for name, layer in layers.items() if f".{name}".endswith(wanted)}
+
+
+def is_multimodal(network: Any) -> bool:
+    config = getattr(network, "config", None)
+    return hasattr(config, "text_config") and not network.config.is_encoder_decoder
+
+
+def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
+    """`q` stands for `q_proj`, `query` or `c_attn` in a model that has that; likewise others."""
+    own = {name.rpartition(".")[2] for name in projections(network)}
+    candidates = ((name, f"{name}_proj", *_OTHER_NAMES.get(name, ())) for name in names)
+    found = [next((name for name in one if name in own), one[0]) for one in candidates]
+    return tuple(found if found == list(names) else dict.fromkeys(found))
+
+
+def replace_conv1d(network: Any) -> None:
+    """GPT-2's `Conv1D` is a linear layer with its weight transposed. It becomes one."""
+    network.conv1d_names = [n for n, layer in network.named_modules() if isinstance(layer, Conv1D)]
+    for name in network.conv1d_names:
+        old = network.get_submodule(name)
+        network.set_submodule(name, _transposed(old, nn.Linear(old.nx, old.nf, device="meta")))
+
+
+def restore_conv1d(network: Any) -> None:
+    for name in network.conv1d_names:
+        old = network.get_submodule(name)
+        network.set_submodule(name, _transposed(old, Conv1D(*old.weight.shape)))
+
+
+def _transposed(old: Any, new: nn.Module) -> nn.Module:
+    new.weight = nn.Parameter(old.weight.detach().T.contiguous(), requires_grad=False)
+    new.bias = old.bias
+    return new

@@ -1,0 +1,145 @@
+"""The stock forward pass, for a model on which our short cuts would compute something else.
+
+It gives transformers tokens, padded on the right, and takes all logits. That is slower.
+"""
+
+import logging
+from collections import defaultdict
+from copy import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.backbone.decoder_only import DecoderOnly
+from olora_ray.backbone.encoder_decoder import EncoderDecoder
+from olora_ray.backbone.model import Encoded, Layer, Model
+from olora_ray.recipe import Examples
+
+# How far apart two passes may be, as a share of how far the logits spread.
+_TOLERANCE = {"fp32": 1e-3, "bf16": 0.1}
+
+log = logging.getLogger(__name__)
+
+
+class _Stock(Model):
+    def decoding(self, encoded: Encoded) -> None:
+        return None
+
+    def _sources(self, batch: Batch) -> Encoded:
+        return Encoded(batch.sources, batch.mask)
+
+    def _encode(self, embedded: Encoded, lengths: list[int]) -> Encoded:
+        return embedded
+
+
+class StockEncoderDecoder(_Stock, EncoderDecoder):
+    keeps_sources = False
+
+    def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
+        logits: Tensor = self._whole(encoded, targets).logits.float()
+        return logits
+
+    @property
+    def _is_t5(self) -> bool:
+        return False
+
+    def _generate(self, encoded: Encoded) -> list[list[int]]:
+        return self._answers(encoded.inputs)
+
+
+class StockDecoderOnly(_Stock, DecoderOnly):
+    def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
+        output, _ = self._joined(encoded, targets)
+        places = _after(encoded, targets.shape[1]) - 1
+        logits: Tensor = output.logits.take_along_dim(places[..., None], dim=1).float()
+        return logits
+
+    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        encoded = self.encode(batch)
+        return self.logits(encoded, batch.targets), [_real(encoded, batch.targets)]
+
+    def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
+        output, real = self._joined(self.encode(batch), batch.targets, output_hidden_states=True)
+        real[:, : self.prompt_length] = False
+        layers = enumerate(output.hidden_states[1:], 1)
+        return {("decoder", n): states[real].float() for n, states in layers}
+
+    def _joined(self, encoded: Encoded, targets: Tensor, **options: Any) -> tuple[Any, Tensor]:
+        """The output on each source with its answer right behind it, and which tokens are real."""
+        said = targets[:, :-1].clamp(min=0)
+        said = self._embedding()(said) if encoded.states.is_floating_point() else said
+        rows = torch.arange(len(said), device=self.device)[:, None]
+        whole = torch.cat([encoded.states, said], dim=1)
+        whole = whole.index_put((rows, _after(encoded, said.shape[1])), said)
+        # No token sees those after it, so padding on the right needs no mask.
+        inputs = Encoded(whole, encoded.mask.new_ones(whole.shape[:2])).inputs
+        with self.autocast():
+            return self.network(**inputs, use_cache=False, **options), _real(encoded, targets)
+
+    def _generate(self, encoded: Encoded) -> list[list[int]]:
+        """Only rows of one length go together, since padding on the left may be what differs."""
+        alike, said = defaultdict(list), dict[int, list[int]]()
+        for row, length in enumerate(encoded.mask.sum(dim=1).tolist()):
+            alike[length].append(row)
+        for length, rows in alike.items():
+            own = Encoded(encoded.states[rows, :length], encoded.mask[rows, :length])
+            start = 0 if own.states.is_floating_point() else length
+            tokens = self.network.generate(**own.inputs)[:, start:].tolist()
+            said |= dict(zip(rows, tokens, strict=True))
+        return [said[row] for row in sorted(said)]
+
+
+def as_stock(model: Model) -> Model:
+    """The same network."""
+    twin = copy(model)
+    twin.__class__ = StockEncoderDecoder if isinstance(model, EncoderDecoder) else StockDecoderOnly
+    return twin
+
+
+@torch.no_grad()
+def checked(model: Model) -> Model:
+    """`model` if its forward pass and its decoding give the stock one's logits, else that one."""
+    stock, random = as_stock(model), np.random.default_rng(0)
+    ordinary = np.setdiff1d(
+        np.arange(min(len(model.tokenizer), 200)), model.tokenizer.all_special_ids
+    )
+    ending = np.array([model.tokenizer.eos_token_id])
+    sources = [random.choice(ordinary, length) for length in (9, 4)]
+    rows = Examples.of(sources, [np.append(random.choice(ordinary, 2), ending) for _ in sources])
+    alone = [stock.forward(Batch.of(rows, np.array([row]), model.device)) for row in (0, 1)]
+    wanted, batch = torch.cat(alone), Batch.of(rows, np.arange(2), model.device)
+    try:
+        pairs = [(model.forward(batch), wanted), (_decoded(model, batch), wanted[1])]
+        spread = (wanted - wanted.mean(dim=-1, keepdim=True)).std()
+        gap = max(float((ours - theirs).square().mean().sqrt() / spread) for ours, theirs in pairs)
+        if gap <= _TOLERANCE[model.precision]:
+            return model
+        cause = f"its logits are off by {gap:.2%} of their spread"
+    except Exception as error:  # Whatever a family makes of arguments that it does not expect.
+        cause = repr(error)
+    log.info("%s gets the stock forward pass. On ours, %s.", type(model.network).__name__, cause)
+    return stock
+
+
+def _decoded(model: Model, batch: Batch) -> Tensor:
+    """The second row's logits, step by step. The first row is dropped on the way."""
+    with model.autocast():
+        decoding = model.decoding(model.encode(batch))
+        assert decoding is not None
+        steps = [decoding.logits(None)[1], decoding.logits(batch.targets[:, 0])[1]]
+        decoding.keep(torch.tensor([1], device=model.device))
+        return torch.stack([*steps, decoding.logits(batch.targets[1:, 1])[0]]).float()
+
+
+def _after(encoded: Encoded, count: int) -> Tensor:
+    """(rows, count): the places that follow each source."""
+    return encoded.mask.sum(dim=1, keepdim=True) + torch.arange(count, device=encoded.mask.device)
+
+
+def _real(encoded: Encoded, targets: Tensor) -> Tensor:
+    lengths = encoded.mask.sum(dim=1) + (targets[:, 1:] != IGNORED).sum(dim=1)
+    width = encoded.mask.shape[1] + targets.shape[1] - 1
+    return torch.arange(width, device=targets.device) < lengths[:, None]
