@@ -3,12 +3,13 @@
     python -m benchmarks.generation --data SuperNI
 
 The stock side is timed on batches in the file's sequence, as the published code has them, and on
-batches sorted by length. Each takes the best of its batch sizes, task by task. Ours also works
-out every row's loss, which the stock side does not.
+batches sorted by length. Each takes the best of its batch sizes, task by task.
+The model is untrained. "With losses" is all of scoring, which the stock side does not do.
 """
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,26 +17,39 @@ import torch
 
 from benchmarks.meters import hardware, timed
 from benchmarks.workload import DEVICE
-from olora_ray.backbone.loading import load
+from olora_ray.backbone.loading import auto_class, load
+from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.data import superni
 from olora_ray.data.sources import SuperNI, open_source
 from olora_ray.declarations import Execution
+from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.engine import Engine
 from olora_ray.recipe import Evaluation, Examples
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.models import inspect_model
 from olora_ray.settings.schema import Settings
+from olora_ray.trained.generation import generated
+
+LIMIT = superni.SETTINGS["max_target_tokens"]
 
 
 @torch.no_grad()
-def stock(model: Any, rows: Examples, order: Sequence[int], size: int, limit: int) -> list[str]:
-    tokenizer, network, said = model.tokenizer, model.network, {}
+def ours(model: Model, rows: Examples) -> list[str]:
+    said = generated(model, rows, LIMIT, TokenBudget.for_generation(DEVICE))
+    return [said[row] for row in rows.ids]
+
+
+@torch.no_grad()
+def stock(
+    network: Any, tokenizer: Any, rows: Examples, order: Sequence[int], size: int
+) -> list[str]:
+    said: dict[int, str] = {}
     side = "right" if network.config.is_encoder_decoder else "left"
     for batch in (order[start : start + size] for start in range(0, len(order), size)):
         sources = {"input_ids": [rows.sources[row].tolist() for row in batch]}
         inputs = tokenizer.pad(sources, padding_side=side, return_tensors="pt").to(DEVICE)
-        tokens = network.generate(**inputs, max_new_tokens=limit, do_sample=False)
+        tokens = network.generate(**inputs, max_new_tokens=LIMIT, do_sample=False)
         new = tokens[:, inputs["input_ids"].shape[1] :] if side == "left" else tokens
         said |= dict(zip(batch, tokenizer.batch_decode(new, skip_special_tokens=True), strict=True))
     return [said[row].strip() for row in range(len(rows))]
@@ -52,26 +66,28 @@ def main() -> None:
     info, settings = inspect_model(args.model), Settings(**superni.SETTINGS, test_rows=args.rows)
     datasets = Datasets(open_source(args.data) if args.data else SuperNI())
     model = load(info.base(), DEVICE)
-    model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
+    network = auto_class(model.network.config).from_pretrained(args.model, dtype=torch.float32)
+    tokenizer = info.tokenizer
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     engine = Engine(lambda: model, "olora", Execution(backend="torch"), Team(DEVICE))
-    limit, totals, same = settings.max_target_tokens, np.zeros(3), []
-    print(hardware())
+    generate, totals, same = partial(stock, network.to(DEVICE), tokenizer), np.zeros(4), []
+    print(f"{hardware()}\nSeconds: ours, ours with losses, stock, stock sorted by length")
     for task in superni.ORDERS["superni1"][:: args.every]:
         rows = datasets.by_id[datasets.id_of(task, "test", settings, info)]
-        ours, answers = timed(
-            engine.score, [], rows, Evaluation(task, "test", "", "generate", limit)
-        )
-        seconds = [ours]
-        for key in (rows.ids.__getitem__, lambda row, own=rows: -len(own.sources[row])):
-            order = sorted(range(len(rows)), key=key)
-            best, texts = min(timed(stock, model, rows, order, n, limit) for n in args.sizes)
+        alone, said = timed(ours, model, rows)
+        how = Evaluation(task, "test", "", "generate", LIMIT)
+        seconds = [alone, timed(engine.score, [], rows, how)[0]]
+        for keys in (rows.ids, [-len(source) for source in rows.sources]):
+            order = np.argsort(keys).tolist()
+            best, texts = min(timed(generate, rows, order, size) for size in args.sizes)
             seconds.append(best)
         totals += seconds
-        same += list(answers.prediction == np.array(texts, dtype=object))
-        print(f"{task}: {ours:.1f} s, against {seconds[1]:.1f} and {seconds[2]:.1f}", flush=True)
-    for name, seconds in {"in the file's sequence": totals[1], "sorted": totals[2]}.items():
-        print(f"{seconds / totals[0]:.2f} times as fast as stock {name}: {seconds:.0f} s")
-    print(f"Ours: {totals[0]:.0f} s. {sum(same)} of {len(same)} answers are the same text.")
+        same += map(str.__eq__, said, texts)
+        print(f"{task}: {np.round(seconds, 1)}", flush=True)
+    print(f"All: {totals.round(1)}. {sum(same)} of {len(same)} answers are the same text.")
+    for name, seconds in {"stock": totals[2], "stock sorted by length": totals[3]}.items():
+        ratios = seconds / totals[:2]
+        print(f"{ratios[0]:.2f} times as fast as {name}; {ratios[1]:.2f} with losses")
 
 
 if __name__ == "__main__":

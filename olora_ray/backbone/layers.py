@@ -1,9 +1,10 @@
-"""The linear layers of a network, whatever its family calls them and however it stores them."""
+"""The layers of a network, whatever its family calls them and however it stores them."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from torch import nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 # One product that gives queries, keys and values. A state-space model has `in_proj` in its place.
@@ -39,6 +40,13 @@ def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
     candidates = ((name, f"{name}_proj", *_OTHER_NAMES.get(name, ())) for name in names)
     found = [next((name for name in one if name in own), one[0]) for one in candidates]
     return tuple(found if found == list(names) else dict.fromkeys(found))
+
+
+def fuse_activations(network: Any) -> None:
+    """Transformers spells GELU's tanh form out in eight operations, where torch has one."""
+    for name, layer in list(network.named_modules()):
+        if type(layer) is NewGELUActivation:
+            network.set_submodule(name, nn.GELU(approximate="tanh"))
 
 
 def replace_conv1d(network: Any) -> None:

@@ -15,7 +15,7 @@ from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
-from olora_ray.backbone.layers import replace_conv1d
+from olora_ray.backbone.layers import fuse_activations, replace_conv1d
 from olora_ray.declarations import Precision
 from olora_ray.recipe import Tokens
 
@@ -70,6 +70,7 @@ class Model(ABC):
         self.precision = precision
         self.device = device
         replace_conv1d(network)
+        fuse_activations(network)
         self.network = network.requires_grad_(False).eval()
         if precision == "bf16":
             _cast_projections(network)

@@ -1,7 +1,7 @@
 """T5's forward pass, arranged for long sources and short targets.
 
 It runs on the layers of a stock `T5ForConditionalGeneration` and computes the same function.
-A layer's weight is read directly only where `_is_plain` allows; otherwise the layer is called.
+A layer's weight is read directly only where `is_plain` allows; otherwise the layer is called.
 Under ZeRO-3 the sequence of those calls does not depend on the rows, as the workers require.
 """
 
@@ -21,6 +21,7 @@ from olora_ray.backbone.kernels import attend, dropout, relu_feed_forward
 # Attending to one more group of rows costs a CPU about as much as this many tokens × width².
 _GROUP_OVERHEAD = 2**21
 _CACHED_SCORES = 2**20  # attention scores of a group that a CPU's cache holds
+_CACHED_TOKENS = 4096
 
 
 def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int]) -> Tensor:
@@ -30,6 +31,10 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
     Only attention needs rectangles, and gets one for each group of rows of about one length.
     """
     longest = mask.shape[1]
+    rows_at_once = max(_CACHED_TOKENS // longest, 1)
+    if mask.device.type == "cpu" and not torch.is_grad_enabled() and len(lengths) > rows_at_once:
+        parts = (slice(start, start + rows_at_once) for start in range(0, len(mask), rows_at_once))
+        return torch.cat([encode(encoder, embedded[n], mask[n], lengths[n]) for n in parts])
     shapes = [(len(lengths), longest)]
     if mask.device.type == "cpu":
         shapes = _groups(lengths, encoder.config)
@@ -61,7 +66,7 @@ def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tenso
 
     def block(layers: Any, states: Tensor) -> Tensor:
         states = _self_attention(layers[0], states, [(rows, length)], [causal])
-        states = cross_attention(layers[1], states, encoded, padding)
+        states = _cross_attention(layers[1], states, encoded, padding)
         return _feed_forward(layers[2], states)
 
     states = _through(network.decoder, network.decoder.embed_tokens(inputs.flatten()), block)
@@ -129,7 +134,7 @@ def _self_attention(
     return states + change
 
 
-def cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor) -> Tensor:
+def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor) -> Tensor:
     """With few queries, (query · K) · encodedᵀ is far cheaper than query · (encoded · Kᵀ)ᵀ.
 
     The same goes for V, so neither is applied to every source token.
@@ -137,16 +142,16 @@ def cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor
     attention = layer.EncDecAttention
     query = attention.q(layer.layer_norm(states)).unflatten(0, (len(encoded), -1))
     query = heads(attention, query)
-    if can_absorb(attention, query.shape[2]):
+    if _can_absorb(attention, query.shape[2]):
         scores = padding
         for inputs, weight in _terms(attention.k, encoded):
-            absorbed = torch.einsum("bhtk,hkd->bhtd", query, _by_head(attention, weight))
+            absorbed = torch.einsum("bhtk,hkd->bhtd", query, by_head(attention, weight))
             scores = scores + torch.einsum("bhtd,bsd->bhts", absorbed, inputs)
         weights = dropout(scores.softmax(dim=-1), _rate(attention))
         mixed = torch.zeros_like(query)
         for inputs, weight in _terms(attention.v, encoded):
             pooled = torch.einsum("bhts,bsd->bhtd", weights, inputs)
-            mixed = mixed + torch.einsum("bhtd,hkd->bhtk", pooled, _by_head(attention, weight))
+            mixed = mixed + torch.einsum("bhtd,hkd->bhtk", pooled, by_head(attention, weight))
     else:
         key, value = (heads(attention, part(encoded)) for part in (attention.k, attention.v))
         mixed = attend(query, key, value, padding, _rate(attention))
@@ -154,7 +159,7 @@ def cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor
     return states + change
 
 
-def can_absorb(attention: Any, queries: int) -> bool:
+def _can_absorb(attention: Any, queries: int) -> bool:
     are_few = queries < attention.key_value_proj_dim / 2
     return bool(are_few and _has_terms(attention.k) and _has_terms(attention.v))
 
@@ -162,7 +167,7 @@ def can_absorb(attention: Any, queries: int) -> bool:
 def _feed_forward(layer: Any, states: Tensor) -> Tensor:
     dense = layer.DenseReluDense
     relu = isinstance(dense.act, nn.ReLU) and hasattr(dense, "wi")  # The gated kind has two.
-    if relu and states.device.type == "cpu" and _is_plain(dense.wi) and _is_plain(dense.wo):
+    if relu and states.device.type == "cpu" and is_plain(dense.wi) and is_plain(dense.wo):
         rate = dense.dropout.p if dense.training else 0.0
         change = relu_feed_forward(layer.layer_norm(states), dense.wi.weight, dense.wo.weight, rate)
         result: Tensor = states + layer.dropout(change)
@@ -171,7 +176,7 @@ def _feed_forward(layer: Any, states: Tensor) -> Tensor:
     return result
 
 
-def _is_plain(layer: Any) -> bool:
+def is_plain(layer: Any) -> bool:
     """Whether the layer is a product with a frozen fp32 weight that ZeRO-3 has not sharded.
 
     ZeRO-3 is ruled out first: there, merely reading `weight` gathers it from all workers.
@@ -187,9 +192,9 @@ def _is_plain(layer: Any) -> bool:
 
 def _has_terms(layer: Any) -> bool:
     if type(layer) is not lora.Linear:
-        return _is_plain(layer)
+        return is_plain(layer)
     special = layer.lora_variant or layer.merged or layer.disable_adapters
-    return _is_plain(layer.base_layer) and not special and not any(layer.lora_bias.values())
+    return is_plain(layer.base_layer) and not special and not any(layer.lora_bias.values())
 
 
 def _terms(layer: Any, states: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -210,7 +215,7 @@ def _rate(attention: Any) -> float:
     return float(attention.dropout) if attention.training else 0.0
 
 
-def _by_head(attention: Any, weight: Tensor) -> Tensor:
+def by_head(attention: Any, weight: Tensor) -> Tensor:
     return torch.unflatten(weight, 0, (attention.n_heads, -1))
 
 

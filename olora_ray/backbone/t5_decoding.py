@@ -47,14 +47,23 @@ class T5Decoding:
         return states + _attended(attention, normed, key, value, bias)
 
     def _cross_attention(self, layer: Any, states: Tensor, padding: Tensor) -> Tensor:
-        attention = layer.EncDecAttention
-        if t5.can_absorb(attention, queries=1):
-            return t5.cross_attention(layer, states, self._encoded, padding)
+        attention, normed = layer.EncDecAttention, layer.layer_norm(states)[:, None]
+        if t5.is_plain(attention.k) and t5.is_plain(attention.v):
+            return states + _absorbed(attention, normed, self._encoded[:, None], padding)
         if layer not in self._past:
             key, value = (part(self._encoded) for part in (attention.k, attention.v))
             self._past[layer] = t5.heads(attention, key), t5.heads(attention, value)
-        normed = layer.layer_norm(states)[:, None]
         return states + _attended(attention, normed, *self._past[layer], padding)
+
+
+def _absorbed(attention: Any, normed: Tensor, encoded: Tensor, bias: Tensor) -> Tensor:
+    """With K on the side of the query and V after the sum, all heads read the sources at once."""
+    query = t5.heads(attention, attention.q(normed))[:, :, 0]
+    query = torch.einsum("bhk,hkd->bhd", query, t5.by_head(attention, attention.k.weight))
+    pooled = attend(query[:, None], encoded, encoded, bias, 0.0)[:, 0]
+    mixed = torch.einsum("bhd,hkd->bhk", pooled, t5.by_head(attention, attention.v.weight))
+    change: Tensor = attention.o(mixed.flatten(1))
+    return change
 
 
 def _attended(attention: Any, normed: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:

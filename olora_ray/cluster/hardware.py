@@ -13,8 +13,8 @@ PATIENCE_SECONDS = 30
 GIVE_UP_SECONDS = 3600
 """How long it waits for nodes that the cluster does not have."""
 
-# A CPU worker is given this many cores before a second group is started.
-_CORES_PER_GROUP = 2
+# Groups of one core do the most work, but each holds a model. So a larger machine gives them two.
+_FEW_CORES = 4
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def lay_out(
     on_gpu = any(node.gpus for node in nodes)
     slots = sum(min(node.gpus, node.cpus) if on_gpu else node.cpus for node in nodes)
     if groups is None:
-        fitting = slots // ((workers or 1) * (1 if on_gpu else _CORES_PER_GROUP))
+        fitting = slots // ((workers or 1) * (1 if on_gpu or slots <= _FEW_CORES else 2))
         groups = max(min(fitting, parallel), 1)
     if workers is None:
         workers = max(slots // groups, 1) if on_gpu else 1

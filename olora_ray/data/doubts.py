@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_stray_labels(table: Table, labels: Sequence[str], column: str) -> None:
-    """A repeated header, or a rare label that is a blank's spelling or far rarer than most."""
+    """A repeated header, a blank's spelling, another label's look-alike, or a very rare one."""
     rows = defaultdict(list)
     for index, label in enumerate(labels):
         rows[label].append(table.places[index])
@@ -27,6 +28,7 @@ def warn_of_stray_labels(table: Table, labels: Sequence[str], column: str) -> No
         for label, places in rows.items()
         if label.casefold() == column.casefold()
         or (label.casefold() in _BLANKS and 4 * len(places) < typical)
+        or (label != (plain := unicodedata.normalize("NFKC", label)) and plain in rows)
         or (len(places) <= 2 and 20 * len(places) < typical)
     ]
     if strays:

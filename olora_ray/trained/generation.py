@@ -44,11 +44,11 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
         log.info("%s: read %s rows. %s", printable(name), f"{len(rows):,}", about)
         for part in method.answering(shared or loading.history(run, name), examples):
             model.network.eval()
-            found |= _generated(model, part, run.prompts.max_target_tokens, budget)
+            found |= generated(model, part, run.prompts.max_target_tokens, budget)
     return [found[index] for index in range(len(found))]
 
 
-def _generated(model: Model, examples: Examples, limit: int, budget: TokenBudget) -> dict[int, str]:
+def generated(model: Model, examples: Examples, limit: int, budget: TokenBudget) -> dict[int, str]:
     def attempt(batches: list[Rows]) -> dict[int, str]:
         texts: dict[int, str] = {}
         for rows in batches:
