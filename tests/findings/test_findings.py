@@ -181,6 +181,17 @@ def test_the_search_over_kinds_has_its_rows_and_its_headline():
     assert is_stated(f"{results.metrics.query('won').average_accuracy.item():.1f}")
 
 
+def test_each_run_of_orders_4_and_6_has_its_row():
+    names = {"base": "no constraint", "olora": "O-LoRA, λ1 = 5", "kfac": "`kfac`, λ1 = 100"}
+    runs = load(folder="orders").metrics.query("split == 'test'")
+    assert len(runs) == 6
+    for run in runs.itertuples():
+        cells = {"average": run.average_accuracy, "learning": run.learning_accuracy}
+        cells["backward transfer"] = run.backward_transfer
+        texts = {name: f"{value:.1f}" for name, value in cells.items()}
+        assert has_row(texts | {"run": names[run.label]}, run.task_order), texts
+
+
 def test_each_whole_trial_of_order_5_has_its_row():
     trials = load("order5").metrics.query("searched and whole").groupby("run_id")
     assert [has_row(levels(run)) for _, run in trials] == [True] * 5
