@@ -1,11 +1,12 @@
-"""Time the engine against the original recipe on the same rows, taking turns task by task."""
+"""Time the engine against the authors' recipe and a tuned peer, taking turns task by task."""
 
 import argparse
+import math
 import statistics
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing import get_context
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 
 from benchmarks import meters
 from benchmarks.baseline import Baseline
+from benchmarks.peer import Peer
 from benchmarks.workload import (
     DEVICE,
     SETTINGS,
@@ -28,7 +30,9 @@ from olora_ray.declarations import Precision
 from olora_ray.recipe import Evaluation, Examples
 
 POSITION = 8  # the middle of a 15-task order
-Name = tuple[str, Precision]
+RIVALS = {"authors": Baseline, "tuned": Peer}
+Name = tuple[str, Precision, int]
+"""A contender, its precision and, for the tuned peer, its batch size."""
 
 
 class Side:
@@ -38,40 +42,38 @@ class Side:
 
     def __init__(self, name: Name, job: str, workload: Workload, budget: int | None) -> None:
         Side.current = self
-        kind, precision = name
-        self._job, self._workload, self._baseline = job, workload, None
-        if kind == "baseline":
-            network = workload.network()
-        else:
-            self._engine = workload.engine(precision, token_budget=budget)
-            network = self._engine.after([]).network
+        kind, precision, size = name
+        self._job, self._workload, self._sizes = job, workload, [size] * bool(size)
+        self._engine = workload.engine(precision, token_budget=budget)
+        network = self._engine.after([]).network if kind == "engine" else workload.network()
         self._config = network.config
         self._history = workload.history(network, POSITION - 1)
-        if kind == "baseline":
-            self._baseline = Baseline(
-                network, workload.tokenizer(), self._history, SETTINGS, precision, DEVICE
-            )
+        parts = network, workload.tokenizer(), self._history, SETTINGS, precision, DEVICE
+        self._rival = RIVALS[kind](*parts) if kind in RIVALS else None
 
     @staticmethod
     def run(examples: Examples) -> tuple[float, list[bool], float, float]:
         """Seconds, which rows were right, the operations that they stand for, and peak MiB."""
         self = Side.current
         training = self._job == "training"
-        seconds, right = meters.timed(self._train if training else self._score, examples)
+        try:
+            seconds, right = meters.timed(self._train if training else self._score, examples)
+        except torch.OutOfMemoryError:  # A batch size that is too large loses.
+            seconds, right = math.inf, []
         operations = meters.operations(self._config, examples, training)
         return seconds, right, operations, meters.mebibytes("peak")
 
     def _train(self, examples: Examples) -> list[bool]:
-        if self._baseline:
-            self._baseline.train(examples)
+        if self._rival:
+            self._rival.train(examples, *self._sizes)
         else:
             self._engine.train(self._history, stage(POSITION), examples)
         return []
 
     def _score(self, examples: Examples) -> list[bool]:
         limit = self._workload.max_new_tokens(examples)
-        if self._baseline:
-            return self._baseline.score(examples, limit)
+        if self._rival:
+            return self._rival.score(examples, limit, *self._sizes)
         how = Evaluation("task", "test", "rows", max_new_tokens=limit)
         return list(self._engine.score(self._history, examples, how).correct)
 
@@ -87,7 +89,12 @@ class Record:
 
 def race(job: str, workload: Workload, args: argparse.Namespace) -> None:
     part, count = ("train", args.train_rows) if job == "training" else ("test", args.score_rows)
-    names = [(kind, precision) for precision in args.precision for kind in ("baseline", "engine")]
+    names = [
+        (kind, precision, size)
+        for precision in args.precision
+        for kind in (*args.against, "engine")
+        for size in (args.sizes if kind == "tuned" else [0])
+    ]
     records = {name: Record(np.zeros((args.rounds, len(args.tasks)))) for name in names}
     rates = defaultdict(list)
     tokens = 0
@@ -119,17 +126,28 @@ def race(job: str, workload: Workload, args: argparse.Namespace) -> None:
     print(
         f"\n{job}: {args.rounds} rounds × {len(args.tasks)} tasks × {count} rows, {tokens} tokens"
     )
-    for (kind, precision), record in records.items():
+    for (kind, precision, size), record in records.items():
         total, rate = record.seconds.sum(), statistics.median(rates[precision])
         print(
-            f"  {kind:8} {precision}: {total:6.1f} s, {tokens / total:6.0f} tokens/s, "
-            f"peak {record.peak:5.0f} MiB, "
+            f"  {kind:7} {precision} {size or '':3}: {total:6.1f} s, "
+            f"{tokens / total:6.0f} tokens/s, peak {record.peak:5.0f} MiB, "
             f"{record.operations / total / rate:4.0%} of {rate / 1e9:.0f} GFLOP/s"
         )
-    pairs = [(precision, precision) for precision in args.precision]
-    for ours, theirs in pairs + [("bf16", "fp32")] * (len(pairs) == 2):
-        print(f"  engine in {ours} against baseline in {theirs}")
-        compare(records["engine", ours], records["baseline", theirs], args.tasks)
+    ours = best(records, "engine", by_task=False)
+    for kind in args.against:
+        print(f"  the engine against {kind}, each in its best precision")
+        compare(ours, best(records, kind, by_task=kind == "tuned"), args.tasks)
+
+
+def best(records: dict[Name, Record], kind: str, *, by_task: bool) -> Record:
+    """`by_task` lets each task have the batch size that suited it, as known afterwards."""
+    own = [record for name, record in records.items() if name[0] == kind]
+    fastest = min(own, key=lambda record: record.seconds.sum())
+    if not by_task:
+        return fastest
+    picks = np.argmin([record.seconds.sum(axis=0) for record in own], axis=0)
+    seconds = np.column_stack([own[pick].seconds[:, task] for task, pick in enumerate(picks)])
+    return replace(fastest, seconds=seconds)
 
 
 def compare(ours: Record, theirs: Record, tasks: list[str]) -> None:
@@ -155,6 +173,9 @@ def main() -> None:
     parser.add_argument("--precision", nargs="+", choices=["fp32", "bf16"], default=native)
     parser.add_argument("--train-rows", type=int, default=256 if gpu else 16, help="a task a round")
     parser.add_argument("--score-rows", type=int, default=256 if gpu else 64, help="a task a round")
+    parser.add_argument("--against", nargs="+", choices=RIVALS, default=list(RIVALS))
+    sizes = [16, 64] if gpu else [2, 4, 16]
+    parser.add_argument("--sizes", nargs="+", type=int, default=sizes, help="the peer's batches")
     parser.add_argument("--rounds", type=int, default=2, help="each draws its own rows")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--token-budget", type=int)

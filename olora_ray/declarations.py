@@ -193,6 +193,7 @@ class Execution:
     token_budget: Count | None = None
     gradient_checkpointing: StrictBool = False
     forward: Literal["auto", "stock"] = "auto"
+    tf32: StrictBool = True
 
     @property
     def shards_model(self) -> bool:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,14 +8,10 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 SLOW = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
-    *("engine/test_zero", "methods/test_contract", "plugins/test_contract"),
-    *(
-        "studies/test_families",
-        "studies/test_over_time",
-        "studies/test_shipped",
-        "studies/test_buckets",
-    ),
-    *("analysis/test_layout", "analysis/test_effects", "analysis/test_report", "findings/"),
+    *("engine/test_zero", "engine/test_device", "methods/test_contract", "plugins/test_contract"),
+    *("studies/test_families", "studies/test_over_time", "studies/test_shipped"),
+    *("studies/test_buckets", "data/test_fetch", "analysis/test_layout", "analysis/test_effects"),
+    *("analysis/test_report", "findings/"),
 )
 """They start Ray or DeepSpeed, or repeat much. Slowest first. `make quick` skips them."""
 
@@ -40,6 +37,10 @@ def pytest_collection_modifyitems(config, items):
             folder = item.path.parent.name
             group = folder if folder == "commands" else f"{folder}-{item.path.stem}"
             item.add_marker(pytest.mark.xdist_group(group))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Collections then skip the libraries, which makes them quick.
 
 
 @pytest.fixture(scope="session", autouse=True)

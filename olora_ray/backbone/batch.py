@@ -33,8 +33,8 @@ class Batch:
         targets = padded([examples.targets[row] for row in rows])
         tensors = [sources.clamp(min=0), sources != IGNORED, targets]
         if device.type == "cuda":  # Only a copy from pinned memory leaves the host running.
-            tensors = [x.pin_memory().to(device, non_blocking=True) for x in tensors]
-        sources, mask, targets = tensors
+            tensors = [tensor.pin_memory() for tensor in tensors]
+        sources, mask, targets = (tensor.to(device, non_blocking=True) for tensor in tensors)
         return cls(sources, mask, targets, tuple(len(examples.sources[row]) for row in rows), rows)
 
     @property

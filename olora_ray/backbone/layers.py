@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
+from transformers.models.t5.modeling_t5 import T5LayerNorm
 from transformers.pytorch_utils import Conv1D
 
 # One product that gives queries, keys and values. A state-space model has `in_proj` in its place.
@@ -42,11 +43,19 @@ def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(found if found == list(names) else dict.fromkeys(found))
 
 
-def fuse_activations(network: Any) -> None:
-    """Transformers spells GELU's tanh form out in eight operations, where torch has one."""
+def fuse_operations(network: Any) -> None:
+    """Transformers spells out GELU's tanh form and T5's norm. Torch has an operation for each."""
     for name, layer in list(network.named_modules()):
         if type(layer) is NewGELUActivation:
             network.set_submodule(name, nn.GELU(approximate="tanh"))
+        elif type(layer) is T5LayerNorm:
+            layer.__class__ = _RmsNorm
+
+
+class _RmsNorm(T5LayerNorm):
+    def forward(self, hidden_states: Tensor) -> Tensor:
+        shape, states = hidden_states.shape[-1:], hidden_states.to(self.weight.dtype)
+        return nn.functional.rms_norm(states, shape, self.weight, self.variance_epsilon)
 
 
 def replace_conv1d(network: Any) -> None:

@@ -15,7 +15,7 @@ from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
-from olora_ray.backbone.layers import fuse_activations, replace_conv1d
+from olora_ray.backbone.layers import fuse_operations, replace_conv1d
 from olora_ray.declarations import Precision
 from olora_ray.recipe import Tokens
 
@@ -70,13 +70,16 @@ class Model(ABC):
         self.precision = precision
         self.device = device
         replace_conv1d(network)
-        fuse_activations(network)
+        fuse_operations(network)
         self.network = network.requires_grad_(False).eval()
         if precision == "bf16":
             _cast_projections(network)
         network.to(device)
         if device.type == "cpu":
             kernels.keep_freed_memory()
+        elif device.type == "cuda":
+            # cuDNN's attention plans each new shape anew, and our batches have hundreds.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         # Found before any method adds dropout layers of its own, which have their own rate.
         self._dropouts = [m for m in network.modules() if isinstance(m, nn.Dropout)]
         self.soft_prompt = None

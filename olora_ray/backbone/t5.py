@@ -22,6 +22,7 @@ from olora_ray.backbone.kernels import attend, dropout, relu_feed_forward
 _GROUP_OVERHEAD = 2**21
 _CACHED_SCORES = 2**20  # attention scores of a group that a CPU's cache holds
 _CACHED_TOKENS = 4096
+_ALIGNMENT = 8
 
 
 def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int]) -> Tensor:
@@ -46,6 +47,8 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
         bias = position[..., :length, :length]
         if min(lengths[rows]) < length:
             bias = bias.where(mask[rows, None, None, :length], -math.inf)
+        if mask.device.type != "cpu":  # Else attention pads a copy of it in every layer.
+            bias = pad(bias, (0, -length % _ALIGNMENT))[..., :length]
         biases.append(bias)
 
     def block(layers: Any, states: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """What a group does with a job: fetch the history, train, score and store."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -161,9 +162,12 @@ class Worker:
     def _engine(self, job: Job) -> Engine:
         key = replace(job.base, method=""), job.execution, job.results
         if self._loaded is None or self._loaded[0] != key:
-            self._loaded = None  # Free one model before loading the next.
+            if self._loaded is not None:  # Free one model before loading the next.
+                self._loaded = None
+                gc.collect()
             base = on_this_machine(self._store.files, job.base)
-            model = partial(load, base, self._team.device, job.execution.forward)
+            how = job.execution
+            model = partial(load, base, self._team.device, how.forward, tf32=how.tf32)
             self._loaded = key, Engine(model, job.base.method, job.execution, self._team)
         self._loaded[1].use(job.base.method)
         return self._loaded[1]

@@ -26,17 +26,32 @@ class TorchBackend:
         self.module, self.optimizer, self._max_grad_norm = module, optimizer, max_grad_norm
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         self._gradients: list[Tensor] = []
+        entries = [sum(p.numel() for p in own) for own in (self.parameters, module.parameters())]
+        self._is_large = 2 * entries[0] > entries[1]
 
     def accumulate(self, *inputs: Any) -> Tensor:
         """Add one micro-batch to the step, and return the module's second output."""
         loss, terms = self.module(*inputs)
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        if self._gradients:
-            torch._foreach_add_(self._gradients, gradients)
+        if self._gradients and self._is_large:
+            self._add_in_place(loss)
         else:
-            self._gradients = [gradient.contiguous() for gradient in gradients]
+            gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+            if self._gradients:
+                torch._foreach_add_(self._gradients, gradients)
+            else:
+                self._gradients = [gradient.contiguous() for gradient in gradients]
         detached: Tensor = terms.detach()
         return detached
+
+    def _add_in_place(self, loss: Tensor) -> None:
+        """It takes an operation for each parameter, but no second set of gradients."""
+        for parameter, gradient in zip(self.parameters, self._gradients, strict=True):
+            parameter.grad = gradient
+        try:
+            loss.backward(inputs=self.parameters)
+        finally:
+            for parameter in self.parameters:
+                parameter.grad = None
 
     def discard(self) -> None:
         """Forget what was accumulated since the last step."""
@@ -46,7 +61,7 @@ class TorchBackend:
         """Average over the workers, clip and update. Returns the norm before clipping."""
         for parameter, gradient in zip(self.parameters, self._gradients, strict=True):
             parameter.grad = gradient
-        norm = self._clip()
+        norm = self._clip(self.parameters)
         self.optimizer.step()
         self.optimizer.zero_grad()
         self.discard()
@@ -60,5 +75,5 @@ class TorchBackend:
     def close(self) -> None:
         self.discard()
 
-    def _clip(self) -> Tensor:
-        return nn.utils.clip_grad_norm_(self.parameters, self._max_grad_norm, foreach=True)
+    def _clip(self, parameters: list[nn.Parameter]) -> Tensor:
+        return nn.utils.clip_grad_norm_(parameters, self._max_grad_norm, foreach=True)

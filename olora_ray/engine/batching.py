@@ -1,5 +1,6 @@
 """Lay rows out in micro-batches that hold little padding."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -24,12 +25,14 @@ class TokenBudget:
         """A CPU is fastest on what stays in its cache, a GPU on as much as it can hold."""
         if device.type == "cpu":
             return cls(tokens or 4096, overhead=512)
-        return cls(tokens or 32768, overhead=4096)
+        return cls(tokens or _first_guess(device), overhead=4096)
 
     @classmethod
     def for_generation(cls, device: torch.device, tokens: int | None = None) -> Self:
         """Each step reads all weights for a single token a row, so it wants many rows at once."""
-        return cls(tokens or (16384 if device.type == "cpu" else 32768), overhead=4096)
+        return cls(
+            tokens or (16384 if device.type == "cpu" else _first_guess(device)), overhead=4096
+        )
 
     def halve(self, batches: Sequence[Rows], lengths: Rows) -> bool:
         """Make the largest of `batches` split in two. False if they are single rows already."""
@@ -37,6 +40,14 @@ class TokenBudget:
         if sizes:
             self.tokens = max(sizes) // 2
         return bool(sizes)
+
+
+def _first_guess(device: torch.device) -> int:
+    """32,768 tokens on a card of 80 GB, and fewer in proportion, as a power of 2."""
+    if device.type != "cuda":
+        return 32768
+    share = torch.cuda.get_device_properties(device).total_memory / 80e9
+    return int(min(2 ** round(math.log2(32768 * share)), 32768))
 
 
 def lengths_of(examples: Examples) -> Rows:

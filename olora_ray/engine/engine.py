@@ -1,5 +1,6 @@
 """A model that stays loaded while stages and methods come and go."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -120,5 +121,7 @@ class Engine:
 
     def _loaded(self) -> Method:
         if self._method is None:
+            if self._execution.shards_model:
+                gc.collect()  # The sharded model of the last stage goes first.
             self._method = self.method_class(self._load(), self._team)
         return self._method

@@ -27,5 +27,6 @@ def within_memory(
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """The CPU allocator has no exception class of its own."""
-    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+    """The CPU's allocator, cuBLAS and CUDA itself each have a way of their own to say so."""
+    signs = "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDA error: out of memory"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

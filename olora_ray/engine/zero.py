@@ -1,6 +1,6 @@
 """The DeepSpeed back ends. Only workers import this file, since a head node has no GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from olora_ray.declarations import Execution
 from olora_ray.engine.backend import TorchBackend
+from olora_ray.engine.flat import FlatParameters
 
 # Otherwise `initialize` compiles this CPU kernel: minutes with a compiler, fatal without one.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
@@ -18,19 +19,31 @@ deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 _BUCKET = 2**24  # elements; DeepSpeed's default would set 2 GB aside
 
 
-class _Handover(nn.Module):
-    """A loss whose gradient is the one given: ⟨parameters, gradients⟩."""
+class _DeepSpeed(TorchBackend):
+    def _start(self, module: nn.Module, execution: Execution) -> None:
+        self.engine = deepspeed.initialize(
+            model=module,
+            optimizer=self.optimizer,  # One named in the config would compile a kernel.
+            config=_config(self._max_grad_norm, execution),
+        )[0]
 
-    def __init__(self, parameters: Sequence[nn.Parameter]) -> None:
-        super().__init__()
-        self.weights = nn.ParameterList(parameters)
+    def close(self) -> None:
+        super().close()
+        self.engine.destroy()
+        # The engine lives on in reference cycles, until Python next looks for those.
+        self.optimizer.state.clear()
+        self.optimizer.param_groups.clear()
+        held = vars(self.engine.optimizer)
+        for name, value in list(held.items()):
+            if type(value) in (list, dict):
+                held[name] = type(value)()
 
-    def forward(self, gradients: Sequence[Tensor]) -> Tensor:
-        flat = nn.utils.parameters_to_vector
-        return flat(self.weights) @ flat(gradients)
+    def _update(self) -> Tensor:
+        self.engine.step()
+        return torch.as_tensor(self.engine.get_global_grad_norm(), dtype=torch.float32)
 
 
-class ZeroBackend(TorchBackend):
+class ZeroBackend(_DeepSpeed):
     """ZeRO 1 and 2: DeepSpeed reduces, clips, and shards or offloads the optimizer.
 
     Micro-batches accumulate outside it and are handed over once a step. So workers talk once a
@@ -42,24 +55,31 @@ class ZeroBackend(TorchBackend):
         self, module: nn.Module, optimizer: Optimizer, max_grad_norm: float, execution: Execution
     ) -> None:
         super().__init__(module, optimizer, max_grad_norm)
-        self.engine = deepspeed.initialize(
-            model=module if self.shards_model else _Handover(self.parameters),
-            optimizer=self.optimizer,  # One named in the config would compile a kernel.
-            config=_config(max_grad_norm, execution),
-        )[0]
+        self._flat = FlatParameters(optimizer, join=execution.zero_stage > 0)
+        self._start(self._flat, execution)
+        self._flat.relink()
+        if execution.zero_stage and not execution.offload:
+            self._share_master_weights()
 
     def step(self) -> Tensor:
-        self.engine.backward(self.engine(self._gradients))
+        gradients = dict(zip(self.parameters, self._gradients, strict=True))
         self.discard()
+        self.engine.backward(self.engine(gradients.pop))
         return self._update()
 
     def close(self) -> None:
         super().close()
-        self.engine.destroy()
+        self._flat.release()
 
-    def _update(self) -> Tensor:
-        self.engine.step()
-        return torch.as_tensor(self.engine.get_global_grad_norm(), dtype=torch.float32)
+    def _share_master_weights(self) -> None:
+        """ZeRO keeps an fp32 copy of its share of the weights, though ours are in fp32 already."""
+        zero, rank = self.engine.optimizer, deepspeed.comm.get_rank()
+        shares = zero.parallel_partitioned_bit16_groups
+        for master, share in zip(zero.single_partition_of_fp32_groups, shares, strict=True):
+            if master.dtype == share[rank].dtype:
+                master.data = share[rank].data
+        for weight in self._flat.weights:
+            weight._hp_mapping = None  # It is for checkpoints, and would keep the copy alive.
 
 
 class Zero0Backend(ZeroBackend):
@@ -67,15 +87,22 @@ class Zero0Backend(ZeroBackend):
 
     def _update(self) -> Tensor:
         norms = []
-        with self.optimizer.register_step_pre_hook(lambda *_: norms.append(self._clip())):
+        weights = list(self._flat.weights)
+        with self.optimizer.register_step_pre_hook(lambda *_: norms.append(self._clip(weights))):
             self.engine.step()
         return norms[0]
 
 
-class Zero3Backend(ZeroBackend):
+class Zero3Backend(_DeepSpeed):
     """ZeRO-3: the frozen weights are sharded too, so every pass goes through DeepSpeed."""
 
     shards_model = True
+
+    def __init__(
+        self, module: nn.Module, optimizer: Optimizer, max_grad_norm: float, execution: Execution
+    ) -> None:
+        super().__init__(module, optimizer, max_grad_norm)
+        self._start(module, execution)
 
     def accumulate(self, *inputs: Any) -> Tensor:
         loss, terms = self.engine(*inputs)
@@ -92,7 +119,12 @@ class Zero3Backend(ZeroBackend):
             yield
 
 
-BY_STAGE = (Zero0Backend, ZeroBackend, ZeroBackend, Zero3Backend)
+BY_STAGE: Sequence[Callable[..., TorchBackend]] = (
+    Zero0Backend,
+    ZeroBackend,
+    ZeroBackend,
+    Zero3Backend,
+)
 
 
 def _config(max_grad_norm: float, execution: Execution) -> dict[str, Any]:
@@ -101,6 +133,8 @@ def _config(max_grad_norm: float, execution: Execution) -> dict[str, Any]:
         "reduce_bucket_size": _BUCKET,
         "allgather_bucket_size": _BUCKET,
         "overlap_comm": False,
+        # Ours are flat already, and its buffer for that would be one more copy of them.
+        "contiguous_gradients": execution.zero_stage == 3 or execution.offload,
     }
     if execution.offload:
         zero["offload_optimizer"] = {"device": "cpu"}

@@ -38,6 +38,8 @@ def replay_command(
     start = PRESETS[preset].settings | (
         superni.SETTINGS if ("--benchmark", "superni") in given else {}
     )
+    if run["device"] != "cuda":  # There it is recorded as false, whatever was asked.
+        start["tf32"] = False
     for name, value in _unlike_defaults(settings, start).items():
         is_text = name in ("model", *HELPERS) or (name in BUILT_IN and isinstance(value, str))
         text = value if is_text else json.dumps(value, separators=(",", ":"))

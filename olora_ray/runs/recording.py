@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from olora_ray import __version__
+from olora_ray.cluster.hardware import Layout
 from olora_ray.declarations import HELPERS
 from olora_ray.hashing import digest
 from olora_ray.labels import REPLACED
@@ -26,7 +27,7 @@ _LOGGED_STEPS = 20
 
 
 def record(
-    planner: Planner, outcome: RunResult, workers: int, absorbed_runs: Collection[str] = ()
+    planner: Planner, outcome: RunResult, layout: Layout, absorbed_runs: Collection[str] = ()
 ) -> None:
     """Write the rows, unless they are there already.
 
@@ -41,7 +42,7 @@ def record(
         "stages": lambda: _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
         "scores": lambda: _scores(plan, outcome),
         "watched": lambda: _watched(planner, plan, outcome),
-        "runs": lambda: [_run(planner, plan, outcome, workers)],  # Last: it makes the run visible.
+        "runs": lambda: [_run(planner, plan, outcome, layout)],  # Last: it makes the run visible.
     }
     if not outcome.run.settings.watch:
         del parts["watched"]
@@ -84,7 +85,7 @@ def plugin_tags(planner: Planner, run: Run) -> list[str]:
     return sorted(component.tag for component in planner.components(run) if component.tag)
 
 
-def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> dict[str, Any]:
+def _run(planner: Planner, plan: RunPlan, outcome: RunResult, layout: Layout) -> dict[str, Any]:
     run, helpers = outcome.run, planner.helpers(outcome.run.settings)
     has_prelude, is_chat = run.settings.prelude and outcome.results, run.settings.chat_template
     return {
@@ -120,7 +121,9 @@ def _run(planner: Planner, plan: RunPlan, outcome: RunResult, workers: int) -> d
         "error": outcome.error,
         "positions": outcome.position,
         "ended_at": datetime.now(UTC),
-        "workers": workers,
+        "workers": layout.workers,
+        "device": "cuda" if layout.on_gpu else "cpu",
+        "tf32": run.settings.tf32 and layout.on_gpu,
         **_versions(),
     }
 

@@ -70,6 +70,7 @@ _COLUMNS = {
         "prelude_rows_id": _TEXT,
         "chat_frame": pa.list_(_TEXT),
         "workers": _INT,
+        "device": _TEXT,
         **{f"{library}_version": _TEXT for library in LIBRARIES},
     },
     "stages": {

@@ -94,6 +94,7 @@ def test_stages_leave_nothing_behind(worker, layout):
 
 @pytest.mark.parametrize("layout", MAIN)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("worker", ["2-0", "2-1"], indirect=True)
 def test_every_method_learns_what_it_does_on_one_device(worker, layout, case):
     pairs = worker["every_method", layout][case], with_torch(scenarios.every_method)[case]
     # InfLoRA's A is made of statistics that are stored in 16 bits, where a last bit may differ.

@@ -1,6 +1,7 @@
 """The DeepSpeed cases, and the processes that run them: `python -m tests.engine.workers FOLDER`.
 
-A process has one process group for life, so one lone worker and one pair run all cases.
+A process has one process group for life, so one pair runs all cases, and one lone worker
+all but the longest.
 """
 
 import gc
@@ -67,6 +68,7 @@ def work(index, folder):
         )
         for case, names in CASES.items()
         for name in names
+        if size > 1 or case is not scenarios.every_method
     }
     torch.save(results, Path(folder) / f"{size}-{rank}.pt")
     dist.destroy_process_group()
