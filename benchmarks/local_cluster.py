@@ -28,7 +28,7 @@ _S3_KEYS = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
 
 # `ray start --address` would look up the route to a public DNS server, so a node is started the
 # way that `ray.cluster_utils` does it.
-_NODE = """
+NODE = """
 import os, signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -150,7 +150,7 @@ class LocalCluster:
 
     def add_node(self, cpus: int, gpus: int = 0, within: Sequence[str] = ()) -> None:
         """`within` is a command to start the node through."""
-        self.nodes.append(self._started(*within, sys.executable, "-c", _NODE, str(cpus), str(gpus)))
+        self.nodes.append(self._started(*within, sys.executable, "-c", NODE, str(cpus), str(gpus)))
 
     def workers(self) -> list[psutil.Process]:
         """The Ray Train workers on this cluster's nodes."""
@@ -176,7 +176,7 @@ class LocalCluster:
         node_id = self.output(node).partition("started ")[2].split()[0]
         drain = self.start(
             *(*RAY, "drain-node", f"--address={self.environment['RAY_ADDRESS']}"),
-            *(f"--node-id={node_id}", "--reason=DRAIN_NODE_REASON_PREEMPTION"),
+            *(f"--node-id={node_id}", "--reason=DRAINNODE_REASON_PREEMPTION"),
             *("--reason-message=soak", f"--deadline-remaining-seconds={seconds}"),
         )
         if drain.wait():

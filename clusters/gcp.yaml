@@ -26,6 +26,7 @@ available_node_types:
           type: PERSISTENT
           initializeParams:
             diskSizeGb: 200
+            diskType: pd-balanced  # G2 machines take no standard disk.
             sourceImage: projects/deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580
   gpu:
     min_workers: 0

@@ -10,7 +10,7 @@ from olora_ray.errors import quote, suggest
 
 COMMANDS = (
     *("tune", "train", "ablate", "list", "show", "analyze"),
-    *("evaluate", "export", "predict", "clean", "remove"),
+    *("evaluate", "export", "predict", "clean", "remove", "fetch", "doctor"),
 )
 
 

@@ -18,8 +18,8 @@ from olora_ray.yaml_files import parse
 _RESULTS = "a folder, s3:// or gs:// (default: OLORA_RAY_RESULTS, else ~/olora_results)"
 
 
-def add_study_flags(parser: Parser, seeds: str) -> None:
-    """Those of `tune`, `train` and `ablate`."""
+def add_input_flags(parser: Parser) -> None:
+    """Those that say what is learned, by which model and how."""
     add = parser.add_argument
     add("--order", nargs="+", action="extend", metavar="N", help="1 to 6, or 1 and 2 of SuperNI")
     add("--tasks", metavar="A,B,C", help="any sequence of tasks")
@@ -38,7 +38,6 @@ def add_study_flags(parser: Parser, seeds: str) -> None:
     add("--model", metavar="ID|DIR", help="a Hub id or a folder (default: the preset's)")
     add("--method", metavar="NAME", help=f"a plug-in's, or {', '.join(METHODS)} (default: olora)")
     add("--init-adapter", metavar="DIR", help="a PEFT LoRA to start from, as a frozen earlier task")
-    add("--seed", nargs="+", action="extend", metavar="N", help=seeds)
     add(
         "--set",
         dest="settings",
@@ -47,10 +46,22 @@ def add_study_flags(parser: Parser, seeds: str) -> None:
         help="any setting, such as lambda1=[0,0.5,5]; repeatable",
     )
     _add_plugin_flag(parser)
+
+
+def add_cluster_flags(parser: Parser) -> None:
+    add = parser.add_argument
     add("--results", metavar="URI", help=_RESULTS)
-    add("--study", metavar="NAME", help="default: a name made from the command")
     add("--workers", metavar="N", help="workers in a group (default: what fits)")
     add("--groups", metavar="N", help="groups side by side (default: what fits)")
+
+
+def add_study_flags(parser: Parser, seeds: str) -> None:
+    """Those of `tune`, `train` and `ablate`."""
+    add_input_flags(parser)
+    add_cluster_flags(parser)
+    add = parser.add_argument
+    add("--seed", nargs="+", action="extend", metavar="N", help=seeds)
+    add("--study", metavar="NAME", help="default: a name made from the command")
     add("--max-hours", metavar="H", help="then stop, and report what has ended")
     add(
         "--track",

@@ -5,28 +5,29 @@ import os
 import signal
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from olora_ray.cluster.growth import at_full_size
 from olora_ray.cluster.hardware import GIVE_UP_SECONDS, PATIENCE_SECONDS, Layout, Node, lay_out
-from olora_ray.cluster.private import private_ray
+from olora_ray.cluster.private import own_cpus, private_ray
 from olora_ray.cluster.ray_internals import (
     NvidiaGPUAcceleratorManager,
     find_bootstrap_address,
     find_gcs_addresses,
-    get_num_cpus,
 )
 from olora_ray.errors import InputError, StudyError
 from olora_ray.store.files import Files
 
 if TYPE_CHECKING:
     from olora_ray.cluster.pool import Pool
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,15 @@ class Cluster:
         self._cleanup = cleanup
         self._pool: Pool | None = None
         self._address = os.environ.get("RAY_ADDRESS")
-        # `ray start` leaves its address in a file, which stays behind if the head is killed.
-        if not self._address and (noted := find_bootstrap_address(None)) in find_gcs_addresses():
+        if (self._address or "").startswith(("http:", "https:")):
+            raise InputError(
+                f"RAY_ADDRESS is {self._address}, which is a dashboard's, and no cluster to join.\n"
+                "Unset it. `ray job submit` reads that address from RAY_API_SERVER_ADDRESS."
+            )
+        # Under Slurm, a Ray on this machine may be another job's. `ray start` leaves its address
+        # in a file, which stays behind if the head is killed.
+        is_alone = not (self._address or os.environ.get("SLURM_JOB_ID"))
+        if is_alone and (noted := find_bootstrap_address(None)) in find_gcs_addresses():
             self._address = noted
         self._is_private = self._address in (None, "local") and not ray.is_initialized()
 
@@ -48,7 +56,7 @@ class Cluster:
         if self._is_private:
             visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
             gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
-            return [Node(get_num_cpus(), gpus if visible is None else min(gpus, len(visible)))]
+            return [Node(own_cpus(), gpus if visible is None else min(gpus, len(visible)))]
         self._connect()
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return at_full_size([Node(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in alive])
@@ -77,27 +85,37 @@ class Cluster:
             log.info("Waiting for a free node, to see if it has bf16. --set precision skips this.")
         return bool(ray.get(answer))
 
+    def on_every_node(self, function: Callable[..., T], *arguments: Any) -> dict[str, T | None]:
+        """What it returns on each running node that can train, or None if it does not."""
+        if self._is_private:
+            return {"this machine": function(*arguments)}
+        self._connect()
+        remote = ray.remote(num_cpus=0, max_calls=1)(function)
+        answers = {
+            f"{node['NodeManagerAddress']} ({node['NodeID'][:6]})": remote.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+            ).remote(*arguments)
+            for node in ray.nodes()
+            if node["Alive"] and node["Resources"].get("CPU")
+        }
+        found: dict[str, T | None] = dict.fromkeys(answers)
+        for name, answer in answers.items():
+            with suppress(ray.exceptions.RayError):
+                found[name] = ray.get(answer, timeout=PATIENCE_SECONDS)
+        return found
+
     def check_shared_storage(self, files: Files) -> None:
         """Refuse results that a running node cannot see, or where it has a folder of its own."""
         if self._is_private:
             return
-        mark, look = f".{uuid.uuid4().hex}.probe", ray.remote(num_cpus=0)(_sees)
-        files.write(mark, b"")
+        files.write(mark := f".{uuid.uuid4().hex}.probe", b"")
         try:
-            answers = {
-                (node["NodeID"], node["NodeManagerAddress"]): look.options(
-                    scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                ).remote(files.location, mark)
-                for node in ray.nodes()
-                if node["Alive"] and node["Resources"].get("CPU")
-            }
-            for (_, address), answer in answers.items():
-                with suppress(ray.exceptions.RayError):  # It has gone, or its workers will check.
-                    if not ray.get(answer, timeout=PATIENCE_SECONDS):
-                        raise InputError(
-                            f"--results: the node at {address} cannot see {files.location}.\n"
-                            "Give a folder that all nodes share, or a bucket that all may use."
-                        )
+            for node, sees in self.on_every_node(_sees, files.location, mark).items():
+                if sees is False:  # A node that gave no answer has gone, or its workers will check.
+                    raise InputError(
+                        f"--results: the node at {node} cannot see {files.location}.\n"
+                        "Give a folder that all nodes share, or a bucket that all may use."
+                    )
         finally:
             files.delete(mark)
 

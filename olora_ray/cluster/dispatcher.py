@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal
 
+from olora_ray.cluster.probe import Member
 from olora_ray.errors import StudyError
 from olora_ray.recipe import Examples
 from olora_ray.store.files import Files
@@ -50,6 +51,7 @@ class Dispatcher:
         self._working: dict[str, _QueuedJob] = {}  # by group
         self._holds: dict[str, set[str]] = {}  # the stages that each group has in memory
         self._controllers: dict[str, tuple[str, Any]] = {}
+        self._members: defaultdict[str, dict[int, Member]] = defaultdict(dict)
         self._dead: set[str] = set()
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changed = asyncio.Event()
@@ -101,6 +103,10 @@ class Dispatcher:
         others = self._unanswered - len(self._queue) - len(working)
         return Status(len(self._holds), len(self._queue), working, others)
 
+    async def members(self) -> tuple[list[Member], str | None]:
+        """The workers of the latest group that started, and why no group can, if none can."""
+        return list(next(reversed(self._members.values()), {}).values()), self._fatal
+
     async def group_died(self, group: str, error: str, *, preempted: bool = False) -> bool:
         """Give a dead group's job to the next. Returns whether the group had ever been up.
 
@@ -139,6 +145,9 @@ class Dispatcher:
         """Returns whether a group is still wanted."""
         self._controllers[group] = run_id, controller
         return not self._stopped.is_set()
+
+    async def introduce(self, group: str, rank: int, member: Member) -> None:
+        self._members[group][rank] = member
 
     async def examples(self, rows: str) -> Examples:
         return self._examples[rows]

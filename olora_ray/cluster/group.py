@@ -1,10 +1,13 @@
 """The loop that every Ray Train worker runs for as long as its group lives."""
 
+import gc
 import os
 import threading
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -12,6 +15,7 @@ import ray.train
 import ray.train.torch
 import torch
 
+from olora_ray.cluster import probe
 from olora_ray.cluster.ray_internals import ControllerCallback
 from olora_ray.errors import StudyError
 from olora_ray.plugins import place_of
@@ -34,15 +38,19 @@ class RegisterController(ControllerCallback):
 
 
 def serve(config: dict[str, Any]) -> None:
-    # Imported here, in the worker: the driver need not load the engine.
-    from olora_ray.backbone.team import Team
-    from olora_ray.cluster.worker import Worker
+    with _loading_libraries():  # Here, in the worker: the driver need not load the engine.
+        from olora_ray.backbone.team import Team
+        from olora_ray.cluster.worker import Worker
 
     dispatcher, name = ray.get_actor(config["dispatcher"]), config["name"]
     context = ray.train.get_context()
     team = Team(ray.train.torch.get_device(), context.get_world_rank(), context.get_world_size())
     torch.set_num_threads(config["threads"])
+    if team.device.type == "cuda":  # DeepSpeed takes this for the index of its device.
+        os.environ["LOCAL_RANK"] = str(team.device.index)
     threading.Thread(target=_exit_with, args=[dispatcher], daemon=True).start()
+    dispatcher.introduce.remote(name, team.rank, member := probe.member_of(team))
+    dispatcher.introduce.remote(name, team.rank, replace(member, sums_agree=probe.sums_agree(team)))
     worker = Worker(team, lambda rows: ray.get(dispatcher.examples.remote(rows)))
     while True:
         job = team.broadcast(ray.get(dispatcher.next_job.remote(name)) if team.rank == 0 else None)
@@ -64,6 +72,17 @@ def serve(config: dict[str, Any]) -> None:
             raise  # Peers may be stuck and the device in any state: a new group takes over.
         if team.rank == 0:
             ray.get(dispatcher.finish.remote(name, result))
+
+
+@contextmanager
+def _loading_libraries() -> Iterator[None]:
+    """What they make is never garbage, so no collection looks at it, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _is_collective_failure(error: Exception) -> bool:

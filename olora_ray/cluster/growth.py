@@ -1,15 +1,18 @@
 """The nodes that an autoscaler may add. It tells Ray nothing of them, so its settings are read."""
 
+import logging
 import os
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 from olora_ray.cluster import ray_internals
 from olora_ray.cluster.hardware import Node
-from olora_ray.errors import StudyError
 from olora_ray.yaml_files import read_mapping
 
 _MOST_NODES = 10_000  # KubeRay writes "no limit" as 2³¹ − 1.
+
+log = logging.getLogger(__name__)
 
 
 def at_full_size(alive: list[Node]) -> list[Node]:
@@ -39,9 +42,13 @@ def _autoscaling_config() -> dict[str, Any]:
         try:
             return dict(ray_internals.AutoscalingConfigProducer(name, namespace)())
         except OSError as error:
-            raise StudyError(
-                f"RayCluster {name} cannot be read, so its size is unknown: {error}\n"
-                "Without RAY_CLUSTER_NAMESPACE on the head, only the running pods count."
-            ) from None
+            # KubeRay lets the head read its RayCluster only if that has autoscaling.
+            if (
+                getattr(getattr(error, "response", None), "status_code", None)
+                != HTTPStatus.FORBIDDEN
+            ):
+                log.warning("warning: RayCluster %s cannot be read: %s", name, error)
+            log.info("Only the pods that are running count toward the cluster's size.")
+            return {}
     path = Path.home() / "ray_bootstrap_config.yaml"  # `ray up` leaves its settings here.
     return read_mapping(path) if path.is_file() else {}

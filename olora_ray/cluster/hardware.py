@@ -15,6 +15,8 @@ GIVE_UP_SECONDS = 3600
 
 # Groups of one core do the most work, but each holds a model. So a larger machine gives them two.
 _FEW_CORES = 4
+_MOST_WORKERS = 4
+"""By default. With more, a step of 64 rows waits for kernel launches, and the GPUs only bill."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def lay_out(
     """Fill in what the user left open.
 
     Separate groups never wait for each other, so they come first, up to the `parallel` runs that
-    the study can offer at once. GPUs that are left over make the groups larger.
+    the study can offer at once. GPUs that are left over make the groups larger, up to a point.
     """
     on_gpu = any(node.gpus for node in nodes)
     slots = sum(min(node.gpus, node.cpus) if on_gpu else node.cpus for node in nodes)
@@ -56,7 +58,7 @@ def lay_out(
         fitting = slots // ((workers or 1) * (1 if on_gpu or slots <= _FEW_CORES else 2))
         groups = max(min(fitting, parallel), 1)
     if workers is None:
-        workers = max(slots // groups, 1) if on_gpu else 1
+        workers = min(max(slots // groups, 1), _MOST_WORKERS) if on_gpu else 1
     if groups * workers > slots:
         unit = "GPU" if on_gpu else "CPU"
         raise InputError(

@@ -5,12 +5,14 @@ runs in a thread of the driver for the whole study, and its workers pull jobs fr
 """
 
 import logging
+import os
 import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 import ray
@@ -21,6 +23,7 @@ from ray.train.v2.api.exceptions import PreemptionError
 from olora_ray.cluster.dispatcher import Dispatcher
 from olora_ray.cluster.group import RegisterController, serve
 from olora_ray.cluster.hardware import ON_HEAD, PATIENCE_SECONDS, Layout
+from olora_ray.cluster.probe import Member
 from olora_ray.cluster.ray_internals import (
     PlacementGroupCleanerCallback,
     TrainAutoscalingCoordinatorClient,
@@ -32,6 +35,7 @@ from olora_ray.errors import StudyError
 from olora_ray.recipe import Examples
 
 _MAX_FAILED_STARTS = 3
+_WAIT_POLICY = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
 _MOST_CALLS = 100_000  # Each queued job is a call, and must not keep the groups' calls out.
 _CLOSING_SECONDS = 120  # A controller that is still starting cannot be ended until it registers.
 
@@ -71,6 +75,18 @@ class Pool:
         if new := {key: rows for key, rows in examples.items() if key not in self._provided}:
             ray.get(self.dispatcher.provide.remote(new))
             self._provided |= new.keys()
+
+    def members(self, patience: float) -> tuple[list[Member], str | None]:
+        """As the dispatcher has them once a group has summed, or cannot, or `patience` is over."""
+        for second in count(1):
+            members, error = ray.get(self.dispatcher.members.remote())
+            summed = sum(member.sums_agree is not None for member in members)
+            if error or summed == self.layout.workers or second > patience:
+                break
+            if second % PATIENCE_SECONDS == 0:
+                log.info("Waiting for workers: %d of %d are up.", len(members), self.layout.workers)
+            time.sleep(1)
+        return members, error
 
     def close(self) -> None:
         self._closing.set()
@@ -152,6 +168,8 @@ class Pool:
                 name=name,
                 storage_path=self._scratch.name,
                 callbacks=[RegisterController(self.name, name)],
+                # Threads that wait by spinning take the cores from whoever else is on them.
+                worker_runtime_env={"env_vars": {"OMP_WAIT_POLICY": _WAIT_POLICY}},
                 # Ray would restart a group under its old name, and retry a start without end.
                 failure_config=FailureConfig(max_preemption_failures=0, controller_failure_limit=1),
             ),

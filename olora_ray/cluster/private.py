@@ -13,9 +13,16 @@ from pathlib import Path
 
 import ray
 
-from olora_ray.cluster.ray_internals import AuthenticationTokenLoader, ray_constants
+from olora_ray.cluster.ray_internals import AuthenticationTokenLoader, get_num_cpus, ray_constants
 
 _TOKEN = secrets.token_hex(32)
+
+
+def own_cpus() -> int:
+    """Ray would count all of a machine's, also those that Slurm or `taskset` keep from us."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    limits = get_num_cpus(), allowed and len(allowed), os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(int(limit) for limit in limits if limit)
 
 
 @contextmanager
@@ -45,6 +52,7 @@ def private_ray() -> Iterator[None]:
                 parent.submit(
                     ray.init,
                     "local",
+                    num_cpus=own_cpus(),
                     include_dashboard=False,
                     runtime_env=workers,
                     log_to_driver=False,

@@ -189,7 +189,7 @@ class Runner:
         if self.dry:
             return
         for outcome in trial:
-            recording.record(self.planner, outcome, self.layout.workers, absorbed_runs)
+            recording.record(self.planner, outcome, self.layout, absorbed_runs)
             self.recorded[outcome.run_id] = None
             if outcome.status == "complete" and self._pool:
                 estimate.note_timing(self.planner, outcome)

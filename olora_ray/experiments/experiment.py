@@ -16,7 +16,6 @@ from olora_ray.arguments import listed
 from olora_ray.cluster.connection import Cluster
 from olora_ray.cluster.hardware import Layout
 from olora_ray.data.catalogue import Order
-from olora_ray.data.general import General
 from olora_ray.declarations import BROUGHT
 from olora_ray.errors import InputError
 from olora_ray.execution.folder import StudyFolder
@@ -29,7 +28,6 @@ from olora_ray.experiments.study import Best, Study
 from olora_ray.labels import REPLACED
 from olora_ray.registry import Component
 from olora_ray.runs import plugin_records, task_records
-from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.estimate import mean_cost
 from olora_ray.runs.planner import Planner, components_of
 from olora_ray.runs.recording import mark_replaced
@@ -73,8 +71,8 @@ class Experiment:
             examples: runs that between them name every plug-in that the study may use.
         """
         arguments = options.arguments
-        general, adapter = (p and Path(p) for p in (arguments.general, arguments.init_adapter))
-        datasets = Datasets(options.source, General(general.expanduser() if general else None))
+        adapter = arguments.init_adapter and Path(arguments.init_adapter)
+        datasets = options.datasets()
         self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
         versions = sorted({component.tag for component in self._components} - {""})
         command, files = command_line(kind.partition("-")[0], arguments), options.files

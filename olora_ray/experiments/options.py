@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from olora_ray.arguments import StudyArguments, default_results, listed
 from olora_ray.cluster.connection import Cluster
 from olora_ray.data import superni
 from olora_ray.data.catalogue import ORDERS, Order
+from olora_ray.data.general import General
 from olora_ray.data.sources import Downloaded, Generated, Source, SuperNI, open_source
 from olora_ray.data.stream_names import expanded
 from olora_ray.data.streams import WithStreams
@@ -19,6 +20,7 @@ from olora_ray.errors import InputError, choose, quote
 from olora_ray.recipe import Split
 from olora_ray.registry import METHODS, SETTINGS
 from olora_ray.rules import MAX_TASKS, stretched
+from olora_ray.runs.datasets import Datasets
 from olora_ray.settings.presets import PRESETS, Preset
 from olora_ray.settings.schedule import published
 from olora_ray.settings.schema import Settings
@@ -63,6 +65,10 @@ class RunOptions:
     def caveat(self) -> str:
         """Goes into the heading of every number."""
         return " (generated data)" if self.source.name == "generated" else ""
+
+    def datasets(self) -> Datasets:
+        general = self.arguments.general
+        return Datasets(self.source, General(Path(general).expanduser() if general else None))
 
     def untested(self, orders: Sequence[Order]) -> str | None:
         """A task that has no test rows."""
@@ -131,6 +137,13 @@ class RunOptions:
         if self.pinned.get("method", "olora") == "olora" and "lambda1" not in self.pinned:
             _note_lost_schedule(order)
         return order
+
+
+def on_an_order(arguments: StudyArguments) -> StudyArguments:
+    """For commands that need no tasks named: an order with all 15 of the benchmark."""
+    if arguments.order or arguments.tasks is not None:
+        return arguments
+    return replace(arguments, order=1 if arguments.benchmark == superni.NAME else 5)
 
 
 def _note_lost_schedule(order: Order) -> None:

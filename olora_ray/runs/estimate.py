@@ -10,6 +10,7 @@ from olora_ray.recipe import Evaluation, ModelSpec, Stage
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.schema import Settings
+from olora_ray.store.files import Files
 
 _BYTES_PER_ANSWER = 10
 _BYTES_PER_FILE = 4096
@@ -58,6 +59,13 @@ def note_timing(planner: Planner, outcome: RunResult) -> None:
         "score": sum(result.eval_seconds for result in results) / scored,
     }
     planner.files.write_json(_name(plan.base), rates)
+
+
+def speed_in(files: Files) -> tuple[float, float]:
+    """Tokens a second in training and in scoring, for a store that has timed one model."""
+    (name,) = files.listing("timings")
+    rates = files.read_json(name) or {}
+    return 1 / rates["train"], 1 / rates["score"]
 
 
 def tokens_of(planner: Planner, stage: Stage, cells: Sequence[Evaluation]) -> tuple[int, int]:

@@ -128,6 +128,10 @@ class Files:
         with suppress(FileNotFoundError):
             self.request(lambda: self.system.delete_file(self.path(name)))
 
+    def delete_all(self) -> None:
+        with suppress(FileNotFoundError):
+            self.request(lambda: self.system.delete_dir(self.root))
+
     def read_json(self, name: str) -> dict[str, Any] | None:
         """A record, or None if it is missing or damaged."""
         try:

@@ -10,7 +10,7 @@ import psutil
 from benchmarks.local_cluster import until
 
 # Searches run in threads, and the first of them to need Ray starts it.
-SEARCH = "--preset demo --tasks CB,RTE --trials 1 --confirm 1 --set train_rows=32"
+SEARCH = "--preset demo --tasks CB,RTE --trials 1 --confirm 1 --groups 1 --set train_rows=32"
 
 
 def assert_all_end(processes):
@@ -42,7 +42,8 @@ def test_it_keeps_to_loopback_outlasts_the_search_and_leaves_no_process(tmp_path
 
 def test_sigterm_stops_it_as_ctrl_c_does(tmp_path):
     command = [sys.executable, "-m", "olora_ray.tune", "--preset", "demo", "--order", "5"]
-    driver = psutil.Popen([*command, "--results", tmp_path], stderr=subprocess.PIPE, text=True)
+    command += ["--groups", "1", "--results", tmp_path]
+    driver = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
     until(lambda: any(tmp_path.glob("stages/*/record.json")), "a stage")
     started = driver.children(recursive=True)
     driver.terminate()
