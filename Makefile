@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadsco
 .PHONY: run quick test lint install
 
 run: install
-	$(BIN)/python -m olora_ray.tune --order 5 --preset demo
+	$(BIN)/python -m olora_ray.tune --order 5 --preset demo --trials 4
 
 quick: install
 	$(PYTEST) -m "not slow"

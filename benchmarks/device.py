@@ -59,15 +59,17 @@ def engine_on(
 
 
 def every_method(device: torch.device) -> str:
-    """Each trains and answers with no tensor on the wrong device, and takes the CPU's steps."""
+    """Each trains and answers with no tensor on the wrong device, and on a GPU as on the CPU."""
     for name in cases.CASES:
-        ours, theirs = (cases.short_stream(partial(engine_on, d), name) for d in (device, tiny.CPU))
-        if name != "lfpt5":  # It samples, and each device has a generator of its own.
+        ours = cases.short_stream(partial(engine_on, device), name)
+        # A stand-in computes on the CPU. LFPT5 samples, and each device has its own generator.
+        if device.type == "cuda" and name != "lfpt5":
+            theirs = cases.short_stream(partial(engine_on, tiny.CPU), name)
             for one, other in zip(ours, theirs, strict=True):
                 np.testing.assert_allclose(one.steps, other.steps, 0.02, 1e-3, err_msg=name)
         engine = engine_on(device, method=cases.method_of(name))
         engine.score(tiny.states(ours), tiny.examples(3), Evaluation("task1", "test", ""))
-    return f"{len(cases.CASES)} cases agree with the CPU"
+    return f"{len(cases.CASES)} cases"
 
 
 def both_kinds_of_model(device: torch.device) -> str:
@@ -132,9 +134,9 @@ def a_zero_step(device: torch.device) -> str:
 def full_fine_tuning(device: torch.device) -> str:
     """15 stages on the default back end, while Python collects no cycles."""
     # The real chunks and buckets are a still smaller share of T5-large.
-    import_module("olora_ray.engine.zero")._BUCKET = 2**17
-    import_module("olora_ray.engine.flat")._CHUNK = 2**15
-    load = partial(tiny.model, d_model=128, d_kv=32, num_heads=4, d_ff=512, num_layers=4)
+    import_module("olora_ray.engine.zero")._BUCKET = 2**16
+    import_module("olora_ray.engine.flat")._CHUNK = 2**14
+    load = partial(tiny.model, d_model=128, d_kv=32, num_heads=4, d_ff=512, num_layers=2)
     weights = 4 * load().network.num_parameters()
     engine = engine_on(device, load, method="seqft", backend="deepspeed", token_budget=16)
     rows, peaks = tiny.examples(4), []

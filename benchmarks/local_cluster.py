@@ -176,7 +176,7 @@ class LocalCluster:
         node_id = self.output(node).partition("started ")[2].split()[0]
         drain = self.start(
             *(*RAY, "drain-node", f"--address={self.environment['RAY_ADDRESS']}"),
-            *(f"--node-id={node_id}", "--reason=DRAINNODE_REASON_PREEMPTION"),
+            *(f"--node-id={node_id}", "--reason=DRAIN_NODE_REASON_PREEMPTION"),
             *("--reason-message=soak", f"--deadline-remaining-seconds={seconds}"),
         )
         if drain.wait():

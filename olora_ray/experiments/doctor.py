@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -37,13 +37,14 @@ def examine(arguments: StudyArguments) -> None:
         # Devices come first, since on a cloud that is what brings the nodes up.
         checks = [doctor.devices, doctor.collectives, doctor.versions, doctor.results]
         try:
-            failed = [check.__name__ for check in checks if not _passes(check)]
-            if failed or not _passes(doctor.stage):
-                raise StudyError(f"the cluster is not ready: see {', '.join(failed or ['stage'])}.")
-            doctor.estimate()
+            failed = _failing(checks) or _failing([doctor.stage])
+            if not failed:
+                doctor.estimate()
         finally:
             with suppress(OSError, StudyError):  # It has said so, if the location fails.
                 doctor.scratch.delete_all()
+    if failed:
+        raise StudyError(f"the cluster is not ready: see {', '.join(failed)}.")
 
 
 class _Doctor:
@@ -150,13 +151,15 @@ class _Doctor:
         return kind(**vars(self._arguments))
 
 
-def _passes(check: Callable[[], str]) -> bool:
-    try:
-        log.info("ok      %-12s%s", check.__name__, check())
-    except (InputError, StudyError) as error:
-        log.info("FAILED  %-12s%s", check.__name__, str(error).replace("\n", "\n" + " " * 20))
-        return False
-    return True
+def _failing(checks: Sequence[Callable[[], str]]) -> list[str]:
+    failed = []
+    for check in checks:
+        try:
+            log.info("ok      %-12s%s", check.__name__, check())
+        except (InputError, StudyError) as error:
+            log.info("FAILED  %-12s%s", check.__name__, str(error).replace("\n", "\n" + " " * 20))
+            failed.append(check.__name__)
+    return failed
 
 
 @contextmanager

@@ -27,7 +27,7 @@ PRESETS = {
         {"model": "demo", "precision": "fp32", "validation_rows": 40, "test_rows": 40}
         | {"encoder": "demo", "extractor": "demo"}
         | demo.SETTINGS,
-        trials=4,
+        trials=6,
         confirm=6,
         generated=True,
         full_rate=0.001,  # More would wreck its weights, which are set and not trained.

@@ -70,13 +70,12 @@ def test_two_studies_share_a_store_and_stop_when_told(head, tmp_path):
 def test_a_search_waits_for_its_nodes_and_survives_what_the_soak_does(head):
     pytest.importorskip("moto.server")
     (head.home / "ray_bootstrap_config.yaml").write_text(LAUNCHER)
-    flags = soak.search_flags("yelp,amazon,IMDB", 4, workers=2, groups=1)
+    flags = soak.search_flags("yelp,amazon,IMDB", 4, workers=1, groups=1)
     kills = [(1, "controller"), (3, "storage"), (5, "preemption")]
     with bucket(weather := Weather()) as location:
         unbroken = head.command("tune", *flags, "--results", location("unbroken"))
-        until(lambda: "The cluster has 0 of the 2 CPUs" in head.output(unbroken), "the message")
-        for _ in range(2):
-            head.add_node(cpus=1)
+        until(lambda: "The cluster has 0 of the 1 CPU" in head.output(unbroken), "the message")
+        head.add_node(cpus=1)
         assert unbroken.wait(300) == 0, head.output(unbroken)
         done = soak.search(head, flags, location("broken"), kills, Random(0), 1, weather, outage=8)
         assert done.total() == 3

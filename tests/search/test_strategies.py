@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 
 from benchmarks.simulation import Simulation, Stream
 from olora_ray.experiments import confirmation
+from olora_ray.experiments.fresh_seeds import FreshSeeds
 from olora_ray.search import joint, relax, sampler, stagewise
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import StoppedError, is_complete
@@ -238,4 +239,4 @@ def test_the_best_constant_is_constant_and_swept_for_only_if_needed(strategy, sw
 
 
 def test_fresh_seeds_are_none_of_the_search():
-    assert confirmation.fresh_seeds(3, [1, 1002]) == (1001, 1003, 1004)
+    assert FreshSeeds.of(2, 3, None, [1, 1002]) == FreshSeeds((1001, 1003), (1004,))
