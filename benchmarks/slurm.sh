@@ -64,7 +64,9 @@ grep -v ': read ' "$here/log"
 grep -q 'goes back into the queue' "$here/log"
 grep -q 'Found in the store: [1-9]' "$here/log"
 
-RAY_ADDRESS=local python -m olora_ray "${search[@]}" --results "$here/unbroken" >/dev/null
+# On one core, as the job was: more threads would add numbers up in another sequence.
+RAY_ADDRESS=local SLURM_CPUS_ON_NODE=1 python -m olora_ray "${search[@]}" \
+    --results "$here/unbroken" >/dev/null
 python - "$here" <<'END'
 import sys
 from benchmarks.soak import differences
