@@ -32,8 +32,10 @@ log = logging.getLogger(__name__)
 
 def examine(arguments: StudyArguments) -> None:
     with named_and_installed(listed(arguments.plugins)), open_cluster() as cluster:
+        scratch = f".doctor-{uuid.uuid4().hex[:8]}"
         with _quiet():
-            doctor = _Doctor(RunOptions.of(on_an_order(arguments), cluster), cluster)
+            options = RunOptions.of(on_an_order(arguments), cluster)
+            doctor = _Doctor(options, cluster, Files(options.files.describe(scratch)))
         # Devices come first, since on a cloud that is what brings the nodes up.
         checks = [doctor.devices, doctor.collectives, doctor.versions, doctor.results]
         try:
@@ -42,7 +44,7 @@ def examine(arguments: StudyArguments) -> None:
                 doctor.estimate()
         finally:
             with suppress(OSError, StudyError):  # It has said so, if the location fails.
-                doctor.scratch.delete_all()
+                options.files.delete_folder(scratch)
     if failed:
         raise StudyError(f"the cluster is not ready: see {', '.join(failed)}.")
 
@@ -50,15 +52,14 @@ def examine(arguments: StudyArguments) -> None:
 class _Doctor:
     """Each check returns what it found, or raises an error that names the remedy."""
 
-    def __init__(self, options: RunOptions, cluster: Cluster) -> None:
-        self._options, self._cluster = options, cluster
+    def __init__(self, options: RunOptions, cluster: Cluster, scratch: Files) -> None:
+        self._options, self._cluster, self._scratch = options, cluster, scratch
         self._order = options.orders()[0]
         self._settings = options.settings(self._order)
-        self.scratch = Files(options.files.describe(f".doctor-{uuid.uuid4().hex[:8]}"))
         asked = options.arguments
         layout = lay_out(cluster.nodes, asked.workers, asked.groups, ROUND)  # As a search would.
         self._arguments = replace(
-            asked, results=self.scratch.location, workers=layout.workers, groups=layout.groups
+            asked, results=scratch.location, workers=layout.workers, groups=layout.groups
         )
         nodes = [node for node in cluster.nodes if node.cpus]
         gpus, cpus = sum(min(n.gpus, n.cpus) for n in nodes), sum(n.cpus for n in nodes)
@@ -117,7 +118,7 @@ class _Doctor:
     def results(self) -> str:
         location = self._options.files.location
         try:
-            self.scratch.write("probe", b"")
+            self._scratch.write("probe", b"")
             self._cluster.check_shared_storage(self._options.files)
         except OSError as error:
             raise StudyError(
@@ -139,7 +140,7 @@ class _Doctor:
         few |= {"test_rows": min(_SCORED_ROWS, settings.test_rows or 10**9)}
         with _quiet():
             train(replace(self._as(TrainArguments), order=None, tasks=[task], settings=few))
-        trains, scores = speed_in(self.scratch)
+        trains, scores = speed_in(self._scratch)
         return f"on {task}, a group trains {trains:,.0f} tokens a second, and scores {scores:,.0f}"
 
     def estimate(self) -> None:

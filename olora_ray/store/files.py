@@ -128,9 +128,9 @@ class Files:
         with suppress(FileNotFoundError):
             self.request(lambda: self.system.delete_file(self.path(name)))
 
-    def delete_all(self) -> None:
+    def delete_folder(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self.request(lambda: self.system.delete_dir(self.root))
+            self.request(lambda: self.system.delete_dir(self.path(name)))
 
     def read_json(self, name: str) -> dict[str, Any] | None:
         """A record, or None if it is missing or damaged."""

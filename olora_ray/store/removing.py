@@ -84,7 +84,7 @@ def carry_out(files: Files, removal: Removal) -> None:
     if files.is_local:  # A folder outlives its files.
         paths = [PurePosixPath(name).parts for each in removal.rounds for name in each]
         for folder in {"/".join(parts[:2]) for parts in paths if parts[0] != "tables"}:
-            files.system.delete_dir(files.path(folder))
+            files.delete_folder(folder)
 
 
 def _parts(files: Files, table: str, columns: list[str]) -> dict[str, Rows]:
