@@ -43,9 +43,33 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float)
         return scaled_dot_product_attention(query, key, value, bias, rate, scale=1.0)
     # Torch has no fused CPU kernel with dropout. Like its fallback, this works in fp32.
     with torch.autocast("cpu", enabled=False):
-        weights = (query.float() @ key.float().mT).add_(bias).softmax(dim=-1)
-        keep, scale = _keep_mask(weights.shape, rate)
-        return ((weights * keep) @ value.float()).mul_(scale).to(value.dtype)
+        mixed = _DroppedAttention.apply(query.float(), key.float(), value.float(), bias, rate)
+        result: Tensor = mixed.to(value.dtype)
+    return result
+
+
+class _DroppedAttention(torch.autograd.Function):
+    """Keeps 5 bytes for each score, where autograd would keep 9: most of a step's memory."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float
+    ) -> Tensor:
+        weights = (query @ key.mT).add_(bias).softmax(dim=-1)
+        keep, ctx.scale = _keep_mask(weights.shape, rate)
+        mixed = (keep.float().mul_(weights) @ value).mul_(ctx.scale)
+        ctx.save_for_backward(query, key, value, weights, keep)
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, value, weights, keep = ctx.saved_tensors
+        gradient, kept = gradient * ctx.scale, keep.float().mul_(weights)
+        of_value = kept.mT @ gradient
+        of_scores = kept.mul_(gradient @ value.mT)
+        of_scores.addcmul_(weights, of_scores.sum(dim=-1, keepdim=True), value=-1)
+        of_bias = of_scores if ctx.needs_input_grad[3] else None  # Autograd sums it to shape.
+        return of_scores @ key, of_scores.mT @ query, of_value, of_bias, None
 
 
 def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> Tensor:

@@ -19,7 +19,8 @@ from olora_ray.recipe import Answers, Diagnostic, Evaluation, Examples, Stage
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
-_CPU_STATISTICS_TOKENS = 1024
+_CPU_STATISTICS_TOKENS = 1024  # They come from the stock forward pass, on every padded token.
+_CPU_TRAINING_TOKENS = 1536  # More would take more memory, and no less time.
 
 
 class Engine:
@@ -35,9 +36,10 @@ class Engine:
         self._score_budget = TokenBudget.for_device(team.device, execution.token_budget)
         self._generate_budget = TokenBudget.for_generation(team.device, execution.token_budget)
         self._statistics_budget = TokenBudget.for_device(team.device, execution.token_budget)
-        if team.device.type == "cpu":  # It runs the stock forward pass, on every padded token.
-            self._statistics_budget.tokens = execution.token_budget or _CPU_STATISTICS_TOKENS
         self._train_budget = TokenBudget.for_device(team.device, execution.token_budget)
+        if team.device.type == "cpu" and execution.token_budget is None:
+            self._statistics_budget.tokens = _CPU_STATISTICS_TOKENS
+            self._train_budget.tokens = _CPU_TRAINING_TOKENS
         if execution.shards_model and execution.token_budget is None:
             self._train_budget.tokens = min(self._train_budget.tokens, _ZERO3_TOKENS)
 

@@ -38,6 +38,19 @@ def test_attention_with_dropout_is_plain_attention_with_weights_dropped():
     assert_close(dropped, weights * (dropped != 0) / 0.75)
 
 
+def test_attention_with_dropout_has_the_gradient_of_the_weights_that_it_kept():
+    query, key, value = (part.requires_grad_() for part in torch.randn(3, 3, 2, 40, 8))
+    bias = torch.randn(1, 2, 40, 40).index_fill(3, torch.tensor([38, 39]), -torch.inf)
+    inputs = query, key, value, bias.requires_grad_()
+    torch.manual_seed(1)
+    ours = kernels.attend(*inputs, 0.25)
+    torch.manual_seed(1)
+    plain = kernels.dropout((query @ key.mT + bias).softmax(dim=-1), 0.25) @ value
+    assert_close(ours, plain)
+    direction = torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, inputs, direction) for y in (ours, plain)))
+
+
 def feed_forward_inputs(shift):
     """The larger the shift, the fewer units are on."""
     states, up, down = torch.randn(50, 16), torch.randn(64, 16) / 4, torch.randn(16, 64)
