@@ -11,8 +11,9 @@ from olora_ray.analysis.contrasts import comparisons, main_effects, trends
 from olora_ray.analysis.correlations import importances, interference, predictors
 from olora_ray.analysis.diagnostics import hidden_drift, loss_changes
 from olora_ray.analysis.effects import paired_effects
+from olora_ray.analysis.loading import load
 from olora_ray.analysis.modules import additions, curriculum, internals
-from olora_ray.analysis.results import Results, load, run_metrics
+from olora_ray.analysis.results import Results, run_metrics
 from olora_ray.analysis.summaries import compute, paper_table, summary, transfer
 from olora_ray.analysis.sweeps import sweeps
 from olora_ray.analysis.watching import evaluated, watched

@@ -11,7 +11,8 @@ from typing import Any
 from olora_ray.analysis import outputs
 from olora_ray.analysis.chapters import Chapter
 from olora_ray.analysis.intervals import MARGIN
-from olora_ray.analysis.results import Results, load_from
+from olora_ray.analysis.loading import load_from
+from olora_ray.analysis.results import Results
 from olora_ray.arguments import listed
 from olora_ray.cluster.connection import Cluster
 from olora_ray.cluster.hardware import Layout

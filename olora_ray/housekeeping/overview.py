@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis.results import Results, load
+from olora_ray.analysis.loading import load
+from olora_ray.analysis.results import Results
 from olora_ray.errors import InputError, quote, suggest
 from olora_ray.store.studies import all_studies, read_status
 
