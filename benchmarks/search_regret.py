@@ -8,7 +8,7 @@ are generated, so the figures compare strategies and say nothing about O-LoRA.
 
 import argparse
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,7 +51,7 @@ def main() -> None:
     rows = [
         [streams]
         + [
-            f"{_mean(regrets[name, streams])} ({np.mean(spent[name, streams]):.0f})"
+            f"{mean_and_error(regrets[name, streams])} ({np.mean(spent[name, streams]):.0f})"
             for name in arguments.strategies
         ]
         for streams in sorted(arguments.trials)
@@ -59,10 +59,10 @@ def main() -> None:
     print(f"Regret in points, mean ± standard error over {arguments.seeds} seeds (stages spent):")
     print(tabulate(rows, ["--trials", *arguments.strategies], tablefmt="github"))
     for name, values in references.items():
-        print(f"Regret of {name}: {_mean(values)}")
+        print(f"Regret of {name}: {mean_and_error(values)}")
 
 
-def _mean(values: list[float]) -> str:
+def mean_and_error(values: Sequence[float] | np.ndarray) -> str:
     return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.2f}"
 
 

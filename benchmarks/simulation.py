@@ -19,6 +19,7 @@ from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.hashing import digest, seed_of
 from olora_ray.methods.olora import OLoRA
 from olora_ray.recipe import Answers, Evaluation
+from olora_ray.runs.planner import scored_tasks
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.search.problem import Keep, Pending, Problem, StoppedError, TrialResult
 from olora_ray.settings.schedule import published
@@ -91,6 +92,8 @@ class Simulation:
         self.stream, self.limit = stream, limit
         self.stages: dict[str, tuple[np.ndarray, np.ndarray, StageResult]] = {}
         self.recorded: dict[str, RunResult] = {}
+        self.cells: set[tuple[str, str]] = set()
+        """Each stage and task that was scored."""
         self.notes: dict[str, dict[str, Any]] = {}
         self._ids: dict[Any, str] = {}
 
@@ -150,7 +153,10 @@ class Simulation:
             if len(self.stages) >= self.limit:
                 raise StoppedError
             self.stages[path[task]] = self._train(run, task, path)
-        return RunResult(run, outcome.run_id, (*outcome.results, self.stages[path[task]][2]))
+        tasks = scored_tasks(run, task + 1)
+        answers = {e: a for e, a in self.stages[path[task]][2].answers.items() if e.task in tasks}
+        self.cells |= {(path[task], name) for name in tasks}
+        return RunResult(run, outcome.run_id, (*outcome.results, StageResult(Record(), answers)))
 
     def _train(
         self, run: Run, task: int, path: list[str]

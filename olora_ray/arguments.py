@@ -179,6 +179,7 @@ class TuneArguments(Margin, StudyArguments):
     shared: bool = False
     match: Annotated[str | None, _one_of(["name", "position"])] = None
     keep_share: Annotated[float | None, _number("above 0, up to 1", lambda s: 0 < s <= 1)] = None
+    cells: Annotated[str | None, _one_of(["all", "rounds", "least"])] = None
 
 
 @dataclass(frozen=True, config=_CONFIG)

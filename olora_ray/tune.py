@@ -53,6 +53,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         help="for relax: the share of its unconstrained accuracy that a task must reach "
         "(default: 0.9)",
     )
+    add(
+        "--cells",
+        metavar="all|rounds|least",
+        help="what stagewise scores: rounds (the default) stops a sibling that is unlikely to be "
+        "taken; least also leaves out what only the forgetting of the constants needs",
+    )
     return run(parser, argv, lambda flags: print_summary(api.tune(**keywords(flags))))
 
 

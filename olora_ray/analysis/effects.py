@@ -13,6 +13,7 @@ import pandas as pd
 
 from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results, fingerprint
+from olora_ray.analysis.siblings import comparable_outcomes
 from olora_ray.errors import choose
 from olora_ray.labels import Label
 
@@ -91,18 +92,22 @@ def form_of(stages: pd.DataFrame) -> "pd.Series[str]":
 
 @lru_cache(maxsize=1)  # A report asks three times: overall, by position and by task.
 def _family_effects(results: Results) -> pd.DataFrame | None:
-    stages = results.outcomes[results.outcomes.own_setup]
-    stages = stages.assign(form=form_of(stages), lambda1=stages.strength)
+    stages, siblings = (
+        rows[rows.own_setup].assign(form=form_of, lambda1=lambda own: own.strength)
+        for rows in (results.outcomes, comparable_outcomes(results))
+    )
     found = [
         _pair_means(families, setting).assign(setting=setting, source=source)
-        for setting, source, families in _families(stages)
+        for setting, source, families in _families(stages, siblings)
         if not families.empty
     ]
     found = [rows for rows in found if not rows.empty]
     return pd.concat(found, ignore_index=True) if found else None
 
 
-def _families(stages: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+def _families(
+    stages: pd.DataFrame, siblings: pd.DataFrame
+) -> Iterator[tuple[str, str, pd.DataFrame]]:
     # A search's path and samples were steered by the very scores that would be compared.
     fixed = ~stages.searched | stages.label.isin([Label.CONSTANT, Label.SWEEP, Label.PUBLISHED])
     streams = stages[fixed & (stages.status == "complete")]
@@ -120,7 +125,7 @@ def _families(stages: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
             **{setting: values.cumsum() / streams[setting].notna().groupby(so_far).cumsum()},
         )
         yield setting, TWINS, _varying(twins, setting, ["task_order", "history"])
-        yield setting, SIBLINGS, _varying(stages, setting, ["parent_id", "target_norm", *others])
+        yield setting, SIBLINGS, _varying(siblings, setting, ["parent_id", "target_norm", *others])
 
 
 def _varying(stages: pd.DataFrame, setting: str, shared: list[str]) -> pd.DataFrame:

@@ -141,7 +141,11 @@ class Results:
         `old` is missing unless every old task was scored. `evaluations` is equal for stages
         that were scored on the same rows in the same way.
         """
-        cells = self.cells
+        outcomes = self.outcomes_on(self.cells)
+        return outcomes.assign(old=outcomes.old.where(outcomes.scored == outcomes.old_tasks))
+
+    def outcomes_on(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """As `outcomes`, but `old` is the mean of however many old tasks these `cells` have."""
         is_new = cells.eval_task == cells.task
         keys = ["run_id", "position", "split"]
         measured = (
@@ -162,8 +166,7 @@ class Results:
         first_time = ~self.stages.duplicated(["run_id", "task"])
         stages = self.stages.assign(old_tasks=first_time.groupby(self.stages.run_id).cumsum() - 1)
         about = ["run_id", *IDENTITY, "own_setup", "context", "searched", "status"]
-        outcomes = stages.merge(measured, on=["run_id", "position"]).merge(self.runs[about])
-        return outcomes.assign(old=outcomes.old.where(outcomes.scored == outcomes.old_tasks))
+        return stages.merge(measured, on=["run_id", "position"]).merge(self.runs[about])
 
 
 def run_metrics(results: Results) -> pd.DataFrame:

@@ -30,6 +30,11 @@ class RunBatch:
     def is_trial(self) -> bool:
         return self.runs[0].role in _SEARCHED
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether Ray Tune steps it. A further round of scoring is no new trial."""
+        return self.is_trial and not self.runs[0].round
+
     def jobs(self) -> list[Job]:
         return [cursor.job() for cursor in due(self.cursors)]
 

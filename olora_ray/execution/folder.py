@@ -26,6 +26,12 @@ class StudyFolder:
         """The run id of the standing winner of each order."""
         return dict((read_study(self.files, self.study) or {}).get("winners", {}))
 
+    @property
+    def allows_rounds(self) -> bool:
+        """Not if a version without them began the study, which would now take another path."""
+        record = read_study(self.files, self.study)
+        return record is None or bool(record.get("rounds"))
+
     def begin(self) -> None:
         self.files.read_json("store.json")  # Refuses the store of a later version.
         self.files.write_json("store.json", {}, replace=False)
@@ -63,6 +69,7 @@ class StudyFolder:
             "command": self.command,
             "identity": dict(self.identity),
             "adaptive": self.adaptive or before.get("adaptive", False),
+            "rounds": before.get("rounds", not before),
             "ended_at": ended_at,
             "winners": dict(winners),
             "replaced": [run for run in dict.fromkeys(former) if run not in winners.values()],

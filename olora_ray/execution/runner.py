@@ -73,7 +73,7 @@ class Runner:
         self._cache: dict[object, StageResult] = {}
         self.lost: set[str] = set()
         """In a dry run: stored stages that would be trained again for their weights."""
-        self._prefetched: set[str] = set()
+        self._prefetched: set[object] = set()
         self._closed = False
         self._lock = threading.RLock()
 
@@ -240,8 +240,8 @@ class Runner:
     def _prefetch(self, runs: Sequence[Run]) -> None:
         names: list[str] = []
         for plan in () if self.folder.files.is_local else map(self.planner.plan, runs):
-            if plan.run_id not in self._prefetched:
-                self._prefetched.add(plan.run_id)
+            if (key := (plan.run_id, plan.evaluations[-1])) not in self._prefetched:
+                self._prefetched.add(key)
                 names += [name_of(table, plan.run_id) for table in ("runs", "stages", "scores")]
                 for position, evaluations in enumerate(plan.evaluations):
                     names += files_of(plan.id_at(position), evaluations)
@@ -274,7 +274,7 @@ class Runner:
                 self._pool = self._cluster.pool(self.layout)
             self._pool.provide(dict(self.planner.datasets.by_id))
             self._enqueue(batch)
-            if batch.is_trial:
+            if batch.is_tuned:
                 from olora_ray.execution.tune_bridge import TuneBridge
 
                 self._tune = self._tune or TuneBridge(self._pool, self.folder, self._resume)
@@ -289,7 +289,7 @@ class Runner:
 
         assert self._pool is not None
         batch.in_flight = self._pool.dispatcher.run.remote(batch.jobs(), batch.priority)
-        if not batch.is_trial:
+        if not batch.is_tuned:
             batch.in_flight.future().add_done_callback(resume_later)
 
     def _resume(self, batch: RunBatch) -> None:

@@ -23,7 +23,9 @@ from olora_ray.search.problem import Problem, StoppedError
 T = TypeVar("T")
 
 
-def identity_of(problems: Sequence[Problem], strategy: str, hashed: object) -> Identity:
+def identity_of(
+    problems: Sequence[Problem], strategy: str, hashed: object, cells: str | None = None
+) -> Identity:
     """The seeds and the budget are no part of what it checks, since more of them extend a study."""
     first = problems[0]
     facts = {
@@ -35,8 +37,10 @@ def identity_of(problems: Sequence[Problem], strategy: str, hashed: object) -> I
         "shared": len(first.published) > 1 or None,
         "match": first.match,
         "keep_share": first.keep_share,
+        "cells": cells,
     }
-    return Identity((strategy, hashed), [p.space.base.recipe() for p in problems], facts)
+    parts = (strategy, hashed, cells) if cells else (strategy, hashed)
+    return Identity(parts, [p.space.base.recipe() for p in problems], facts)
 
 
 @dataclass

@@ -35,6 +35,8 @@ def tune(arguments: TuneArguments) -> Study:
         options = RunOptions.of(arguments, cluster)
         orders = options.orders()
         strategy = asked or options.settings(orders[0]).method_spec.strategy
+        if arguments.cells and strategy != "stagewise":
+            raise InputError(f"--cells has no effect on --strategy {strategy}, only on stagewise.")
         if strategy == CURRICULUM:
             problem = _problem(arguments, options, orders[:1], strategy)
             confirm = _confirm(arguments, options, orders)
@@ -49,9 +51,12 @@ def tune(arguments: TuneArguments) -> Study:
         searches = [
             (*p.space.identity(), p.seeds, p.objective, p.match, p.keep_share) for p in problems
         ]
+        cells = None if arguments.cells == "rounds" else arguments.cells
         known, probes, first = plan.known_runs(), plan.probes(), problems[0]
-        identity = identity_of(problems, strategy, searches)
+        identity = identity_of(problems, strategy, searches, cells)
         experiment = Experiment("tune", options, cluster, orders, identity, [*known, *probes], spec)
+        for problem in problems:
+            problem.in_rounds = cells != "all" and experiment.folder.allows_rounds
         log.info(
             "Strategy %s, with a budget of %d streams for each search.", strategy, first.streams
         )
@@ -104,7 +109,8 @@ def _problem(
         "position" if arguments.match == "position" else "name",
         arguments.keep_share or Problem.keep_share,
     )
-    if strategy == "stagewise" and problem.space.branches and base.matrix == "diagonal":
+    races = strategy == "stagewise" and problem.space.branches
+    if arguments.cells == "least" or (races and base.matrix == "diagonal"):
         problem.constant_matrix = "diagonal"
     if any(len(order) != len(first) for order in orders):
         raise InputError(f"--shared: {problem.name} differ in length, so no schedule fits all.")

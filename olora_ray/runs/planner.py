@@ -8,12 +8,13 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from olora_ray.declarations import Matrix, Precision, StageSettings
+from olora_ray.declarations import Precision, StageSettings
 from olora_ray.errors import InputError
 from olora_ray.hashing import digest
 from olora_ray.methods import method_class
 from olora_ray.recipe import EXACT, Evaluation, Metric, Split, Stage
 from olora_ray.registry import CONSTRAINTS, METRICS, Component
+from olora_ray.rounds import rounds_of
 from olora_ray.runs.cursor import RunPlan
 from olora_ray.runs.datasets import Datasets, Part
 from olora_ray.runs.run import Run
@@ -108,7 +109,8 @@ class Planner:
         plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
         last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, root)
         evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
-        scored = [evaluation.id for cells in evaluations for evaluation in cells]
+        whole = *evaluations[:-1], self._evaluations(replace(run, round=None), last, watched)
+        scored = [evaluation.id for cells in whole for evaluation in cells]
         about = self.study, run.role, run.label, run.order.name, run.until, run.twin_id
         base = replace(
             model.base(precision),
@@ -159,7 +161,7 @@ class Planner:
         is_end = position in (0, len(run.order))
         if settings.method_spec.all_at_once and not is_end:
             return ()
-        tasks = _scored(run.order.tasks, position, settings.matrix, run.until or len(run.order))
+        tasks = scored_tasks(run, position)
         cells = [(task, split) for split in run.splits for task in tasks]
         cells += [(task, "watched") for task in watched if is_end]
         return tuple(evaluation_of(*cell, settings, self.datasets, model) for cell in cells)
@@ -271,8 +273,11 @@ def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelI
     return inspect_model(model, where, writes)
 
 
-def _scored(tasks: tuple[str, ...], position: int, matrix: Matrix, last: int) -> tuple[str, ...]:
+def scored_tasks(run: Run, position: int) -> tuple[str, ...]:
     """The tasks that are scored after `position`."""
+    tasks, matrix, last = run.order.tasks, run.settings.matrix, run.until or len(run.order)
+    if run.round is not None and position == last:
+        return rounds_of(tasks[:position])[run.round]
     if matrix == "transfer":
         return tasks[: position + 1] if position else tasks
     if matrix == "diagonal" and 0 < position < last:

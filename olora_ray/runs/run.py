@@ -31,6 +31,8 @@ class Run:
     """The last position, if it is not that of the order."""
     trial: int | None = None
     twin_id: str | None = None
+    round: int | None = None
+    """Of `rounds_of`, if its last position is scored no further. The run's id does not tell."""
 
 
 @dataclass(frozen=True)

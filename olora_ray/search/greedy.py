@@ -1,11 +1,13 @@
 """A schedule that is settled one task at a time, from candidates that share a parent."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from olora_ray.labels import Label
+from olora_ray.rounds import rounds_of
 from olora_ray.runs.run import Run
-from olora_ray.search.problem import Executor, Problem, TrialResult, wait_for_all
+from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, wait_for_all
 from olora_ray.settings.schema import Settings
 
 Change = Mapping[str, Any]
@@ -37,12 +39,26 @@ class GreedySchedule:
         return self._executor.stage_ids(self._runs(position, change)[0])[-1]
 
     def try_changes(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
-        futures = [self._executor.submit(self._runs(position, change)) for change in changes]
-        ended = wait_for_all(self._executor, futures)
-        new = [trial for trial in ended if not self._is_known(trial)]
-        self._open += new
-        self.spent += len(new)
-        return ended
+        return self._opened(self._do([self._runs(position, change) for change in changes]))
+
+    def try_in_rounds(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
+        """As `try_changes`, but the others are scored only while they may still beat the first."""
+        first, *others = (self._runs(position, change) for change in changes)
+        default, *siblings = self._do([first, *(_in_round(0, runs) for runs in others)])
+
+        def is_worth_more(trial: TrialResult) -> bool:
+            return has_no_error(trial) and (
+                not has_no_error(default)
+                or self._problem.objective.gain(trial, default).may_become_clear
+            )
+
+        going: Sequence[int] = range(len(siblings))
+        for number in range(1, len(rounds_of(self._problem.order.tasks[:position]))):
+            going = [index for index in going if is_worth_more(siblings[index])]
+            ended = self._do([_in_round(number, others[index]) for index in going])
+            for index, trial in zip(going, ended, strict=True):
+                siblings[index] = trial
+        return self._opened([default, *siblings])
 
     def adopt(self, chosen: TrialResult, change: Change) -> None:
         losers = [trial for trial in self._open if trial is not chosen]
@@ -70,12 +86,20 @@ class GreedySchedule:
         """The whole run. All of its stages are trained by now."""
         if self._known and self._is_known(self._adopted[-1]):
             return self._known
-        runs = self._problem.runs(self.settings, Label.PATH)
-        (trial,) = wait_for_all(self._executor, [self._executor.submit(runs)])
+        (trial,) = self._do([self._problem.runs(self.settings, Label.PATH)])
         adopted = {outcome.run_id for candidate in self._adopted for outcome in candidate}
         self._executor.record(trial, absorbed_runs=adopted)
         self._problem.report(self._executor, trial)
         return trial
+
+    def _do(self, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
+        return wait_for_all(self._executor, [self._executor.submit(runs) for runs in bundles])
+
+    def _opened(self, ended: list[TrialResult]) -> list[TrialResult]:
+        new = [trial for trial in ended if not self._is_known(trial)]
+        self._open += new
+        self.spent += len(new)
+        return ended
 
     def _runs(self, position: int, change: Change) -> list[Run]:
         settings = self.settings.changed_at(position, change, self._problem.space.where)
@@ -92,3 +116,7 @@ class GreedySchedule:
         for trial in losers:
             self._executor.record(trial)
         self._open = []
+
+
+def _in_round(number: int, runs: Sequence[Run]) -> list[Run]:
+    return [replace(run, round=number) for run in runs]

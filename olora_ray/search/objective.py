@@ -21,6 +21,13 @@ class Gain:
 
     mean: float
     standard_error: float
+    """What it will be once all tasks are scored."""
+    leeway: float = 0.0
+    """The standard deviation of what the tasks that are not yet scored may add to `mean`."""
+
+    @property
+    def may_become_clear(self) -> bool:
+        return self.mean + self.leeway > self.standard_error
 
     @property
     def is_clear(self) -> bool:
@@ -63,7 +70,8 @@ class Objective:
         """`value(new) - value(old)`, with its standard error from the rows that both answered.
 
         `old` may have gone further, and is taken where `new` stands. The seeds of a search share
-        their rows, so a row's gain is first averaged over them.
+        their rows, so a row's gain is first averaged over them. If `new` is scored on a sample of
+        the old tasks, that stands for them all.
         """
         position = new[0].position
         pairs = [
@@ -72,12 +80,22 @@ class Objective:
         ]
         by_task = [
             np.mean([_points(a[task]) - _points(b[task]) for a, b in pairs], axis=0)
-            for task in pairs[0][0]
+            for task in new[0].run.order.tasks
+            if task in pairs[0][0]
         ]
-        variance = sum(
-            rows.var(ddof=1) / len(rows) if len(rows) > 1 else math.inf for rows in by_task
+        variances = [r.var(ddof=1) / len(r) if len(r) > 1 else math.inf for r in by_task]
+        if len(by_task) == position:
+            mean = self.value(new) - self.value(old, position)
+            return Gain(mean, math.sqrt(sum(variances)) / position)
+        weight = (position - 1) / (len(by_task) - 1)
+        total = by_task[-1].mean() + weight * sum(rows.mean() for rows in by_task[:-1])
+        cost = fmean(self._cost(a) - self._cost(b, position) for a, b in zip(new, old, strict=True))
+        of_old = weight * sum(variances[:-1])
+        return Gain(
+            float(total) / position - cost,
+            math.sqrt(variances[-1] + of_old) / position,
+            math.sqrt((weight - 1) * of_old) / position,
         )
-        return Gain(self.value(new) - self.value(old, position), math.sqrt(variance) / len(by_task))
 
     def _cost(self, outcome: RunResult, position: int | None = None) -> float:
         return self.rank_cost * sum(outcome.run.settings.rank[: position or outcome.position])

@@ -60,6 +60,8 @@ class Problem:
     keep_share: float = 0.9
     constant_matrix: Matrix = "seen"
     """What constants and the baseline are scored on. Other trials are compared at every task."""
+    in_rounds: bool = True
+    """Whether a sibling's scoring stops once it is unlikely to be taken."""
 
     baseline: TrialResult | None = None
     ended: list[TrialResult] = field(default_factory=list)

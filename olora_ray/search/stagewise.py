@@ -167,7 +167,8 @@ class _TaskByTask:
         """Choose the settings of one task. False if every candidate failed."""
         objective = self.problem.objective
         changes = list(islice(self._changes(position), max(count - (count >= 6), 0)))
-        default, *others = self.path.try_changes(position, [{}, *changes])
+        attempt = self.path.try_in_rounds if self.problem.in_rounds else self.path.try_changes
+        default, *others = attempt(position, [{}, *changes])
         sound = [(c, t) for c, t in zip(changes, others, strict=True) if has_no_error(t)]
         if has_no_error(default):
             self._learn(position, changes, others, default)

@@ -10,6 +10,7 @@ from olora_ray import analysis
 from olora_ray.analysis import answer
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.intervals import DESCRIPTIVE, HIGHER, LOWER
+from olora_ray.rounds import rounds_of
 from tests.analysis.stores import TASKS, Store, ablation, inert
 
 
@@ -223,3 +224,20 @@ def test_the_report_says_when_the_forecast_predicts_better(tmp_path):
     (sentence,) = [text for text in answer.notes(chapter) if "forecast" in text]
     assert "forgets better than subspace overlap" in sentence
     assert "and better than update size" in sentence
+
+
+def test_siblings_that_a_search_scored_in_rounds_are_compared_on_the_first(tmp_path):
+    """A sibling that was stopped counts too, or the effect would be that of the survivors."""
+    store = Store(
+        tmp_path, lambda settings, task: (80, {0: 5, 1: 5, 2: 1, 3: 15}[settings["lambda1"]])
+    )
+    trial = {"role": "trial", "splits": ("validation",)}
+    later = [(4, task) for task in TASKS if task not in rounds_of(TASKS)[0]]
+    for seed in range(2):
+        store.add(seed, **trial, label="path", lambda1=[1.0, 1.0, 1.0, 2.0])
+        store.add(seed, **trial, label="candidate", lambda1=1.0, stop=4)
+        store.add(
+            seed, **trial, label="candidate", lambda1=[1.0, 1.0, 1.0, 3.0], stop=4, skip=later
+        )
+    row = effects(tmp_path).loc["lambda1", "siblings", "old tasks"]
+    assert (row.pairs, row.effect) == (6, pytest.approx((4 - 10 - 14) / 3))

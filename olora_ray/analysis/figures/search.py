@@ -10,6 +10,8 @@ from olora_ray.analysis.featured import Stream, best_trials
 from olora_ray.analysis.figures import style
 from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels
 from olora_ray.analysis.labels import order_name
+from olora_ray.analysis.siblings import comparable_outcomes
+from olora_ray.labels import Label
 
 
 def tree(chapter: Chapter, stream: Stream) -> Figure | None:
@@ -19,14 +21,13 @@ def tree(chapter: Chapter, stream: Stream) -> Figure | None:
     best = runs[best_trials(runs)]
     if best.empty or len(runs) < 2 or chapter.chosen:
         return None
-    stages = results.outcomes
-    stages = stages[stages.run_id.isin(runs.run_id) & (stages.split == "validation")]
-    seen = (stages.old.where(stages.old_tasks > 0, 0) * stages.old_tasks + stages.new) / (
-        stages.old_tasks + 1
+    whole, sampled = (
+        _gaps(rows[rows.run_id.isin(runs.run_id)], best.run_id.iloc[0])
+        for rows in (results.outcomes, comparable_outcomes(results))
     )
-    path = stages.run_id == best.run_id.iloc[0]
-    level = pd.Series(seen[path].to_numpy(), stages.position[path])
-    stages = stages.assign(gap=seen - stages.position.map(level)).dropna(subset="gap")
+    stages = pd.concat([whole, sampled[sampled.label == Label.CANDIDATE]])
+    stages = stages.drop_duplicates(["run_id", "position"])
+    level = whole.position[whole.run_id == best.run_id.iloc[0]]
     if stages.empty:  # A method that learns all tasks at once has no tree.
         return None
     nodes = stages.drop_duplicates("stage_id").set_index("stage_id")
@@ -53,11 +54,23 @@ def tree(chapter: Chapter, stream: Stream) -> Figure | None:
             [0, *baseline.position], [0, *baseline.gap], "--", color=ORANGE, label="published"
         )
     name = "winner" if best.won.any() else "best so far"
-    panel.plot([0, *level.index], np.zeros(len(level) + 1), "o-", color=BLUE, lw=1.8, label=name)
+    panel.plot([0, *level], np.zeros(len(level) + 1), "o-", color=BLUE, lw=1.8, label=name)
     style.task_ticks(panel, ["untrained", *stream.tasks], start=0)
     panel.set_ylabel(f"validation accuracy on tasks seen,\nminus that of the {name}")
     style.legend(figure, panel)
     return figure
+
+
+def _gaps(stages: pd.DataFrame, best: str) -> pd.DataFrame:
+    """With each one's `gap`: its accuracy on the tasks seen, minus that of the `best` run."""
+    stages = stages[stages.split == "validation"]
+    old = stages.old.where(stages.old_tasks > 0, 0)
+    seen, path = (
+        (old * stages.old_tasks + stages.new) / (stages.old_tasks + 1),
+        stages.run_id == best,
+    )
+    level = pd.Series(seen[path].to_numpy(), stages.position[path])
+    return stages.assign(gap=seen - stages.position.map(level)).dropna(subset="gap")
 
 
 def transfer(chapter: Chapter) -> Figure | None:

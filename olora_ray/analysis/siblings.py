@@ -1,0 +1,33 @@
+"""What siblings can be compared on, where a search scored them in rounds.
+
+Those that were scored further had been ahead, so any later round would flatter them.
+"""
+
+import pandas as pd
+
+from olora_ray.analysis.results import Results
+from olora_ray.labels import Label
+from olora_ray.rounds import rounds_of
+
+
+def comparable_outcomes(results: Results) -> pd.DataFrame:
+    """`results.outcomes`, but on the first round's tasks in each search that stopped a sibling."""
+    whole, runs = results.outcomes, results.runs
+    stopped = whole[(whole.label == Label.CANDIDATE) & whole.searched]
+    studies = stopped.study[stopped.scored < stopped.old_tasks]
+    runs = runs[runs.searched & runs.study.isin(studies)]
+    if runs.empty:
+        return whole
+    orders = dict(zip(runs.task_order, runs.tasks.map(tuple), strict=True))
+    first_round = pd.DataFrame(
+        [
+            (order, position, task)
+            for order, tasks in orders.items()
+            for position in range(1, len(tasks) + 1)
+            for task in rounds_of(tasks[:position])[0]
+        ],
+        columns=["task_order", "position", "eval_task"],
+    )
+    cells = results.cells.merge(runs[["run_id", "task_order"]]).merge(first_round)
+    others = whole[~whole.run_id.isin(runs.run_id)]
+    return pd.concat([others, results.outcomes_on(cells)], ignore_index=True)
