@@ -1,6 +1,8 @@
 """Parse a command line, do the work, and turn what happens into an exit status."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -12,6 +14,7 @@ from typing import NoReturn
 from olora_ray.errors import InputError, StudyError, suggest
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -50,6 +53,9 @@ def run(
     log.addHandler(handler)  # It flushes every line, as a job log needs.
     log.setLevel(logging.INFO)
     log.propagate = False
+    # Looking for garbage takes a quarter of the time of importing torch, and most of the exit's.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         work(parser.parse(argv))
     except (InputError, StudyError) as error:
@@ -67,4 +73,6 @@ def run(
     finally:
         log.removeHandler(handler)
         log.propagate = True
+        gc.set_threshold(*thresholds)
+        atexit.register(gc.freeze)
     return DONE

@@ -25,9 +25,11 @@ from olora_ray.cluster.group import RegisterController, serve
 from olora_ray.cluster.hardware import ON_HEAD, PATIENCE_SECONDS, Layout
 from olora_ray.cluster.probe import Member
 from olora_ray.cluster.ray_internals import (
+    DatasetsCallback,
     PlacementGroupCleanerCallback,
     TrainAutoscalingCoordinatorClient,
     WorkerGroupStartupTimeoutError,
+    get_or_create_autoscaling_coordinator,
     placement_groups_made_by,
 )
 from olora_ray.cluster.watchdog import Watchdog
@@ -46,10 +48,11 @@ class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
         """The cleaner is a detached actor that would stay on the head for good, one for each group.
 
-        `Pool._free` does its work instead.
+        `Pool._free` does its work instead. The callback for Ray Data starts a process that we do
+        not use.
         """
-        callbacks = super()._create_default_callbacks()
-        return [c for c in callbacks if not isinstance(c, PlacementGroupCleanerCallback)]
+        unwanted = PlacementGroupCleanerCallback, DatasetsCallback
+        return [c for c in super()._create_default_callbacks() if not isinstance(c, unwanted)]
 
 
 class Pool:
@@ -60,6 +63,7 @@ class Pool:
         self.name = f"olora-ray-{uuid.uuid4().hex[:12]}"
         actor = ray.remote(num_cpus=0, resources=ON_HEAD)(Dispatcher)
         self.dispatcher = actor.options(name=self.name, max_concurrency=_MOST_CALLS).remote()
+        get_or_create_autoscaling_coordinator()  # A controller would start it, and then wait.
         self._provided: set[str] = set()
         self._closing = threading.Event()
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -32,6 +32,7 @@ def private_ray() -> Iterator[None]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         # Binds to 127.0.0.1 instead of looking up the route to a public DNS server.
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Nothing drains this node.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }

@@ -11,6 +11,7 @@ MODULES = {
     "AuthenticationTokenLoader": "ray._raylet",
     "AutoscalingConfigProducer": "ray.autoscaler._private.kuberay.autoscaling_config",
     "ControllerCallback": f"{_TRAIN}.execution.callback",
+    "DatasetsCallback": f"{_TRAIN}.callbacks.datasets",
     "NvidiaGPUAcceleratorManager": "ray._private.accelerators",
     "PlacementGroupCleanerCallback": f"{_TRAIN}.callbacks.placement_group_callback",
     "TrainAutoscalingCoordinatorClient": (
@@ -18,6 +19,9 @@ MODULES = {
     ),
     "find_bootstrap_address": "ray._private.services",
     "find_gcs_addresses": "ray._private.services",
+    "get_or_create_autoscaling_coordinator": (
+        "ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator"
+    ),
     "get_num_cpus": "ray._private.utils",
     "WorkerGroupStartupTimeoutError": f"{_TRAIN}.exceptions",
     "ray_constants": "ray._private",

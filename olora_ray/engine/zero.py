@@ -13,8 +13,9 @@ from olora_ray.declarations import Execution
 from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.flat import FlatParameters
 
-# Otherwise `initialize` compiles this CPU kernel: minutes with a compiler, fatal without one.
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+# Otherwise `initialize` probes for its kernels, and compiles one for a CPU: minutes with a
+# compiler, fatal without one.
+deepspeed.ops.__compatible_ops__ = {}
 
 _BUCKET = 2**24  # elements; DeepSpeed's default would set 2 GB aside
 
