@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, StrictBool, StrictStr
-
 from olora_ray.errors import suggest
 from olora_ray.hashing import digest
 from olora_ray.registry import CONSTRAINTS, METHODS, SETTINGS, Registry
 from olora_ray.rules import (
     AFew,
     AnyNumberOf,
+    Check,
     Count,
     Few,
+    Flag,
     Group,
     Length,
     Name,
@@ -28,7 +28,10 @@ from olora_ray.rules import (
     Rate,
     SettingSpec,
     Share,
+    Text,
     Weight,
+    after,
+    limits,
 )
 
 T = TypeVar("T")
@@ -45,14 +48,14 @@ PerTask = Annotated[T, _EACH_TASK]
 """A run has one value of it for all tasks, or one for each."""
 
 
-def _registered(known: Registry[Any]) -> AfterValidator:
+def _registered(known: Registry[Any]) -> Check:
     def check(name: str) -> str:
         if name.casefold() not in known:
             hint = suggest(name, known).rstrip(".")
             raise ValueError(f"there is no such {known.kind}, built in or from --plugin. {hint}")
         return name.casefold()
 
-    return AfterValidator(check)
+    return after(check)
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ class StageSettings:
     lora_dropout: PerTask[Rate] = 0.1
     max_grad_norm: PerTask[Positive] = 1.0
     target_modules: Names = ("q", "v")
-    constraint: PerTask[Annotated[StrictStr, _registered(CONSTRAINTS)]] = "olora"
+    constraint: PerTask[Annotated[Text, _registered(CONSTRAINTS)]] = "olora"
     penalty: PerTask[Norm] = "l1"
     factor: PerTask[Factor] = "A"
     subspace_rank: PerTask[Rank] = 64
@@ -117,7 +120,7 @@ class StageSettings:
     retrieval: Retrieval = "graph"
     demonstrations: AFew = 2
     projection: PerTask[Literal["none", "nullspace", "inflora", "random"]] = "none"
-    energy: PerTask[Annotated[float, Field(gt=0, le=1, strict=True)]] = 0.9
+    energy: PerTask[Annotated[float, limits(gt=0, le=1, strict=True)]] = 0.9
     statistics_rows: Count = 48
     statistics_rank: Rank = 160
 
@@ -149,7 +152,7 @@ class StageSettings:
 class _Start:
     """What a run starts from."""
 
-    method: Annotated[StrictStr, _registered(METHODS)] = "olora"
+    method: Annotated[Text, _registered(METHODS)] = "olora"
     encoder: Name = "sentence-transformers/all-MiniLM-L6-v2"
     extractor: Name = "google/flan-t5-base"
     model: Name = "google-t5/t5-large"
@@ -165,8 +168,8 @@ class PromptSettings:
     max_source_tokens: Length = 512
     max_target_tokens: Length = 50
     truncation: Literal["passage", "tail"] = "passage"
-    name_dataset: StrictBool = True
-    chat_template: StrictBool = False
+    name_dataset: Flag = True
+    chat_template: Flag = False
 
 
 @dataclass(frozen=True)
@@ -177,9 +180,9 @@ class _Measurement:
     test_rows: Count | None = None
     matrix: Matrix = "seen"
     scoring: Scoring = "one_pass"
-    drift: StrictBool = False
-    forecast: StrictBool = False
-    watch: AnyNumberOf[StrictStr] = ()
+    drift: Flag = False
+    forecast: Flag = False
+    watch: AnyNumberOf[Text] = ()
     watch_rows: Count | None = None
 
 
@@ -188,12 +191,12 @@ class Execution:
     """How the work is laid on the hardware. None of it is part of a stage's id."""
 
     backend: Literal["deepspeed", "torch"] = "deepspeed"
-    zero_stage: Annotated[int, Field(ge=0, le=3, strict=True)] = 2
-    offload: StrictBool = False
+    zero_stage: Annotated[int, limits(ge=0, le=3, strict=True)] = 2
+    offload: Flag = False
     token_budget: Count | None = None
-    gradient_checkpointing: StrictBool = False
+    gradient_checkpointing: Flag = False
     forward: Literal["auto", "stock"] = "auto"
-    tf32: StrictBool = True
+    tf32: Flag = True
 
     @property
     def shards_model(self) -> bool:

@@ -1,19 +1,10 @@
 """What a setting is, and the rules that its values are held to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
+from importlib import import_module
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
-
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    StrictBool,
-    StrictStr,
-    TypeAdapter,
-    ValidationError,
-)
 
 from olora_ray.errors import InputError, quote
 from olora_ray.plugin_source import PluginSource
@@ -27,23 +18,46 @@ MAX_TASKS = 1000
 MAX_SEED = 2**32 - 1
 
 
+@dataclass(frozen=True, eq=False)
+class Check:
+    """Pydantic's annotations, made when it reads them: the engine runs without that package."""
+
+    make: Callable[[Any], Sequence[Any]]
+    __is_annotated_types_grouped_metadata__ = True
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.make(import_module("pydantic")))
+
+
+def limits(**given: Any) -> Check:
+    """Takes the constraints of `pydantic.Field`."""
+    return Check(lambda pydantic: pydantic.Field(**given).metadata)
+
+
+def after(validate: Callable[[Any], Any]) -> Check:
+    return Check(lambda pydantic: [pydantic.AfterValidator(validate)])
+
+
 def as_tuple(value: Any) -> Any:
     return tuple(value) if isinstance(value, list | tuple | range) else (value,)
 
 
-AnyNumberOf = Annotated[tuple[T, ...], BeforeValidator(as_tuple)]
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(as_tuple), Field(min_length=1)]
-Weight = Annotated[float, Field(ge=0, strict=True)]
-Positive = Annotated[float, Field(gt=0, strict=True)]
-Rate = Annotated[float, Field(ge=0, lt=1, strict=True)]
-Share = Annotated[float, Field(ge=0, le=1, strict=True)]
-Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
-Rank = Annotated[int, Field(ge=1, le=MAX_RANK, strict=True)]
-Few = Annotated[int, Field(ge=0, le=1000, strict=True)]
-AFew = Annotated[int, Field(ge=1, le=1000, strict=True)]
-Length = Annotated[int, Field(ge=1, le=MAX_TOKENS, strict=True)]
-Name = Annotated[StrictStr, Field(min_length=1)]
-Names = Annotated[OneOrMore[StrictStr], AfterValidator(lambda names: tuple(sorted(set(names))))]
+_LISTED = Check(lambda pydantic: [pydantic.BeforeValidator(as_tuple)])
+Flag = Annotated[bool, limits(strict=True)]
+Text = Annotated[str, limits(strict=True)]
+AnyNumberOf = Annotated[tuple[T, ...], _LISTED]
+OneOrMore = Annotated[tuple[T, ...], _LISTED, limits(min_length=1)]
+Weight = Annotated[float, limits(ge=0, strict=True)]
+Positive = Annotated[float, limits(gt=0, strict=True)]
+Rate = Annotated[float, limits(ge=0, lt=1, strict=True)]
+Share = Annotated[float, limits(ge=0, le=1, strict=True)]
+Count = Annotated[int, limits(ge=1, le=10**9, strict=True)]
+Rank = Annotated[int, limits(ge=1, le=MAX_RANK, strict=True)]
+Few = Annotated[int, limits(ge=0, le=1000, strict=True)]
+AFew = Annotated[int, limits(ge=1, le=1000, strict=True)]
+Length = Annotated[int, limits(ge=1, le=MAX_TOKENS, strict=True)]
+Name = Annotated[Text, limits(min_length=1)]
+Names = Annotated[OneOrMore[Text], after(lambda names: tuple(sorted(set(names))))]
 
 Group = Literal["stage", "run", "measurement", "hardware"]
 """Whether a setting says how a stage learns, what it learns from, how it is judged, or where."""
@@ -68,13 +82,15 @@ class Setting:
 
     def rule(self, name: str) -> Any:
         """The type that pydantic checks its values against."""
+        from pydantic import TypeAdapter, ValidationError
+
         kind = type(self.default)
         if kind not in (bool, int, float, str):
             raise InputError(f"setting {name} needs a default that is a number, a flag or a text")
         low = -(2**63) if self.low is None and kind is int else self.low  # Parquet's range.
         high = 2**63 - 1 if self.high is None and kind is int else self.high
-        rule: Any = {bool: StrictBool, str: StrictStr}.get(kind)
-        rule = rule or Annotated[kind, Field(ge=low, le=high, strict=True)]
+        rule: Any = {bool: Flag, str: Text}.get(kind)
+        rule = rule or Annotated[kind, limits(ge=low, le=high, strict=True)]
         rule = Literal[tuple(self.choices)] if self.choices else rule
         try:
             TypeAdapter(rule).validate_python(self.default)

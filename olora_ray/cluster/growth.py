@@ -39,14 +39,13 @@ def _size(nodes: list[Node]) -> tuple[int, int]:
 def _autoscaling_config() -> dict[str, Any]:
     name, namespace = (os.environ.get(f"RAY_CLUSTER_{key}") for key in ("NAME", "NAMESPACE"))
     if name and namespace:
-        try:
-            return dict(ray_internals.AutoscalingConfigProducer(name, namespace)())
+        try:  # Ray's own reader would answer a refusal with 20 seconds of tracebacks.
+            cluster = ray_internals.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
+            return dict(ray_internals._derive_autoscaling_config_from_ray_cr(cluster))
         except OSError as error:
             # KubeRay lets the head read its RayCluster only if that has autoscaling.
-            if (
-                getattr(getattr(error, "response", None), "status_code", None)
-                != HTTPStatus.FORBIDDEN
-            ):
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status != HTTPStatus.FORBIDDEN:
                 log.warning("warning: RayCluster %s cannot be read: %s", name, error)
             log.info("Only the pods that are running count toward the cluster's size.")
             return {}

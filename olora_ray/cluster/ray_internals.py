@@ -9,7 +9,8 @@ from typing import Any
 _TRAIN = "ray.train.v2._internal"
 MODULES = {
     "AuthenticationTokenLoader": "ray._raylet",
-    "AutoscalingConfigProducer": "ray.autoscaler._private.kuberay.autoscaling_config",
+    "_derive_autoscaling_config_from_ray_cr": "ray.autoscaler._private.kuberay.autoscaling_config",
+    "KubernetesHttpApiClient": "ray.autoscaler._private.kuberay.node_provider",
     "ControllerCallback": f"{_TRAIN}.execution.callback",
     "DatasetsCallback": f"{_TRAIN}.callbacks.datasets",
     "NvidiaGPUAcceleratorManager": "ray._private.accelerators",

@@ -1,12 +1,16 @@
+import json
+import threading
+from functools import partial
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ray.autoscaler._private.kuberay.autoscaling_config import (
-    _derive_autoscaling_config_from_ray_cr,
-)
+from ray.autoscaler._private.kuberay import node_provider
 from ray.autoscaler._private.util import prepare_config
+from werkzeug import Response
+from werkzeug.serving import make_server, make_ssl_devcert
 
-from olora_ray.cluster.growth import planned
+from olora_ray.cluster.growth import at_full_size, planned
 from olora_ray.cluster.hardware import Layout, Node, lay_out
 from olora_ray.errors import InputError
 from tests.clusters.test_launchers import load
@@ -19,10 +23,27 @@ def test_a_launcher_counts_with_all_its_workers(name):
     assert planned(config | {"max_workers": 2}) == [Node(0), *[Node(8, 1)] * 2]
 
 
-def test_a_raycluster_counts_with_all_its_pods():
+@pytest.mark.parametrize(("status", "pods"), [(200, 4), (403, 1), (500, 1)])
+def test_a_raycluster_counts_with_all_its_pods_or_else_with_those_that_run(
+    status, pods, tmp_path, monkeypatch, caplog
+):
+    """KubeRay answers 403 to the head of a cluster that has no autoscaler."""
     manifest = load("kuberay")
-    manifest["metadata"]["namespace"] = "default"
-    assert planned(_derive_autoscaling_config_from_ray_cr(manifest)) == [Node(0), *[Node(6, 1)] * 4]
+    manifest["metadata"]["namespace"] = "lab"
+    keys = make_ssl_devcert(str(tmp_path / "api"), "localhost")
+    server = make_server("127.0.0.1", 0, Response(json.dumps(manifest), status), ssl_context=keys)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    url = partial(node_provider.url_from_resource, kubernetes_host=f"localhost:{server.port}")
+    monkeypatch.setattr(node_provider, "url_from_resource", url)
+    monkeypatch.setattr(node_provider, "load_k8s_secrets", lambda: ({}, keys[0], None))
+    for name, value in {"RAY_CLUSTER_NAME": "olora-ray", "RAY_CLUSTER_NAMESPACE": "lab"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("no_proxy", "localhost")
+    try:
+        assert at_full_size([Node(0), Node(6, 1)]) == [Node(0), *[Node(6, 1)] * pods]
+    finally:
+        server.shutdown()
+    assert ("cannot be read" in caplog.text) == (status == 500)
 
 
 def test_spare_gpus_make_the_groups_larger():

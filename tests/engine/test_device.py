@@ -6,7 +6,9 @@ from pathlib import Path
 
 _AFTERWARDS = """
 import sys, pytest, torch
-from benchmarks import device
+sys.modules.update(dict.fromkeys(["pydantic", "ray", "pyarrow", "optuna"]))  # It needs none.
+from benchmarks import device, speed
+del sys.modules["pydantic"], sys.modules["ray"], sys.modules["pyarrow"]  # DeepSpeed may.
 status = device.main()
 from benchmarks.standin import DEVICE
 for mistake in (lambda x: x + torch.ones(2), lambda x: x.numpy()):
