@@ -76,11 +76,14 @@ class Evaluation:
     scoring: Scoring | Literal["likeliest"] = "one_pass"
     max_new_tokens: int = 50
     metric: Metric = Metric()
+    revision: int = 0
+    """Raised for those whose stored answers a correction has made stale."""
 
     @cached_property
     def id(self) -> str:
         metric = [] if self.metric == Metric() else [astuple(self.metric)]
-        return digest(self.task, self.split, self.rows, self.scoring, self.max_new_tokens, *metric)
+        added = *metric, *filter(None, [self.revision])
+        return digest(self.task, self.split, self.rows, self.scoring, self.max_new_tokens, *added)
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,9 +39,9 @@ class Layout:
     on_gpu: bool
 
     def __str__(self) -> str:
-        each = "a GPU" if self.on_gpu else _counted(self.threads, "core")
-        workers = _counted(self.workers, "worker")
-        return f"{_counted(self.groups, 'group')} of {workers} with {each} each"
+        each = "a GPU" if self.on_gpu else counted(self.threads, "core")
+        workers = counted(self.workers, "worker")
+        return f"{counted(self.groups, 'group')} of {workers} with {each} each"
 
 
 def lay_out(
@@ -62,7 +62,7 @@ def lay_out(
     if groups * workers > slots:
         unit = "GPU" if on_gpu else "CPU"
         raise InputError(
-            f"--groups {groups} with --workers {workers} needs {_counted(groups * workers, unit)}, "
+            f"--groups {groups} with --workers {workers} needs {counted(groups * workers, unit)}, "
             f"but the cluster can have at most {slots}."
         )
     if on_gpu:
@@ -75,5 +75,5 @@ def lay_out(
     return Layout(groups, workers, threads, on_gpu)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

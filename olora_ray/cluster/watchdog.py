@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from olora_ray.cluster.dispatcher import Status
-from olora_ray.cluster.hardware import GIVE_UP_SECONDS, Layout
+from olora_ray.cluster.hardware import GIVE_UP_SECONDS, Layout, counted
 from olora_ray.errors import StudyError
 
 LONG_SECONDS = 300
@@ -30,12 +30,12 @@ class Watchdog:
         if self._short_since is not None and now - self._short_since >= GIVE_UP_SECONDS:
             raise StudyError(
                 f"for {GIVE_UP_SECONDS // 60} minutes the cluster has had {has} of the "
-                f"{self._per_group} {self._unit}s that one group needs.\n"
+                f"{counted(self._per_group, self._unit)} that one group needs.\n"
                 "Check its quota and the autoscaler's log, then run the same command."
             )
         if up < groups and (not up or changed):
             needed = groups * self._per_group
-            reason = f"The cluster has {has} of the {needed} {self._unit}s that they need."
+            reason = f"The cluster has {has} of the {counted(needed, self._unit)} that they need."
             if has >= needed:
                 reason = f"They are starting, or another job holds the {self._unit}s."
             return f"Waiting for workers: {up} of {groups} groups are up. {reason}"

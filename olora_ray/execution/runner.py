@@ -278,7 +278,8 @@ class Runner:
                 from olora_ray.execution.tune_bridge import TuneBridge
 
                 self._tune = self._tune or TuneBridge(self._pool, self.folder, self._resume)
-                self._tune.add(batch, self._trial_config(batch))
+                seeds = {"seeds": sorted({run.seed for run in batch.runs})}
+                self._tune.add(batch, recording.config_of(self.planner, batch.runs[0]) | seeds)
 
     def _enqueue(self, batch: RunBatch) -> None:
         """Queue its next jobs. Tune resumes a trial when they are done; a callback any other."""
@@ -326,17 +327,6 @@ class Runner:
                 listener(outcome, not goes_on)
         if not goes_on:
             batch.finish()
-
-    def _trial_config(self, batch: RunBatch) -> dict[str, Any]:
-        run = batch.runs[0]
-        return {
-            "run_id": batch.cursors[0].plan.run_id,
-            "label": str(run.label),
-            "task_order": run.order.name,
-            "tasks": list(run.order.tasks),
-            "seeds": sorted({other.seed for other in batch.runs}),
-            **recording.settings_in_use(self.planner, run),
-        }
 
 
 def _key(job: Job) -> object:

@@ -8,6 +8,7 @@ row that is answered, in which case no weight is trained at all.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import get_args
 
 import numpy as np
@@ -116,8 +117,11 @@ class HippoRAG(SeqFT):
 
     def _with_demonstrations(self, source: Tokens, rows: Examples) -> Tokens:
         tokenizer = self.model.tokenizer
-        gap = tokenizer("\n\n", add_special_tokens=False).input_ids
         pairs = zip(rows.sources, rows.targets, strict=True)
+        if not self.model.network.config.is_encoder_decoder:
+            # Only their end tokens show it where its own answer stops.
+            return np.concatenate([*chain(*pairs), source])
+        gap = tokenizer("\n\n", add_special_tokens=False).input_ids
         shown = np.concatenate([[*row, *answer, *gap] for row, answer in pairs])
         marks = [tokenizer.bos_token_id, tokenizer.eos_token_id]
         start = int(source[0] == tokenizer.bos_token_id)

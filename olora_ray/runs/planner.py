@@ -248,6 +248,8 @@ def evaluation_of(
 ) -> Evaluation:
     rows = datasets.id_of(task, split, settings, model)
     how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
+    if settings.shows_rows and model.is_decoder_only:  # They once lacked their end tokens.
+        how = replace(how, revision=1)
     if split == "watched":
         return replace(how, scoring="likeliest")
     if (name := datasets.task(task).metric) == EXACT:

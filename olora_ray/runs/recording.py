@@ -81,6 +81,13 @@ def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
     return {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
 
 
+def config_of(planner: Planner, run: Run) -> dict[str, Any]:
+    """What Ray Tune and the trackers show of a run."""
+    about = {"run_id": planner.plan(run).run_id, "label": str(run.label)}
+    order = {"task_order": run.order.name, "tasks": list(run.order.tasks)}
+    return {**about, **order, **settings_in_use(planner, run)}
+
+
 def plugin_tags(planner: Planner, run: Run) -> list[str]:
     return sorted(component.tag for component in planner.components(run) if component.tag)
 

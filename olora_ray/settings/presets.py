@@ -1,6 +1,6 @@
 """Starting points, from a laptop to a GPU cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from olora_ray import demo
@@ -19,6 +19,8 @@ class Preset:
     """For the first task, where it differs."""
     full_rate: float = 0.1
     """All weights learn at this share of the learning rate, which is meant for a LoRA."""
+    by_method: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """In place of a method's own defaults."""
 
 
 PRESETS = {
@@ -47,6 +49,13 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
+        # Their sources train for thousands of steps, and at their rates 80 teach nothing.
+        by_method={
+            "l2p": {"learning_rate": 3.0},
+            "lfpt5": {"learning_rate": 3.0, "prompt_length": 40, "generation_weight": 1.0},
+            "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
+            "mov": {"learning_rate": 0.03},
+        },
     ),
     "paper": Preset("T5-large and the published recipe", {}, trials=12, confirm=3),
     "llama": Preset(

@@ -19,6 +19,7 @@ def starting_point(preset: Preset, order: Order, choice: dict[str, Any], version
     first = rate if about.all_at_once else preset.first_learning_rate or rate
     kept = preset.settings.keys() - {"learning_rate"}
     defaults = {name: value for name, value in about.defaults.items() if name not in kept}
+    defaults |= preset.by_method.get(settings.method, {})
     settings = settings.updated(defaults, "").updated(choice, "")
     if "learning_rate" not in about.defaults:
         share = preset.full_rate if settings.trains_all else 1

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from statistics import fmean
 
 from olora_ray.runs.planner import Planner
-from olora_ray.runs.recording import plugin_tags, settings_in_use
+from olora_ray.runs.recording import config_of, plugin_tags
 from olora_ray.runs.run import RunResult
 from olora_ray.store.tables import read_part
 from olora_ray.tracking import TRACKERS
@@ -93,15 +93,13 @@ class TrackerFeed:
     def _info(self, outcome: RunResult) -> RunInfo:
         run, planner = outcome.run, self._planner
         order = f"order {run.order.name}, " * run.order.name.isdecimal()
-        config = {"run_id": outcome.run_id, "role": run.role, "label": str(run.label)}
         return RunInfo(
             planner.files,
             planner.study,
             outcome.run_id,
             f"{run.label}, {order}seed {run.seed}",
-            config
-            | {"task_order": run.order.name, "tasks": list(run.order.tasks), "seed": run.seed}
-            | {"plugins": plugin_tags(planner, run), **settings_in_use(planner, run)},
+            config_of(planner, run)
+            | {"role": run.role, "seed": run.seed, "plugins": plugin_tags(planner, run)},
         )
 
     def _losses(self, outcome: RunResult, position: int) -> Iterator[dict[str, float]]:

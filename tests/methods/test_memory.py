@@ -121,3 +121,13 @@ def test_demonstrations_go_before_the_row_and_no_weight_is_trained(model, retrie
     by_hand = Examples(OLD.ids, tuple(sources), OLD.targets, OLD.answers)
     same = np.allclose(answers.loss, engine.score([], by_hand, HOW).loss, rtol=1e-5)
     assert same == (retrieval != "random")
+
+
+def test_a_decoder_only_model_is_shown_where_an_answer_ends():
+    engine = tiny.engine(tiny.llama, method="hipporag")
+    settings = {"memory_use": "demonstrations", "memory_rows": 10, "retrieval": "nearest"}
+    stage = cases.stage("hipporag", demonstrations=1, **settings)
+    answers = engine.score([engine.train([], stage, OLD).learned.state], OLD, HOW)
+    sources = [np.r_[s, t, s] for s, t in zip(OLD.sources, OLD.targets, strict=True)]
+    by_hand = Examples(OLD.ids, tuple(sources), OLD.targets, OLD.answers)
+    np.testing.assert_allclose(answers.loss, engine.score([], by_hand, HOW).loss, rtol=1e-5)
