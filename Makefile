@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet $(PIP_FLAGS)
+INSTALL ?= $(PIP)
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: run quick test lint install
@@ -24,6 +26,6 @@ install: $(VENV)/.installed
 # DeepSpeed's set-up looks at torch, so that comes first. With DS_BUILD_OPS=0 it compiles nothing.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt torch
-	DS_BUILD_OPS=0 $(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
+	$(PIP) -c constraints.txt torch
+	DS_BUILD_OPS=0 $(INSTALL) -c constraints.txt -e '.[dev]'
 	touch $@
