@@ -6,6 +6,11 @@
 # The commands share one store, so a stage is trained once, and a second call resumes the first.
 set -eu
 
+# The search chooses a weight for each kind. The plan holds those that it chose for t5-small.
+python -m olora_ray.tune --order 5 --study kinds --space constraints --trials 5 --confirm 1 \
+    --set matrix=diagonal "$@"
+python -m olora_ray.ablate "$(dirname "$0")/plans/orders.yaml" --order 4 5 6 --study orders "$@"
+
 # A sweep chooses nothing, so it needs next to no validation rows.
 for plan in lambda1 controls lambda2 rank penalty; do
     python -m olora_ray.ablate "$plan" --study "$plan" --tasks dbpedia,amazon,agnews \

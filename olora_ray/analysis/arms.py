@@ -53,6 +53,8 @@ def runs_of(results: Results, name: str) -> pd.DataFrame:
     study, slash, label = name.partition("/")
     scored = results.metrics
     if not slash:
+        for study in results.runs.study[results.runs.label == name]:
+            raise InputError(f"{name} is a label, which needs its study, as in {study}/{name}.")
         own = scored[scored.run_id == results.run(name).run_id]
         if own.empty:
             raise InputError(f"run {name} has no scores.")

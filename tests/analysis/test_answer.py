@@ -156,6 +156,7 @@ def test_two_arms_are_compared_across_studies_with_their_budgets(rivals, capsys)
     [
         ("mien/winner", "Did you mean mine?"),
         ("mine/winer", "Did you mean winner?"),
+        ("winner", "needs its study, as in "),
         ("mine/constant", "stands for 3 different schedules"),
         ("alone/published", "The first has seeds 7"),
     ],

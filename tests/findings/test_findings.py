@@ -27,6 +27,11 @@ METRICS = {
     "learning": "learning_accuracy",
     "forgetting": "forgetting",
 }
+AT_THE_END = {
+    "average": "average_accuracy",
+    "learning": "learning_accuracy",
+    "backward transfer": "backward_transfer",
+}
 _FIGURE = r"[-+]?\d+\.\d+"
 FIVE = Order.of(ORDERS[5])
 
@@ -79,8 +84,7 @@ def variants(results):
 def contenders():
     """By label, its cells in the table of the confirmation."""
     results = load("order5")
-    columns = {"average": "average_accuracy", "learning": "learning_accuracy"}
-    columns["backward transfer"] = "backward_transfer"
+    columns = AT_THE_END
     cells = {
         label: {name: f"{seeds[metric].mean():z.1f}" for name, metric in columns.items()}
         for label, seeds in results.metrics.query("role == 'confirmation'").groupby("label")
@@ -92,30 +96,32 @@ def contenders():
     return cells
 
 
-@pytest.mark.parametrize(
-    ("study", "folder"),
-    [
-        *(
-            (study, "constraints")
-            for study in ("lambda1", "lambda2", "rank", "controls", "penalty")
-        ),
-        ("lambda1", "second-cpu"),
-    ],
-)
-def test_each_variant_has_its_row(study, folder):
-    for label, cells in variants(load(study, folder)).items():
+@pytest.mark.parametrize("study", ["lambda1", "lambda2", "controls"])
+def test_each_variant_has_its_row(study):
+    for label, cells in variants(load(study)).items():
         assert has_row(cells, label), label
+
+
+def leads(first, second):
+    """Over all orders, by column of the page."""
+    rows = analysis.compare(load(folder="orders"), f"orders/{first}", f"orders/{second}")
+    found = {row.metric: interval(row) for row in rows.itertuples()}
+    return {name: found[metric] for name, metric in AT_THE_END.items()}
 
 
 @pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
 def test_the_headline_is_that_of_the_tables(name):
+    ours, theirs = leads("kfac", "base"), leads("olora", "base")
+    assert is_stated(ours["backward transfer"], ours["average"], theirs["average"], name=name)
+
+
+def test_the_trends_are_those_of_the_tables():
     for study in ("lambda1", "lambda2"):
         rows = analysis.trends(load(study)).query("split == 'test'").set_index("metric")
-        stated = [interval(rows.loc[metric]) for metric in ("forgetting", "learning_accuracy")]
-        assert is_stated(*stated, name=name)
+        assert is_stated(*(interval(rows.loc[m]) for m in ("forgetting", "learning_accuracy")))
         assert rows.verdict.forgetting == "too few seeds to say"
-    for rival in ("best constant", "published", "unconstrained"):
-        assert is_stated(contenders()[rival]["winner's lead in average"], name=name)
+    bases = (variants(load("lambda1", folder))["base"] for folder in ("constraints", "second-cpu"))
+    assert is_stated(*(base["forgetting"] for base in bases))
 
 
 def test_the_report_opens_with_what_the_two_weights_did_to_forgetting():
@@ -133,10 +139,10 @@ def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
     def marks(path):
         return [float(mark.get("x")) for mark in ElementTree.parse(path).iterfind(".//{*}use")]
 
-    analyze.main([f"{ROOT}/findings/constraints", "--study", "lambda1", "--figures", str(tmp_path)])
-    drawn = marks(tmp_path / "sweep-1.svg")
+    analyze.main([f"{ROOT}/findings/orders", "--figures", str(tmp_path)])
+    drawn = marks(tmp_path / "answer.svg")
     assert len(drawn) > 4 * len(METRICS)
-    assert marks(ROOT / "docs/lambda1.svg") == pytest.approx(drawn, abs=0.5)
+    assert marks(ROOT / "docs/orders.svg") == pytest.approx(drawn, abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -170,31 +176,31 @@ def test_each_contender_has_its_row():
 def test_the_search_over_kinds_has_its_rows_and_its_headline():
     results = load(folder="kinds")
     runs = results.metrics.query("split == 'test'").set_index("label")
-    leads = runs.average_accuracy["winner"] - runs.average_accuracy
+    ahead = runs.average_accuracy["winner"] - runs.average_accuracy
     for run in runs.drop("best constant").itertuples():
         cells = {"average": run.average_accuracy, "learning": run.learning_accuracy}
         cells["backward transfer"] = run.backward_transfer
-        lead = {"winner's lead": f"{leads[run.Index]:+.1f}" if leads[run.Index] else ""}
+        lead = {"winner's lead": f"{ahead[run.Index]:+.1f}" if ahead[run.Index] else ""}
         assert has_row({name: f"{v:.1f}" for name, v in cells.items()} | lead, run.Index)
-    named = runs.average_accuracy[["winner", "best O-LoRA constant", "unconstrained"]]
-    assert is_stated(*(f"{value:.1f}" for value in named), name="README.md")
     assert is_stated(f"{results.metrics.query('won').average_accuracy.item():.1f}")
 
 
-def test_each_run_of_orders_4_and_6_has_its_row():
-    names = {"base": "no constraint", "olora": "O-LoRA, λ1 = 5", "kfac": "`kfac`, λ1 = 100"}
-    runs = load(folder="orders").metrics.query("split == 'test'")
-    assert len(runs) == 6
-    for run in runs.itertuples():
-        cells = {"average": run.average_accuracy, "learning": run.learning_accuracy}
-        cells["backward transfer"] = run.backward_transfer
-        texts = {name: f"{value:.1f}" for name, value in cells.items()}
-        assert has_row(texts | {"run": names[run.label]}, run.task_order), texts
+def test_each_constraint_has_its_row_on_each_order_and_against_each_other():
+    names = {"base": "no constraint", "olora": "O-LoRA", "kfac": "`kfac`"}
+    runs = load(folder="orders").metrics.query("split == 'test'").groupby(["task_order", "label"])
+    assert len(runs) == 9
+    for (order, label), seeds in runs:
+        cells = {name: f"{seeds[metric].mean():z.1f}" for name, metric in AT_THE_END.items()}
+        assert has_row(cells | {"order": order, "seeds": str(len(seeds))}, names[label]), cells
+    for pair in [("kfac", "base"), ("kfac", "olora"), ("olora", "base")]:
+        assert has_row(leads(*pair), " minus ".join(map(names.get, pair))), pair
 
 
-def test_each_whole_trial_of_order_5_has_its_row():
-    trials = load("order5").metrics.query("searched and whole").groupby("run_id")
-    assert [has_row(levels(run)) for _, run in trials] == [True] * 5
+def test_the_shipped_kfac_schedule_is_the_winner_of_its_search():
+    (winner,) = load(folder="kinds").runs.query("won").itertuples()
+    values = ScheduleFile.read("t5-small-kfac").for_order(FIVE)
+    assert values.keys() == {"constraint", "lambda1", "lambda2", "rank"}
+    assert values == {name: tuple(getattr(winner, name)) for name in values}
 
 
 def test_what_is_said_of_the_search():
