@@ -7,7 +7,7 @@
 set -eu
 
 # The search chooses a weight for each kind. The plan holds those that it chose for t5-small.
-python -m olora_ray.tune --order 5 --study kinds --space constraints --trials 5 --confirm 1 \
+python -m olora_ray.tune --order 5 --study constraints5 --space constraints --trials 5 --confirm 1 \
     --set matrix=diagonal "$@"
 python -m olora_ray.ablate "$(dirname "$0")/plans/orders.yaml" --order 4 5 6 --study orders "$@"
 
