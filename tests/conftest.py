@@ -5,6 +5,7 @@ import pytest
 
 # `make test` runs two processes at once. Threads of torch would only fight them for the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(50_000)  # Frequent collections slow imports and pandas.
 
 SLOW = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),

@@ -52,7 +52,7 @@ PRESETS = {
         # Their sources train for thousands of steps, and at their rates 80 teach nothing.
         by_method={
             "l2p": {"learning_rate": 3.0},
-            "lfpt5": {"learning_rate": 3.0, "prompt_length": 40, "generation_weight": 1.0},
+            "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0},
             "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
             "mov": {"learning_rate": 0.03},
         },

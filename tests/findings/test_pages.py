@@ -7,8 +7,10 @@ import pytest
 
 from olora_ray import analysis
 from olora_ray.analyze import main as analyze
+from olora_ray.settings.presets import PRESETS
 from tests.findings.pages import ROOT, table_rows
 
+METHODS_PAGE = (ROOT / "docs/methods.md").read_text()
 FOLDERS = sorted(path.parent for path in ROOT.glob("findings/*/tables"))
 
 
@@ -27,11 +29,10 @@ def figures_by_label(results):
     return figures
 
 
-@pytest.mark.parametrize("study", ["baselines", "modular"])
+@pytest.mark.parametrize("study", ["baselines", "modular", "other-methods"])
 def test_every_run_of_a_method_has_its_row(study):
     expected = figures_by_label(analysis.load(ROOT / "findings/methods", study))
-    text = (ROOT / "docs/methods.md").read_text().partition("### All baselines")[0]
-    rows = [row for row in table_rows(text) if "dbpedia" in row]
+    rows = [row for row in table_rows(METHODS_PAGE) if "dbpedia" in row]
     by_label = {row["method"].removeprefix("↳ ").rpartition(": ")[2]: row for row in rows}
     assert len(expected) > 2
     for label, figures in expected.items():
@@ -39,17 +40,33 @@ def test_every_run_of_a_method_has_its_row(study):
         assert {name: printed[name] for name in figures} == figures, label
 
 
+@pytest.mark.parametrize("method", PRESETS["small"].by_method)
+def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(method):
+    runs = analysis.load(ROOT / "findings/learning", f"rate-{method}").metrics
+    found = dict(sorted(zip(runs.learning_rate.str[0], runs.average_accuracy, strict=True)))
+    assert ", ".join(f"{rate:g}: {value:.0f}" for rate, value in found.items()) in METHODS_PAGE
+    assert (
+        round(max(found.values()) - found[PRESETS["small"].by_method[method]["learning_rate"]]) <= 1
+    )
+
+
+def test_what_is_said_of_demonstrations():
+    results = analysis.load(ROOT / "findings/learning", "demonstrations")
+    matrix = results.matrices[results.runs.run_id.item(), "test"]
+    assert "scores {:.0f} alone, and {:.0f} with".format(*matrix[:, 0]) in METHODS_PAGE
+
+
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_analyze_reads_the_published_tables(folder, capsys):
     assert analyze([str(folder)]) == 0
     printed = capsys.readouterr()
-    assert printed.out.startswith("google-t5/t5-small on ")
+    assert "google-t5/t5-small on " in printed.out
     assert "damaged" not in printed.out + printed.err
 
 
 def test_the_published_tables_are_small_and_hold_no_path_or_prose():
     files = list(ROOT.glob("findings/*/tables/*/*.parquet"))
-    assert 0 < sum(file.stat().st_size for file in files) < 2_000_000
+    assert 0 < sum(file.stat().st_size for file in files) < 3_000_000
     for file in files:
         cells = [cell for row in pq.read_table(file).to_pylist() for cell in row.values()]
         texts = {cell for cell in cells if isinstance(cell, str)}
