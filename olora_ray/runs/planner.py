@@ -248,7 +248,7 @@ def evaluation_of(
 ) -> Evaluation:
     rows = datasets.id_of(task, split, settings, model)
     how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
-    if settings.shows_rows and model.is_decoder_only:  # They once lacked their end tokens.
+    if settings.shows_rows and model.is_decoder_only:  # Revision 0 has no end tokens in them.
         how = replace(how, revision=1)
     if split == "watched":
         return replace(how, scoring="likeliest")

@@ -65,10 +65,8 @@ def _gaps(stages: pd.DataFrame, best: str) -> pd.DataFrame:
     """With each one's `gap`: its accuracy on the tasks seen, minus that of the `best` run."""
     stages = stages[stages.split == "validation"]
     old = stages.old.where(stages.old_tasks > 0, 0)
-    seen, path = (
-        (old * stages.old_tasks + stages.new) / (stages.old_tasks + 1),
-        stages.run_id == best,
-    )
+    seen = (old * stages.old_tasks + stages.new) / (stages.old_tasks + 1)
+    path = stages.run_id == best
     level = pd.Series(seen[path].to_numpy(), stages.position[path])
     return stages.assign(gap=seen - stages.position.map(level)).dropna(subset="gap")
 
