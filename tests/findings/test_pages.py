@@ -34,6 +34,8 @@ def test_every_run_of_a_method_has_its_row(study):
     expected = figures_by_label(analysis.load(ROOT / "findings/methods", study))
     rows = [row for row in table_rows(METHODS_PAGE) if "dbpedia" in row]
     by_label = {row["method"].removeprefix("↳ ").rpartition(": ")[2]: row for row in rows}
+    if study == "other-methods":  # The table has the base of the other two.
+        assert f"averaged\n{expected.pop('O-LoRA')['average']}." in METHODS_PAGE
     assert len(expected) > 2
     for label, figures in expected.items():
         printed = {name: cell.replace("−", "-") for name, cell in by_label[label].items()}
@@ -48,6 +50,19 @@ def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(met
     assert (
         round(max(found.values()) - found[PRESETS["small"].by_method[method]["learning_rate"]]) <= 1
     )
+
+
+@pytest.mark.parametrize(
+    ("folder", "study", "words"),
+    [
+        ("methods", "other-methods", "wrote {:.0f} well-formed rows of {:.0f}"),
+        ("learning", "writing", "replayed {:.0f} of {:.0f}"),
+    ],
+)
+def test_what_is_said_of_the_rows_that_lfpt5_wrote(folder, study, words):
+    stages = analysis.load(ROOT / "findings" / folder, study).stages
+    replayed, malformed = stages[["replayed_rows", "malformed_rows"]].sum()
+    assert words.format(replayed, replayed + malformed) in METHODS_PAGE
 
 
 def test_what_is_said_of_demonstrations():
