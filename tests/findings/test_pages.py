@@ -75,7 +75,7 @@ def test_what_is_said_of_demonstrations():
 def test_analyze_reads_the_published_tables(folder, capsys):
     assert analyze([str(folder)]) == 0
     printed = capsys.readouterr()
-    assert "google-t5/t5-small on " in printed.out
+    assert re.match(r"\S+t5-small on ", printed.out)
     assert "damaged" not in printed.out + printed.err
 
 
