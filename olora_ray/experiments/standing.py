@@ -7,7 +7,7 @@ from dataclasses import replace
 from olora_ray.data.catalogue import Order
 from olora_ray.execution.runner import Runner
 from olora_ray.labels import Label
-from olora_ray.search.problem import Problem, StoppedError, TrialResult, is_complete, wait_for_all
+from olora_ray.search.problem import Problem, StoppedError, TrialResult, is_complete, run_all
 from olora_ray.store.tables import read_part
 
 
@@ -28,7 +28,7 @@ def defending(problem: Problem, runner: Runner, *, contends: bool = True) -> Ite
     if standing and (found is None or (contends and value(standing) >= value(found))):
         problem.winner = standing
     if problem.winner and runner.require_weights(runs := [o.run for o in problem.winner]):
-        (again,) = wait_for_all(runner, [runner.submit(runs)])
+        (again,) = run_all(runner, [runs])
         runner.record(again)
         runner.release(again)
         problem.winner = again if is_complete(again) else None
@@ -54,6 +54,6 @@ def _standing(problem: Problem, runner: Runner) -> TrialResult | None:
         runs = problem.baseline_runs()
     elif order != problem.order:
         runs = [replace(run, order=order) for run in runs]
-    (trial,) = wait_for_all(runner, [runner.submit(runs)])
+    (trial,) = run_all(runner, [runs])
     runner.record(trial)
     return trial if is_complete(trial) else None

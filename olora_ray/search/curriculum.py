@@ -22,7 +22,7 @@ from olora_ray.search.problem import (
     TrialResult,
     has_no_error,
     is_complete,
-    wait_for_all,
+    run_all,
 )
 from olora_ray.settings.schema import Settings
 
@@ -70,7 +70,7 @@ class Curriculum:
             if not self._practise(task, progress[task], novelty[task]):
                 self._record(self._adopted)
                 return
-        (whole,) = self._run([self._runs(self.settings, Label.CURRICULUM)])
+        (whole,) = run_all(self.executor, [self._runs(self.settings, Label.CURRICULUM)])
         absorbed = {outcome.run_id for trial in self._adopted for outcome in trial}
         self.executor.record(whole, absorbed_runs=absorbed)
         self.problem.winner = whole if is_complete(whole) else None
@@ -86,7 +86,9 @@ class Curriculum:
         first = len(self.attempts)
         for number in range(max(self.problem.streams // 2, 1)):
             settings = self._changed(task, number)
-            (trial,) = self._run([self._runs(settings, Label.CANDIDATE, task, until=position)])
+            (trial,) = run_all(
+                self.executor, [self._runs(settings, Label.CANDIDATE, task, until=position)]
+            )
             accuracy = _accuracy(trial, task) if has_no_error(trial) else None
             tries.append((-1 if accuracy is None else accuracy, settings, trial))
             self.attempts.append(
@@ -129,7 +131,7 @@ class Curriculum:
             settings = runs[0].settings.model_copy(update={"matrix": "transfer"})
             bundles.append([replace(run, settings=settings, role="train") for run in runs])
         losses = defaultdict(list)
-        for outcome in (outcome for trial in self._run(bundles) for outcome in trial):
+        for outcome in (outcome for trial in run_all(self.executor, bundles) for outcome in trial):
             if outcome.error:
                 raise StudyError(f"the tasks that are left cannot be scored: {outcome.error}")
             for evaluation, answers in outcome.results[position].answers.items():
@@ -144,9 +146,6 @@ class Curriculum:
             replace(run, order=order, settings=self.problem.on(order, run.settings))
             for run in self.problem.runs(settings, label, until=until)
         ]
-
-    def _run(self, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
-        return wait_for_all(self.executor, [self.executor.submit(runs) for runs in bundles])
 
     def _record(self, ended: Sequence[TrialResult]) -> None:
         for trial in ended:

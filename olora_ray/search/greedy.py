@@ -7,7 +7,7 @@ from typing import Any
 from olora_ray.labels import Label
 from olora_ray.rounds import rounds_of
 from olora_ray.runs.run import Run
-from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, wait_for_all
+from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, run_all
 from olora_ray.settings.schema import Settings
 
 Change = Mapping[str, Any]
@@ -39,12 +39,14 @@ class GreedySchedule:
         return self._executor.stage_ids(self._runs(position, change)[0])[-1]
 
     def try_changes(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
-        return self._opened(self._do([self._runs(position, change) for change in changes]))
+        bundles = [self._runs(position, change) for change in changes]
+        return self._opened(run_all(self._executor, bundles))
 
     def try_in_rounds(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
         """As `try_changes`, but the others are scored only while they may still beat the first."""
         first, *others = (self._runs(position, change) for change in changes)
-        default, *siblings = self._do([first, *(_in_round(0, runs) for runs in others)])
+        bundles = [first, *(_in_round(0, runs) for runs in others)]
+        default, *siblings = run_all(self._executor, bundles)
 
         def is_worth_more(trial: TrialResult) -> bool:
             return has_no_error(trial) and (
@@ -55,7 +57,7 @@ class GreedySchedule:
         going: Sequence[int] = range(len(siblings))
         for number in range(1, len(rounds_of(self._problem.order.tasks[:position]))):
             going = [index for index in going if is_worth_more(siblings[index])]
-            ended = self._do([_in_round(number, others[index]) for index in going])
+            ended = run_all(self._executor, [_in_round(number, others[index]) for index in going])
             for index, trial in zip(going, ended, strict=True):
                 siblings[index] = trial
         return self._opened([default, *siblings])
@@ -86,14 +88,11 @@ class GreedySchedule:
         """The whole run. All of its stages are trained by now."""
         if self._known and self._is_known(self._adopted[-1]):
             return self._known
-        (trial,) = self._do([self._problem.runs(self.settings, Label.PATH)])
+        (trial,) = run_all(self._executor, [self._problem.runs(self.settings, Label.PATH)])
         adopted = {outcome.run_id for candidate in self._adopted for outcome in candidate}
         self._executor.record(trial, absorbed_runs=adopted)
         self._problem.report(self._executor, trial)
         return trial
-
-    def _do(self, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
-        return wait_for_all(self._executor, [self._executor.submit(runs) for runs in bundles])
 
     def _opened(self, ended: list[TrialResult]) -> list[TrialResult]:
         new = [trial for trial in ended if not self._is_known(trial)]

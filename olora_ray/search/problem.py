@@ -209,6 +209,11 @@ def has_no_error(tried: TrialResult) -> bool:
     return not any(outcome.error for outcome in tried)
 
 
+def run_all(executor: Executor, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
+    """Do trials side by side, without recording them."""
+    return wait_for_all(executor, [executor.submit(runs) for runs in bundles])
+
+
 def wait_for_all(executor: Executor, futures: Sequence[Pending]) -> list[TrialResult]:
     pending = list(futures)
     while pending:

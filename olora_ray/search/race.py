@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 from olora_ray.labels import Label
 from olora_ray.search.objective import Objective
-from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, wait_for_all
+from olora_ray.search.problem import (
+    Executor,
+    Problem,
+    TrialResult,
+    has_no_error,
+    run_all,
+    wait_for_all,
+)
 from olora_ray.settings.schema import Settings
 
 HOPELESS_POINTS = 5.0
@@ -59,7 +66,7 @@ def race(problem: Problem, executor: Executor) -> list[Entrant]:
             )
             for e in going
         ]
-        ended = wait_for_all(executor, [executor.submit(bundle) for bundle in runs])
+        ended = run_all(executor, runs)
         for entrant, tried in zip(going, ended, strict=True):
             entrant.earlier_runs |= {outcome.run_id for outcome in entrant.tried}
             entrant.tried = tried

@@ -11,7 +11,14 @@ import numpy as np
 from olora_ray.errors import InputError
 from olora_ray.registry import strategy
 from olora_ray.search.greedy import GreedySchedule
-from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, is_complete
+from olora_ray.search.problem import (
+    Executor,
+    Problem,
+    TrialResult,
+    has_no_error,
+    is_complete,
+    run_all,
+)
 from olora_ray.settings.ranges import ZERO_BAND, Choice, Range
 
 
@@ -29,7 +36,8 @@ def _check(problem: Problem) -> None:
 
 @strategy("relax", parallel=lambda problem: 1, check=_check)
 def search(problem: Problem, executor: Executor) -> None:
-    problem.accept(executor, _baseline(problem, executor), may_win=False)
+    (baseline,) = run_all(executor, [problem.baseline_runs()])
+    problem.accept(executor, baseline, may_win=False)
     path = GreedySchedule(problem, executor, problem.space.settings(problem.space.ladder()[0]))
     for position in problem.space.positions:
         span = problem.space.free_at(position).get("lambda1")
@@ -49,10 +57,6 @@ def search(problem: Problem, executor: Executor) -> None:
         path.adopt(chosen, change)
     if is_complete(whole := path.finish()):
         problem.winner = whole
-
-
-def _baseline(problem: Problem, executor: Executor) -> TrialResult:
-    return executor.finished([executor.submit(problem.baseline_runs())])[0].result()
 
 
 def _rungs(span: Range, count: int) -> list[float]:

@@ -24,7 +24,7 @@ from olora_ray.search.problem import (
     TrialResult,
     has_no_error,
     is_complete,
-    wait_for_all,
+    run_all,
 )
 from olora_ray.search.race import entrant_count, race
 from olora_ray.search.sampler import Observation, proposals
@@ -135,9 +135,7 @@ class _TaskByTask:
         )
         settings, known = incumbent[0].run.settings, incumbent
         if problem.constant_matrix != "seen":  # The path is held against it at every task.
-            (known,) = wait_for_all(
-                executor, [executor.submit(problem.runs(settings, Label.CANDIDATE))]
-            )
+            (known,) = run_all(executor, [problem.runs(settings, Label.CANDIDATE)])
         self.path = GreedySchedule(problem, executor, settings, known=known)
         self.gains: defaultdict[str, list[tuple[Any, float]]] = defaultdict(list)
         """By setting: the values tried at any position, and what each gained in all."""
