@@ -11,6 +11,7 @@ from olora_ray.data.catalogue import Order
 from olora_ray.experiments import summary
 from olora_ray.experiments.ablation import Ablation
 from olora_ray.experiments.experiment import Experiment, Identity
+from olora_ray.experiments.naming import VARIANT
 from olora_ray.experiments.options import RunOptions
 from olora_ray.experiments.study import Study
 from olora_ray.labels import Label
@@ -36,7 +37,7 @@ def ablate(arguments: AblateArguments) -> Study:
         ablation = Ablation(plan, orders, settings, seeds, options.splits(orders))
         ablation.check_used(options.pinned, "--set")
         recipes = [settings(order, {}).recipe() for order in orders]
-        variants = {f"variant {variant.label}": variant.changes for variant in plan.variants}
+        variants = {VARIANT + variant.label: variant.changes for variant in plan.variants}
         identity = Identity((recipes, plan.variants), recipes, variants)
         experiment = Experiment(
             f"ablate-{plan.name}", options, cluster, orders, identity, ablation.examples()

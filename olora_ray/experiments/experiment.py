@@ -90,7 +90,7 @@ class Experiment:
         try:
             name = arguments.study or naming.automatic_name(kind, orders, parts, files)
             if arguments.study:
-                naming.check_same_study(files, name, described, command, orders)
+                described = naming.continued(files, name, described, command, orders)
         except OSError as error:
             raise InputError(f"--results: {files.location} cannot be read: {error}") from None
         is_adaptive = getattr(arguments, "confirm", None) == "auto"

@@ -11,6 +11,9 @@ from olora_ray.hashing import digest
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
 
+VARIANT = "variant "
+"""With its label, the key of a plan's variant in an identity."""
+
 
 def automatic_name(kind: str, orders: Sequence[Order], parts: Sequence[str], files: Files) -> str:
     """A name that only the same `parts` on the same orders get."""
@@ -37,13 +40,17 @@ def identity_of(facts: Mapping[str, Any], recipes: Sequence[Mapping[str, Any]]) 
     }
 
 
-def check_same_study(
+def continued(
     files: Files, name: str, identity: Mapping[str, str], command: str, orders: Sequence[Order]
-) -> None:
-    """Refuse to mix another study into the one that has this name."""
+) -> dict[str, str]:
+    """The identity with which the study of this name goes on. Another study is refused.
+
+    A plan may gain and lose variants, as long as each label keeps its meaning.
+    """
     if (record := read_study(files, name)) is None:
-        return
-    before, now = record.get("identity"), dict(identity)
+        return dict(identity)
+    before = record.get("identity")
+    now = kept = _variants(before or {}) | dict(identity)
     if before is None:  # An earlier version kept only the command line and the winners.
         before = {"command": " ".join(record.get("command", command).split()[:2])}
         now = {"command": " ".join(command.split()[:2])}
@@ -53,14 +60,19 @@ def check_same_study(
     differences = [
         f"{key} was {_shown(before.get(key))}, and is now {_shown(now.get(key))}"
         for key in {**before, **now}
-        if before.get(key) != now.get(key)
+        if before.get(key) != now.get(key) and (key in before or not key.startswith(VARIANT))
     ]
     if differences:
         raise InputError(
             f"--study: {name} is another study already: {'; '.join(differences)}.\n"
             "Choose a new name; its stages are still shared. Only trials, seeds, hours and the "
-            "hardware may change."
+            "hardware may change, and a plan may get new variants."
         )
+    return kept
+
+
+def _variants(identity: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in identity.items() if key.startswith(VARIANT)}
 
 
 def _is_about(record: Mapping[str, Any], order: Order) -> bool:

@@ -52,6 +52,18 @@ def test_more_trials_seeds_and_hours_and_other_hardware_extend_it(lab):
     assert set(first.run_ids) < set(second.results.runs.run_id)
 
 
+def test_a_plan_may_gain_and_lose_variants_but_a_label_keeps_its_meaning(lab):
+    def ablate(**variants):
+        return lab("ablate", {"variants": variants}, tasks="CB,RTE", seed=1, study="mine")
+
+    ablate(narrow={"rank": 2})
+    study = ablate(wide={"rank": 16})
+    assert set(analysis.comparisons(study.results).label) == {"narrow", "wide"}
+    assert len(study.results.runs) == 3
+    with pytest.raises(api.InputError, match=r'variant narrow was {"rank": 2}, and is now .* 4}'):
+        ablate(narrow={"rank": 4})
+
+
 def test_a_stopped_extension_leaves_the_old_winner_standing(lab):
     first = lab("tune", tasks=TASKS, trials=1)
     for jobs in (0, 7):
