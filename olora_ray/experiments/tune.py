@@ -96,8 +96,10 @@ def _problem(
         source = _default_space(base, first) if given is None else given
         source = source if isinstance(source, Mapping) else str(source)
         space = read_space(source, order, base, options.pinned)
-        weight = base.own_weight if given is None else None
-        spaces[order] = space.around(weight) if weight else space
+        if given is None:
+            rate = options.preset.by_method.get(base.method, {}).get("learning_rate")
+            space = space.around("lambda1", base.own_weight).around("learning_rate", rate)
+        spaces[order] = space
         paper = OLORA | published(order, method=base.method)
         baselines[order] = space.base.updated(paper, "").fitted(order, "")
     problem = Problem(

@@ -58,12 +58,13 @@ class Space:
         """What goes into the automatic name of a study."""
         return self.base.recipe(), self.dimensions()
 
-    def around(self, weight: float) -> "Space":
-        """With λ1 from a tenth of `weight` to ten times it, if λ1 is searched."""
-        if "lambda1" not in self.rules:
+    def around(self, key: str, guess: float | None) -> "Space":
+        """With `key` from a tenth of `guess` to ten times it, if it is searched."""
+        if key not in self.rules or not guess:
             return self
-        rule = replace(self.rules["lambda1"], range=Span(weight / 10, weight * 10, log=True))
-        return replace(self, rules=self.rules | {"lambda1": rule}, rungs=MIDDLE_FIRST)
+        rule = replace(self.rules[key], range=Span(guess / 10, guess * 10, log=True))
+        rungs = MIDDLE_FIRST if key == self.weight else self.rungs
+        return replace(self, rules=self.rules | {key: rule}, rungs=rungs)
 
     @property
     def weight(self) -> str | None:
