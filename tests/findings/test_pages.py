@@ -42,6 +42,13 @@ def test_every_run_of_a_method_has_its_row(study):
         assert {name: printed[name] for name in figures} == figures, label
 
 
+def test_the_untrained_model_has_its_row():
+    results = analysis.load(ROOT / "findings/learning", "untrained")
+    (run,) = results.runs.itertuples()
+    (row,) = [row for row in table_rows(METHODS_PAGE) if row.get("method") == "*untrained*"]
+    assert [float(row[task]) for task in run.tasks] == list(results.matrices[run.run_id, "test"][0])
+
+
 @pytest.mark.parametrize("method", PRESETS["small"].by_method)
 def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(method):
     runs = analysis.load(ROOT / "findings/learning", f"rate-{method}").metrics
