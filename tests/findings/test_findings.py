@@ -15,6 +15,7 @@ from olora_ray.data.catalogue import ORDERS, Order
 from olora_ray.data.sources import open_source
 from olora_ray.declarations import PER_TASK
 from olora_ray.runs.datasets import Datasets
+from olora_ray.settings.plan import Plan
 from olora_ray.settings.presets import PRESETS
 from olora_ray.settings.schedule import ScheduleFile
 from olora_ray.settings.schema import Settings
@@ -174,7 +175,7 @@ def test_each_contender_has_its_row():
 
 
 def test_the_search_over_kinds_has_its_rows_and_its_headline():
-    results = load(folder="kinds")
+    results = load("constraints5", "kinds")
     runs = results.metrics.query("split == 'test'").set_index("label")
     ahead = runs.average_accuracy["winner"] - runs.average_accuracy
     for run in runs.drop("best constant").itertuples():
@@ -196,8 +197,17 @@ def test_each_constraint_has_its_row_on_each_order_and_against_each_other():
         assert has_row(leads(*pair), " minus ".join(map(names.get, pair))), pair
 
 
+def test_the_plan_has_the_energy_that_did_best_on_validation():
+    runs = load("energy5", "kinds").metrics.query("label == 'constant'")
+    assert set(runs.split) == {"validation"}
+    found = runs.average_accuracy.set_axis(runs.energy.str[-1])
+    assert is_stated(*map(str, found.index), *map("{:.1f}".format, found))
+    variants = Plan.read(str(ROOT / "findings/plans/orders.yaml"), "small").variants
+    assert [v.changes["energy"] for v in variants if v.label == "nullspace"] == [found.idxmax()]
+
+
 def test_the_shipped_kfac_schedule_is_the_winner_of_its_search():
-    (winner,) = load(folder="kinds").runs.query("won").itertuples()
+    (winner,) = load("constraints5", "kinds").runs.query("won").itertuples()
     values = ScheduleFile.read("t5-small-kfac").for_order(FIVE)
     assert values.keys() == {"constraint", "lambda1", "lambda2", "rank"}
     assert values == {name: tuple(getattr(winner, name)) for name in values}
