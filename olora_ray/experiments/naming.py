@@ -49,18 +49,25 @@ def continued(
     """
     if (record := read_study(files, name)) is None:
         return dict(identity)
-    before = record.get("identity")
-    now = kept = _variants(before or {}) | dict(identity)
-    if before is None:  # An earlier version kept only the command line and the winners.
-        before = {"command": " ".join(record.get("command", command).split()[:2])}
-        now = {"command": " ".join(command.split()[:2])}
-        if record.get("winners") and "curriculum" not in identity.get("strategy", ""):
-            before["tasks"] = ", ".join(sorted(record["winners"]))
-            now["tasks"] = ", ".join(sorted(order.name for order in orders))
+    if (before := record.get("identity")) is not None:
+        now = _variants(before) | dict(identity)
+        _check_same(name, _variants(now) | before, now)
+        return now
+    # An earlier version kept only the command line and the winners.
+    before = {"command": " ".join(record.get("command", command).split()[:2])}
+    now = {"command": " ".join(command.split()[:2])}
+    if record.get("winners") and "curriculum" not in identity.get("strategy", ""):
+        before["tasks"] = ", ".join(sorted(record["winners"]))
+        now["tasks"] = ", ".join(sorted(order.name for order in orders))
+    _check_same(name, before, now)
+    return dict(identity)
+
+
+def _check_same(name: str, before: Mapping[str, str], now: Mapping[str, str]) -> None:
     differences = [
         f"{key} was {_shown(before.get(key))}, and is now {_shown(now.get(key))}"
         for key in {**before, **now}
-        if before.get(key) != now.get(key) and (key in before or not key.startswith(VARIANT))
+        if before.get(key) != now.get(key)
     ]
     if differences:
         raise InputError(
@@ -68,7 +75,6 @@ def continued(
             "Choose a new name; its stages are still shared. Only trials, seeds, hours and the "
             "hardware may change, and a plan may get new variants."
         )
-    return kept
 
 
 def _variants(identity: Mapping[str, str]) -> dict[str, str]:
