@@ -2,12 +2,14 @@
 
     python findings/pack.py RESULTS findings/constraints lambda1 controls
 
-Weights, reports and the commands, which name folders of the machine that ran them, stay behind.
+Runs that are packed already stay, so a study can be trained in several stores. Weights, reports and
+the commands, which name folders of the machine that ran them, stay behind.
 """
 
 import argparse
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from olora_ray import analysis
 from olora_ray.store import tables
@@ -21,17 +23,21 @@ def pack(results: str, folder: str, studies: list[str]) -> None:
         loaded = analysis.load(results, study)
         for table in ("runs", "stages", "scores"):
             parts = [_part(loaded.files, table, run_id) for run_id in loaded.runs.run_id]
-            tables.write_part(target, table, study, pa.concat_tables(parts).combine_chunks())
+            if target.exists(tables.name_of(table, study)):
+                packed = _part(target, table, study)
+                parts.insert(0, packed.filter(~pc.field("run_id").isin(loaded.runs.run_id)))
+            rows = pa.concat_tables(parts, promote_options="default")
+            tables.write_part(target, table, study, rows.combine_chunks())
         record = read_study(loaded.files, study)
         if record and record["winners"]:
             kept = {key: record[key] for key in ("study", "winners", "adaptive") if key in record}
             target.write_json(f"studies/{study}/study.json", kept)
 
 
-def _part(files: Files, table: str, run_id: str) -> pa.Table:
-    found = tables.read_part(files, table, run_id)
+def _part(files: Files, table: str, part: str) -> pa.Table:
+    found = tables.read_part(files, table, part)
     if found is None:
-        raise SystemExit(f"The {table} of run {run_id} are missing or damaged.")
+        raise SystemExit(f"The {table} of {part} are missing or damaged.")
     return found[0]
 
 
