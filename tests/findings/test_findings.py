@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import cache
+from itertools import combinations, product
 from xml.etree import ElementTree
 
 import numpy as np
@@ -105,9 +106,10 @@ def test_each_variant_has_its_row(study):
 
 def leads(first, second):
     """Over all orders, by column of the page."""
-    rows = analysis.compare(load(folder="orders"), f"orders/{first}", f"orders/{second}")
+    rows = analysis.compare(load("orders", "orders"), f"orders/{first}", f"orders/{second}")
     found = {row.metric: interval(row) for row in rows.itertuples()}
-    return {name: found[metric] for name, metric in AT_THE_END.items()}
+    cells = {name: found[metric] for name, metric in AT_THE_END.items()}
+    return cells | {"pairs": str(rows.pairs[0])}
 
 
 @pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
@@ -188,13 +190,22 @@ def test_the_search_over_kinds_has_its_rows_and_its_headline():
 
 def test_each_constraint_has_its_row_on_each_order_and_against_each_other():
     names = {"base": "no constraint", "olora": "O-LoRA", "kfac": "`kfac`"}
-    runs = load(folder="orders").metrics.query("split == 'test'").groupby(["task_order", "label"])
-    assert len(runs) == 9
+    names["nullspace"] = "`nullspace`"
+    runs = load("orders", "orders").metrics.query("split == 'test'")
+    runs = runs.groupby(["task_order", "label"])
+    assert len(runs) == 3 * len(names)
     for (order, label), seeds in runs:
         cells = {name: f"{seeds[metric].mean():z.1f}" for name, metric in AT_THE_END.items()}
         assert has_row(cells | {"order": order, "seeds": str(len(seeds))}, names[label]), cells
-    for pair in [("kfac", "base"), ("kfac", "olora"), ("olora", "base")]:
+    for pair in combinations(["kfac", "nullspace", "olora", "base"], 2):
         assert has_row(leads(*pair), " minus ".join(map(names.get, pair))), pair
+
+
+def test_the_gains_that_are_called_clear_are_so_after_correction():
+    rows = analysis.comparisons(load("orders", "orders"))
+    rows = rows[(rows.split == "test") & (rows.pairs > 3)].set_index(["label", "metric"])
+    for gain in product(["kfac", "nullspace"], ["average_accuracy", "backward_transfer"]):
+        assert rows.verdict[gain] == "higher", gain
 
 
 def test_the_plan_has_the_energy_that_did_best_on_validation():
