@@ -76,13 +76,16 @@ def test_what_is_said_of_demonstrations():
     results = analysis.load(ROOT / "findings/learning", "demonstrations")
     matrix = results.matrices[results.runs.run_id.item(), "test"]
     assert "scores {:.0f} alone, and {:.0f} with".format(*matrix[:, 0]) in METHODS_PAGE
+    by_graph = analysis.load(ROOT / "findings/learning", "demonstrations-graph").metrics
+    (score,) = by_graph.query("split == 'test'").average_accuracy
+    assert f"it scores {score:.0f}." in METHODS_PAGE
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_analyze_reads_the_published_tables(folder, capsys):
     assert analyze([str(folder)]) == 0
     printed = capsys.readouterr()
-    assert re.match(r"\S+t5-small on ", printed.out)
+    assert printed.out.startswith(f"{analysis.load(folder).runs.model.iloc[-1]} on ")
     assert "damaged" not in printed.out + printed.err
 
 
