@@ -142,7 +142,7 @@ def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
     def marks(path):
         return [float(mark.get("x")) for mark in ElementTree.parse(path).iterfind(".//{*}use")]
 
-    analyze.main([f"{ROOT}/findings/orders", "--figures", str(tmp_path)])
+    analyze.main([f"{ROOT}/findings/orders", "--study", "orders", "--figures", str(tmp_path)])
     drawn = marks(tmp_path / "answer.svg")
     assert len(drawn) > 4 * len(METRICS)
     assert marks(ROOT / "docs/orders.svg") == pytest.approx(drawn, abs=0.5)
@@ -206,6 +206,16 @@ def test_the_gains_that_are_called_clear_are_so_after_correction():
     rows = rows[(rows.split == "test") & (rows.pairs > 3)].set_index(["label", "metric"])
     for gain in product(["kfac", "nullspace"], ["average_accuracy", "backward_transfer"]):
         assert rows.verdict[gain] == "higher", gain
+
+
+def test_joint_training_has_its_figures():
+    results = load(folder="orders")
+    runs = results.metrics.query("label == 'joint' and split == 'test'")
+    figures = [f"{runs.average_accuracy.mean():.1f}"]
+    for other in ("base", "kfac"):
+        (row,) = analysis.compare(results, "ceiling/joint", f"orders/{other}").itertuples()
+        figures.append(interval(row))
+    assert is_stated(*figures)
 
 
 def test_the_plan_has_the_energy_that_did_best_on_validation():
