@@ -1,10 +1,12 @@
 """Stores that released versions wrote. Never write an archive anew: add one for a new format.
 
-Each holds the results of `SEARCH`, on generated data. tests/studies/test_winners.py opens another.
+`N.zip` holds the results of `SEARCH` in format N, on generated data. `1-5b48321.zip` holds a study
+of every kind, by the last release of format 1. tests/studies/test_winners.py opens another store.
 """
 
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from olora_ray import analysis
 from olora_ray.__main__ import main
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import SCHEMAS
+from tests.formats.inputs import write_inputs
 
 HERE, DOCS = Path(__file__).parent, Path(__file__).parents[2] / "docs"
 SEARCH = (
@@ -54,6 +57,38 @@ def test_its_winner_is_reported_and_exported(written):
     assert main(["export", "best", "--results", "results", "--to", "adapter"]) == 0
     assert written["winner"] in Path("report.html").read_text()
     assert written["winner"] in Path("adapter/README.md").read_text()
+
+
+EVERY_KIND = json.loads((HERE / "1-5b48321.json").read_text())
+
+
+@pytest.fixture
+def every_kind(tmp_path, monkeypatch):
+    shutil.unpack_archive(HERE / "1-5b48321.zip", tmp_path / "results")
+    write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_studies_of_every_kind_keep_their_rows_and_metrics(every_kind):
+    rows = {name: len(pd.read_parquet(f"results/tables/{name}")) for name in EVERY_KIND["rows"]}
+    assert rows == EVERY_KIND["rows"]
+    metrics = analysis.run_metrics(analysis.load("results")).dropna(subset="average_accuracy")
+    metrics = metrics[metrics.split == "validation"]
+    assert dict(zip(metrics.run_id, metrics.average_accuracy, strict=True)) == pytest.approx(
+        EVERY_KIND["average_accuracy"]
+    )
+
+
+@pytest.mark.parametrize("command", EVERY_KIND["commands"], ids=lambda c: c.split(" --preset")[0])
+def test_a_study_of_any_kind_resumes_with_nothing_to_train(every_kind, command, capsys):
+    def winners():
+        records = Path("results/studies").glob("*/study.json")
+        return {path: json.loads(path.read_text())["winners"] for path in records}
+
+    before, runs = winners(), set(Path("results/tables/runs").iterdir())
+    assert main(shlex.split(command)) == 0
+    assert "Stages trained or scored: 0." in capsys.readouterr().out
+    assert (winners(), set(Path("results/tables/runs").iterdir())) == (before, runs)
 
 
 def recipes(language):
