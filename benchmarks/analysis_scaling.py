@@ -14,8 +14,8 @@ import numpy as np
 
 from olora_ray.analysis import load, outputs, report
 from olora_ray.analysis.chapters import chapters
-from olora_ray.data.catalogue import ORDERS
-from olora_ray.hashing import digest
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.domain.ids import digest
 from olora_ray.store.files import Files
 from olora_ray.store.tables import from_rows, write_part
 

@@ -18,12 +18,13 @@ from olora_ray.backbone.loading import load
 from olora_ray.backbone.team import Team
 from olora_ray.data.sources import Downloaded, Source, open_source
 from olora_ray.data.tokens import tokenise
-from olora_ray.declarations import Execution, PromptSettings, StageSettings
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import ModelSpec, Stage
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.training import train_stage
 from olora_ray.methods.base import State
 from olora_ray.methods.olora import OLoRA
-from olora_ray.recipe import Examples, ModelSpec, Stage
+from olora_ray.settings.declarations import Execution, PromptSettings, StageSettings
 
 LOGGED = {
     "yelp": (4.2316, 0.5644, 0.4671, 0.4253),

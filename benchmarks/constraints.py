@@ -19,9 +19,11 @@ from benchmarks.workload import (
     workload_of,
 )
 from olora_ray.analysis.intervals import paired_interval
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.engine import Engine
 from olora_ray.methods.base import State
-from olora_ray.recipe import Evaluation, Examples, Stage
 
 KFAC = {"constraint": "kfac", "lambda1": 100.0}
 PAPER_ROWS = dict.fromkeys(TASKS, 2000) | {

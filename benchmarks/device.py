@@ -30,9 +30,10 @@ from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.stock import checked
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Execution, Precision
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.engine.engine import Engine
-from olora_ray.recipe import Evaluation, Examples
+from olora_ray.settings.declarations import Execution, Precision
 from olora_ray.testing import tiny
 from tests.methods import cases
 

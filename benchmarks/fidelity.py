@@ -10,8 +10,9 @@ from torch import Tensor
 from benchmarks.workload import DEVICE, TASKS, Real, parser_for, stage, workload_of
 from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.model import Model
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.methods.base import State
-from olora_ray.recipe import Evaluation, Examples
 
 
 def agreement(workload: Real, args: argparse.Namespace) -> bool:

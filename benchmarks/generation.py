@@ -20,15 +20,16 @@ from benchmarks.workload import DEVICE
 from olora_ray.backbone.loading import auto_class, load
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.data import superni
+from olora_ray.data.benchmarks import superni
 from olora_ray.data.sources import SuperNI, open_source
-from olora_ray.declarations import Execution
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.engine import Engine
-from olora_ray.recipe import Evaluation, Examples
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.models import inspect_model
-from olora_ray.settings.schema import Settings
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import Execution
 from olora_ray.trained.generation import generated
 
 LIMIT = superni.SETTINGS["max_target_tokens"]

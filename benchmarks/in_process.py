@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from olora_ray.backbone.team import Team
-from olora_ray.cluster.worker import Worker
+from olora_ray.domain.examples import Examples
 from olora_ray.execution.batch import RunBatch
 from olora_ray.execution.runner import Runner
-from olora_ray.recipe import Examples
+from olora_ray.execution.worker import Worker
 
 SETTINGS = {"backend": "torch", "train_rows": 16, "validation_rows": 8, "test_rows": 8}
 

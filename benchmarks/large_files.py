@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from olora_ray.demo.tasks import WORDS
+from olora_ray.data.benchmarks.demo_tasks import WORDS
 
 _CAP = 4 * 2**30
 _MEASURED = """

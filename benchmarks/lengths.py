@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from benchmarks.workload import parser_for, workload_of
-from olora_ray.data.catalogue import BENCHMARK
+from olora_ray.data.benchmarks.olora import BENCHMARK
 
 
 def main() -> None:

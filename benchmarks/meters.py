@@ -13,8 +13,8 @@ import torch
 import transformers
 
 from benchmarks.workload import DEVICE
-from olora_ray.declarations import Precision
-from olora_ray.recipe import Examples
+from olora_ray.domain.examples import Examples
+from olora_ray.settings.declarations import Precision
 
 T = TypeVar("T")
 

@@ -14,10 +14,10 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from olora_ray.declarations import Precision, StageSettings
-from olora_ray.matching import matches
+from olora_ray.data.metrics import matches
+from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Tokens
+from olora_ray.settings.declarations import Precision, StageSettings
 
 
 class Peer:

@@ -9,7 +9,7 @@ import torch
 from benchmarks import meters
 from benchmarks.workload import DEVICE, TASKS, parser_for, stage, workload_of
 from olora_ray.backbone import t5
-from olora_ray.recipe import Evaluation
+from olora_ray.domain.evaluation import Evaluation
 
 GROUPS = {
     "matrix products": ("mm", "attention", "gemm"),

@@ -11,8 +11,9 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks import meters
 from benchmarks.workload import DEVICE, TASKS, Workload, parser_for, stage, workload_of
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.methods.base import State
-from olora_ray.recipe import Evaluation, Examples
 
 TASK = "SST-2"  # Its rows are the shortest, so fixed costs show the most.
 

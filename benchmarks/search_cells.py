@@ -12,8 +12,8 @@ from tabulate import tabulate
 
 from benchmarks.search_regret import mean_and_error
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.search import stagewise
-from olora_ray.settings.presets import PRESETS
+from olora_ray.runs.presets import PRESETS
+from olora_ray.search.strategies import stagewise
 
 CELLS = {"all": {"in_rounds": False}, "rounds": {}, "least": {"constant_matrix": "diagonal"}}
 

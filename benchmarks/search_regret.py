@@ -15,7 +15,7 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.search import joint, stagewise
+from olora_ray.search.strategies import joint, stagewise
 
 STRATEGIES: dict[str, Callable[..., None]] = {
     "stagewise": stagewise.search,

@@ -15,17 +15,18 @@ from typing import Any
 
 import numpy as np
 
-from olora_ray.data.catalogue import ORDERS, Order
-from olora_ray.hashing import digest, seed_of
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.data.orders import Order
+from olora_ray.domain.evaluation import Answers, Evaluation
+from olora_ray.domain.ids import digest, seed_of
 from olora_ray.methods.olora import OLoRA
-from olora_ray.recipe import Answers, Evaluation
 from olora_ray.runs.planner import scored_tasks
 from olora_ray.runs.run import Run, RunResult
+from olora_ray.runs.schedules import published
+from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import Keep, Pending, Problem, StoppedError, TrialResult
-from olora_ray.settings.schedule import published
-from olora_ray.settings.schema import Settings
-from olora_ray.settings.space import Space
-from olora_ray.settings.space_file import read_space
+from olora_ray.search.space.reading import read_space
+from olora_ray.search.space.space import Space
 from olora_ray.store.stages import Record, StageResult
 
 ROWS = 100

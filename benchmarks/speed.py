@@ -26,8 +26,9 @@ from benchmarks.workload import (
     workload_of,
 )
 from olora_ray.backbone.model import has_fast_bf16
-from olora_ray.declarations import Precision
-from olora_ray.recipe import Evaluation, Examples
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
+from olora_ray.settings.declarations import Precision
 
 POSITION = 8  # the middle of a 15-task order
 RIVALS = {"authors": Baseline, "tuned": Peer}

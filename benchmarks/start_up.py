@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 
 _IMPORTS = """
-import olora_ray.cluster.group, olora_ray.cluster.worker
+import olora_ray.execution.ray.group, olora_ray.execution.worker
 import olora_ray.engine.zero, olora_ray.methods.olora
 """
 _TRAIN = "-m olora_ray.train --preset demo --tasks CB --set train_rows=16 --results"

@@ -26,11 +26,12 @@ from transformers.utils import logging
 
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Execution, Precision, StageSettings
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.ids import digest
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.engine import Engine
-from olora_ray.hashing import digest
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Stage
+from olora_ray.settings.declarations import Execution, Precision, StageSettings
 
 Part = Literal["train", "test"]
 
@@ -107,7 +108,7 @@ class Real(Workload):
     ) -> Examples:
         from olora_ray.data.sources import open_source
         from olora_ray.data.tokens import tokenise
-        from olora_ray.declarations import PromptSettings
+        from olora_ray.settings.declarations import PromptSettings
 
         source = open_source(self.data)
         rows = source.rows(task, part)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from olora_ray import __version__
 from olora_ray.cli.command import BAD_INPUT, DONE
-from olora_ray.errors import quote, suggest
+from olora_ray.utils.errors import quote, suggest
 
 COMMANDS = (
     *("tune", "train", "ablate", "list", "show", "analyze"),

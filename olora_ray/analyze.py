@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from olora_ray.arguments import Margin, checked, default_results
 from olora_ray.cli.command import Parser, run
-from olora_ray.errors import InputError
+from olora_ray.studies.arguments import Margin, checked, default_results
+from olora_ray.utils.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -16,7 +16,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from olora_ray.arguments import (
+from olora_ray.plugins.loading import named_and_installed
+from olora_ray.plugins.registry import constraint, method, metric, strategy
+from olora_ray.settings.rules import Setting
+from olora_ray.studies.arguments import (
     AblateArguments,
     EvaluateArguments,
     ExportArguments,
@@ -26,12 +29,9 @@ from olora_ray.arguments import (
     checked,
     listed,
 )
-from olora_ray.errors import InputError, StudyError
-from olora_ray.experiments.study import Best, Study
-from olora_ray.plugins import named_and_installed
-from olora_ray.registry import constraint, method, metric, strategy
-from olora_ray.rules import Setting
+from olora_ray.studies.study import Best, Study
 from olora_ray.trained.outputs import Export, Predictions
+from olora_ray.utils.errors import InputError, StudyError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +83,7 @@ def _takes(arguments: Callable[P, A]) -> Callable[[Callable[[A], R]], Callable[P
 @_takes(TrainArguments)
 def train(arguments: TrainArguments) -> Study:
     """Train one schedule through a stream of tasks, and score it on validation and test."""
-    from olora_ray.experiments.train import train
+    from olora_ray.studies.train import train
 
     return train(arguments)
 
@@ -94,7 +94,7 @@ def tune(arguments: TuneArguments) -> Study:
 
     `space` is a shipped name, a file, or what such a file holds.
     """
-    from olora_ray.experiments.tune import tune
+    from olora_ray.studies.tune.command import tune
 
     return tune(arguments)
 
@@ -105,7 +105,7 @@ def ablate(arguments: AblateArguments) -> Study:
 
     `plan` is a shipped name, a file, or what such a file holds.
     """
-    from olora_ray.experiments.ablate import ablate
+    from olora_ray.studies.ablate.command import ablate
 
     return ablate(arguments)
 
@@ -140,7 +140,7 @@ def cluster() -> Iterator[None]:
 
     The first call that trains lays out the groups. Only `groups=` or `workers=` starts others.
     """
-    from olora_ray.cluster.connection import open_cluster
+    from olora_ray.execution.ray.cluster import open_cluster
 
     with _progress_shown(), open_cluster():
         yield

@@ -8,9 +8,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 
-from olora_ray.arguments import default_results
 from olora_ray.cli.command import Parser, run
-from olora_ray.errors import InputError, StudyError
+from olora_ray.studies.arguments import default_results
+from olora_ray.utils.errors import InputError, StudyError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(flags: Namespace) -> None:
-    from olora_ray.housekeeping import text
-    from olora_ray.housekeeping.overview import as_entries
+    from olora_ray.cli import listing as text
+    from olora_ray.studies.inventory.overview import as_entries
 
     given = keywords(flags)
     as_json = given.pop("json")

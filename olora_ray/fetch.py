@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from olora_ray.arguments import StudyArguments, checked
 from olora_ray.cli.command import Parser, run
 from olora_ray.cli.flags import add_input_flags, keywords
+from olora_ray.studies.arguments import StudyArguments, checked
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _fetch(flags: Namespace) -> None:
     arguments = checked(StudyArguments, **keywords(flags))
-    from olora_ray.experiments.fetch import fetch
+    from olora_ray.studies.fetch import fetch
 
     fetch(arguments)
 

@@ -17,8 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _list(flags: Namespace) -> None:
-    from olora_ray.housekeeping import text
-    from olora_ray.housekeeping.overview import overview
+    from olora_ray.cli import listing as text
+    from olora_ray.studies.inventory.overview import overview
 
     found = overview(flags.results)
     studies = [found.study(flags.study)] if flags.study else found.studies

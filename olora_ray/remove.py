@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from olora_ray.cli.command import Parser, run
 from olora_ray.cli.flags import add_store_flags, print_json
-from olora_ray.errors import InputError
+from olora_ray.utils.errors import InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

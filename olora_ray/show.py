@@ -16,9 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show(flags: Namespace) -> None:
-    from olora_ray.housekeeping import text
-    from olora_ray.housekeeping.details import details
-    from olora_ray.housekeeping.overview import overview
+    from olora_ray.cli import listing as text
+    from olora_ray.studies.inventory.details import details
+    from olora_ray.studies.inventory.overview import overview
 
     entry = details(overview(flags.results), flags.name)
     if flags.json:

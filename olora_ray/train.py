@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from olora_ray import api
 from olora_ray.cli.command import Parser, run
 from olora_ray.cli.flags import add_study_flags, keywords, print_summary
-from olora_ray.settings.shipped import SCHEDULES, names_in
+from olora_ray.runs.shipped import SCHEDULES, names_in
 
 
 def main(argv: Sequence[str] | None = None) -> int:

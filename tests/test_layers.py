@@ -1,44 +1,57 @@
-"""Imports point down the picture in docs/design.md, which names every part of the package."""
+"""Imports point down the layers of the package, and only commands lie loose at its top."""
 
 import ast
-import re
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-PACKAGE = ROOT / "olora_ray"
+from olora_ray.__main__ import COMMANDS
 
-
-def layers():
-    picture = (ROOT / "docs/design.md").read_text().split("```")[1]
-    left = [re.split(r"\s{3,}", line)[0] for line in picture.splitlines()]
-    return re.findall(r"(\w+)(?:/|\.py)", " ".join(left))
+PACKAGE = Path(__file__).parents[1] / "olora_ray"
+LAYERS = [
+    *("__main__", *COMMANDS, "cli", "api", "testing", "trained", "studies", "analysis"),
+    *("execution", "search", "runs", "engine", "methods", "backbone", "data", "store"),
+    *("plugins", "domain", "settings", "utils", "__version__"),
+]
+"""From the top down. A layer imports only those after it."""
 
 
 def imported(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import, which this test cannot follow"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
 
 def imports():
-    """(part of the package, a dotted name that it imports)"""
+    """Yield each file's path within the package, with each dotted name that it imports."""
     for file in PACKAGE.rglob("*.py"):
-        part = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        yield from ((part, name.split(".")) for name in imported(file))
+        path = file.relative_to(PACKAGE).with_suffix("")
+        yield from ((path, name.split(".")) for name in imported(file))
 
 
-def test_the_picture_names_every_folder_and_module():
+def test_every_folder_and_module_has_its_layer():
     parts = {f.relative_to(PACKAGE).parts[0].removesuffix(".py") for f in PACKAGE.rglob("*.py")}
-    assert sorted(layers()) == sorted(parts - {"__init__"})
+    assert parts - {"__init__"} == set(LAYERS) - {"__version__"}
+
+
+def test_the_only_loose_modules_are_the_commands_and_the_api():
+    loose = {file.stem for file in PACKAGE.glob("*.py")}
+    assert loose == {*COMMANDS, "api", "__init__", "__main__"}
 
 
 def test_no_import_runs_upward():
-    depth = {part: index for index, part in enumerate([*layers(), "__version__"])}
-    ours = {(part, name[1]) for part, name in imports() if name[0] == "olora_ray"}
-    assert {(a, b) for a, b in ours if depth[b] < depth[a]} == set()
+    upward = {
+        (str(path), ".".join(name))
+        for path, name in imports()
+        if name[0] == "olora_ray" and LAYERS.index(name[1]) < LAYERS.index(path.parts[0])
+    }
+    assert upward == set()
 
 
-def test_only_execution_and_cluster_import_ray():
-    assert {part for part, name in imports() if name[0] == "ray"} == {"cluster", "execution"}
+def test_only_the_ray_back_end_imports_ray():
+    assert {path.parts[0] for path, name in imports() if name[0] == "ray"} == {"execution"}
+
+
+def test_only_one_module_imports_deepspeed():
+    assert {str(path) for path, name in imports() if name[0] == "deepspeed"} == {"engine/zero"}

@@ -10,7 +10,7 @@ from olora_ray.analysis.intervals import HIGHER, LOWER, SAME
 from olora_ray.analysis.labels import readable, readable_form, setting_name
 from olora_ray.analysis.sweeps import TREND
 from olora_ray.analysis.wording import in_brackets
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
 
 
 def advice(chapter: Chapter) -> Iterator[str]:

@@ -15,11 +15,11 @@ from olora_ray.analysis.chapters import Chapter, one_split
 from olora_ray.analysis.correlations import PREDICTORS
 from olora_ray.analysis.intervals import HIGHER, LOWER, SAME, SMALL
 from olora_ray.analysis.labels import readable, readable_form
-from olora_ray.analysis.metrics import matrix_metrics
 from olora_ray.analysis.more_seeds import command_for
 from olora_ray.analysis.sweeps import TREND
 from olora_ray.analysis.wording import CONTRAST, METRIC_NAMES, count, figure, listed, rival
-from olora_ray.labels import Label
+from olora_ray.domain.accuracy_matrix import matrix_metrics
+from olora_ray.domain.labels import Label
 
 GENERATED = "These runs used generated stand-in tasks: their numbers say nothing about real data."
 _MOST_STATED = 3

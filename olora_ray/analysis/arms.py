@@ -5,11 +5,11 @@ import pandas as pd
 from olora_ray.analysis.contrasts import measured
 from olora_ray.analysis.intervals import judged
 from olora_ray.analysis.labels import readable
-from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.pairing import as_reference, differences
 from olora_ray.analysis.results import Results
-from olora_ray.errors import InputError, quote, suggest
-from olora_ray.labels import Label
+from olora_ray.domain.accuracy_matrix import METRICS
+from olora_ray.domain.labels import Label
+from olora_ray.utils.errors import InputError, quote, suggest
 
 
 def compare(results: Results, first: str, second: str) -> pd.DataFrame:

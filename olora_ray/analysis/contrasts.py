@@ -7,11 +7,11 @@ import pandas as pd
 
 from olora_ray.analysis.intervals import estimates, judged
 from olora_ray.analysis.labels import by_value
-from olora_ray.analysis.metrics import HEADLINE_METRICS
 from olora_ray.analysis.pairing import CONFIRMATIONS, CONTRAST, planned_pairs
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.sweeps import TREND, sweeps, trend_pairs
-from olora_ray.labels import Label
+from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
+from olora_ray.domain.labels import Label
 
 ALL_ORDERS = "all"
 

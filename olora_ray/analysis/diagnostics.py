@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from olora_ray.analysis.results import Results
-from olora_ray.errors import InputError
+from olora_ray.utils.errors import InputError
 
 
 def loss_changes(

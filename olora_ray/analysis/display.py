@@ -13,8 +13,8 @@ from olora_ray.analysis.correlations import PREDICTORS
 from olora_ray.analysis.effects import SETTINGS
 from olora_ray.analysis.intervals import HIGHER, LOWER
 from olora_ray.analysis.labels import by_value, order_name, readable, readable_form
-from olora_ray.analysis.metrics import HEADLINE_METRICS, METRICS
 from olora_ray.analysis.summaries import title_of
+from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS, METRICS
 from olora_ray.methods.forms import UNCONSTRAINED
 
 MISSING = "–"

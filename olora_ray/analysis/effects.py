@@ -14,8 +14,8 @@ import pandas as pd
 from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results, fingerprint
 from olora_ray.analysis.siblings import comparable_outcomes
-from olora_ray.errors import choose
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
+from olora_ray.utils.errors import choose
 
 SETTINGS = {"lambda1": "λ1", "lambda2": "λ2", "rank": "rank"}
 OUTCOMES = {"old": "old tasks", "new": "new task"}

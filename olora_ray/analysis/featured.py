@@ -9,7 +9,7 @@ import pandas as pd
 from olora_ray.analysis.arms import runs_of
 from olora_ray.analysis.labels import order_name, readable
 from olora_ray.analysis.results import Results
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
 from olora_ray.methods.forms import UNCONSTRAINED
 
 _CONFIRMED = ["winner", "unconstrained", "best constant", "best O-LoRA constant", "published"]

@@ -2,9 +2,12 @@
 
 import csv
 import re
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from olora_ray.utils.text import printable
 
 _FORMULA = re.compile(r"(?![-+][0-9.]*\Z)\s*[-+=@]")  # A label such as -1 is harmless.
 _MARKDOWN = re.compile(r"[\\`*_{}\[\]|~$!#]")
@@ -27,19 +30,21 @@ _ROWS_ON_A_PAGE = 36
 _FITTED = "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%%\n%s}\n"
 
 
-def printable(text: object) -> str:
-    """Without the control characters that would steer a terminal or break an SVG."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
-
-
-def short(name: object, most: int = 16) -> str:
-    """The middle goes, since names that start alike often differ at their end."""
-    text = printable(name)
-    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
-
-
 def as_terminal(cells: pd.DataFrame) -> str:
     return _tabulate(cells, "simple")
+
+
+def rows_as_terminal(rows: Sequence[Mapping[str, object]]) -> str:
+    """Lay out rows for a terminal: numbers to one decimal, and no column that is empty."""
+    table = pd.DataFrame([{name: _text(value) for name, value in row.items()} for row in rows])
+    table = table.fillna("")
+    return as_terminal(table.loc[:, (table != "").any()]) if rows else ""
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return "" if pd.isna(value) else f"{value:z.1f}"
+    return "" if value is None else str(value)
 
 
 def markdown_text(text: str) -> str:

@@ -12,10 +12,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from olora_ray.data.catalogue import BENCHMARK, Order
-from olora_ray.errors import InputError, quote
+from olora_ray.data.benchmarks.olora import BENCHMARK
+from olora_ray.data.orders import Order
 from olora_ray.store.files import Files
 from olora_ray.store.tables import from_rows, write_part
+from olora_ray.utils.errors import InputError, quote
 
 STUDY = "imported"
 

@@ -4,8 +4,8 @@ import re
 
 import pandas as pd
 
-from olora_ray.declarations import BUILT_IN
 from olora_ray.methods import METHODS
+from olora_ray.settings.declarations import BUILT_IN
 
 _GREEK = {"lambda1": "λ1", "lambda2": "λ2"}
 _TITLES = {name: spec.title for name, spec in METHODS.items()} | {

@@ -12,12 +12,12 @@ from olora_ray.analysis.intervals import MARGIN
 from olora_ray.analysis.results import Results, equal_rows, plugin_settings, read_parts
 from olora_ray.analysis.upgrading import lambda1_acts, upgraded
 from olora_ray.analysis.versions import set_apart, with_replaced_marked
-from olora_ray.errors import InputError, quote, suggest
-from olora_ray.labels import EVALUATED, Label
+from olora_ray.domain.labels import EVALUATED, Label
 from olora_ray.methods import forms
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
 from olora_ray.store.tables import METHOD_COLUMNS, PER_TASK_COLUMNS
+from olora_ray.utils.errors import InputError, quote, suggest
 
 # What shapes a run's numbers besides its schedule, its seed and the hardware.
 _CONTEXT = [

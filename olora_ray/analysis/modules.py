@@ -4,7 +4,7 @@ import pandas as pd
 
 from olora_ray.analysis.labels import schedule_names
 from olora_ray.analysis.results import Results
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
 from olora_ray.methods import METHODS
 
 _KEYS = ["setup", "method", "schedule", "task_order"]

@@ -9,10 +9,10 @@ import pandas as pd
 
 from olora_ray.analysis import answer, display, formats
 from olora_ray.analysis.chapters import FRAMES, Chapter
-from olora_ray.analysis.formats import short
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.wording import MARKS, count
 from olora_ray.store.files import FORMAT
+from olora_ray.utils.text import short
 
 _IN_FULL = [
     *("main_effects", "paper_table", "summary", "watched", "evaluated", "trends", "comparisons"),

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.metrics import METRICS, matrix_metrics
 from olora_ray.analysis.results import Results
-from olora_ray.labels import CONTENDERS, REPLACED, TRANSFERRED, Label
+from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
+from olora_ray.domain.labels import CONTENDERS, REPLACED, TRANSFERRED, Label
 
 CONFIRMATIONS = [
     (Label.WINNER, Label.UNCONSTRAINED),

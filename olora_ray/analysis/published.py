@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from olora_ray.data.catalogue import ORDERS
+from olora_ray.data.benchmarks.olora import ORDERS
 
 BLOCKS = {"mean 1–3": ["1", "2", "3"], "mean 4–6": ["4", "5", "6"]}
 """The paper averages the short orders and the long ones apart."""

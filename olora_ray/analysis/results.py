@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 from olora_ray.analysis.intervals import MARGIN
-from olora_ray.analysis.metrics import METRICS, matrix_metrics
-from olora_ray.errors import InputError, quote
-from olora_ray.labels import EVALUATED
+from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
+from olora_ray.domain.labels import EVALUATED
 from olora_ray.store.files import Files
 from olora_ray.store.tables import SCHEMAS, read_part
+from olora_ray.utils.errors import InputError, quote
 
 IDENTITY = ["setup", "study", "role", "label", "method", "task_order", "seed"]
 

@@ -6,8 +6,8 @@ Those that were scored further had been ahead, so any later round would flatter 
 import pandas as pd
 
 from olora_ray.analysis.results import Results
-from olora_ray.labels import Label
-from olora_ray.rounds import rounds_of
+from olora_ray.domain.labels import Label
+from olora_ray.domain.rounds import rounds_of
 
 
 def comparable_outcomes(results: Results) -> pd.DataFrame:

@@ -4,11 +4,11 @@ import pandas as pd
 
 from olora_ray.analysis import published
 from olora_ray.analysis.labels import by_study, schedule_names
-from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.results import Results
-from olora_ray.errors import choose
-from olora_ray.labels import TRANSFERRED, Label
+from olora_ray.domain.accuracy_matrix import METRICS
+from olora_ray.domain.labels import TRANSFERRED, Label
 from olora_ray.methods import METHODS
+from olora_ray.utils.errors import choose
 
 _ROW = ["setup", "method", "schedule", "split"]
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from olora_ray.analysis.labels import setting_name
-from olora_ray.analysis.metrics import METRICS
 from olora_ray.analysis.pairing import DIFFERENCE
 from olora_ray.analysis.results import Results, equal_rows
-from olora_ray.labels import Label
+from olora_ray.domain.accuracy_matrix import METRICS
+from olora_ray.domain.labels import Label
 from olora_ray.methods import forms
 from olora_ray.store.tables import PER_TASK_COLUMNS
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from olora_ray.declarations import StageSettings
 from olora_ray.methods import METHODS, forms
+from olora_ray.settings.declarations import StageSettings
 
 
 def upgraded(runs: pd.DataFrame) -> pd.DataFrame:

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.hashing import digest
-from olora_ray.labels import REPLACED, TRANSFERRED, Label
+from olora_ray.domain.ids import digest
+from olora_ray.domain.labels import REPLACED, TRANSFERRED, Label
 
 # With these equal, the same files give the same tokens and the same evaluation.
 _READING = [

@@ -7,7 +7,7 @@ import pandas as pd
 from olora_ray.analysis.intervals import HIGHER, LOWER, MOST_SEEDS, SAME, SMALL
 from olora_ray.analysis.labels import readable, readable_form
 from olora_ray.analysis.sweeps import TREND
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
 
 CONTRAST = ["study", "role", "label", "against"]
 METRIC_NAMES = {

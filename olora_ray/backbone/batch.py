@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from olora_ray.recipe import Examples, Tokens
+from olora_ray.domain.examples import Examples, Tokens
 
 Rows = NDArray[np.int64]
 IGNORED = -100

@@ -17,8 +17,8 @@ from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.stock import as_stock, checked
-from olora_ray.declarations import Precision
-from olora_ray.recipe import ModelSpec
+from olora_ray.domain.stage import ModelSpec
+from olora_ray.settings.declarations import Precision
 
 
 def auto_class(config: Any) -> Any:

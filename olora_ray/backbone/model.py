@@ -16,8 +16,8 @@ from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.layers import fuse_operations, replace_conv1d
-from olora_ray.declarations import Precision
-from olora_ray.recipe import Tokens
+from olora_ray.domain.examples import Tokens
+from olora_ray.settings.declarations import Precision
 
 Layer = tuple[str, int]
 """A stack, and a layer of it counted from 1."""

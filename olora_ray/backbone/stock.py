@@ -16,7 +16,7 @@ from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
 from olora_ray.backbone.model import Encoded, Layer, Model
-from olora_ray.recipe import Examples
+from olora_ray.domain.examples import Examples
 
 # How far apart two passes may be, as a share of how far the logits spread.
 _TOLERANCE = {"fp32": 1e-3, "bf16": 0.1}

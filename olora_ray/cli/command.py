@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from olora_ray.errors import InputError, StudyError, suggest
+from olora_ray.utils.errors import InputError, StudyError, suggest
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000

@@ -5,15 +5,15 @@ from argparse import Namespace
 from collections.abc import Mapping
 from typing import Any
 
-from olora_ray.arguments import default_results
 from olora_ray.cli.command import Parser
-from olora_ray.declarations import HELPERS
-from olora_ray.errors import InputError, quote
-from olora_ray.experiments.study import Study
+from olora_ray.execution.tracking import TRACKERS
 from olora_ray.methods import METHODS
-from olora_ray.settings.presets import PRESETS
-from olora_ray.tracking import TRACKERS
-from olora_ray.yaml_files import parse
+from olora_ray.runs.presets import PRESETS
+from olora_ray.settings.declarations import HELPERS
+from olora_ray.studies.arguments import default_results
+from olora_ray.studies.study import Study
+from olora_ray.utils.errors import InputError, quote
+from olora_ray.utils.yaml_files import parse
 
 _RESULTS = "a folder, s3:// or gs:// (default: OLORA_RAY_RESULTS, else ~/olora_results)"
 

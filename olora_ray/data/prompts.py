@@ -4,8 +4,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from olora_ray.data.catalogue import Task
-from olora_ray.errors import InputError
+from olora_ray.data.tasks import Task
+from olora_ray.utils.errors import InputError
 
 END = "\nAnswer:"
 

@@ -8,12 +8,13 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from olora_ray.data import superni
-from olora_ray.data.catalogue import BENCHMARK, INSTRUCTIONS, Part, Row, Task, check_labels
-from olora_ray.data.download import Download
-from olora_ray.data.files import read_table
-from olora_ray.data.own import OwnTask, part_files
-from olora_ray.errors import InputError, choose, quote, suggest
+from olora_ray.data.benchmarks import superni
+from olora_ray.data.benchmarks.download import Download
+from olora_ray.data.benchmarks.olora import BENCHMARK, INSTRUCTIONS
+from olora_ray.data.custom.task import OwnTask, part_files
+from olora_ray.data.readers.files import read_table
+from olora_ray.data.tasks import Part, Row, Task, check_labels
+from olora_ray.utils.errors import InputError, choose, quote, suggest
 
 
 class Source(ABC):
@@ -43,12 +44,12 @@ class Generated(Source):
     name = "generated"
 
     def task(self, name: str) -> Task:
-        from olora_ray.demo.tasks import generate
+        from olora_ray.data.benchmarks.demo_tasks import generate
 
         return Task(name, BENCHMARK[name].family, options=generate(name)[0])
 
     def rows(self, task: str, part: Part) -> list[Row]:
-        from olora_ray.demo.tasks import generate
+        from olora_ray.data.benchmarks.demo_tasks import generate
 
         _, train, test = generate(task)
         return [Row(i, *row) for i, row in enumerate(train if part == "train" else test)]

@@ -7,8 +7,8 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
-from olora_ray.data.catalogue import Row, Task
-from olora_ray.errors import InputError
+from olora_ray.data.tasks import Row, Task
+from olora_ray.utils.errors import InputError
 
 MAX_VALIDATION_SHARE = 0.2
 """CB has 250 training rows and COPA 400: validation must not eat them."""
@@ -23,7 +23,7 @@ def carve(
         return _hash(_plain(row.text[slice(*task.passage_span(row.text))]))
 
     shuffled = sorted(rows, key=lambda row: (passage(row), _hash(row.text), row.label))
-    count = max(min(validation_rows, int(len(rows) * MAX_VALIDATION_SHARE)), 1)
+    count = min(validation_rows, max(int(len(rows) * MAX_VALIDATION_SHARE), 1))
     # Strata of free-text answers would scatter validation over passages, and so waste rows.
     validation = _first(shuffled, _quotas(rows, count)) if task.options else shuffled[:count]
     held_out = set(map(passage, validation))

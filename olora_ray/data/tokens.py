@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.data.catalogue import Row, Task
+from olora_ray.data.metrics import normalise, rouge_l
 from olora_ray.data.prompts import END, Frame, frame_of
-from olora_ray.declarations import PromptSettings
-from olora_ray.errors import InputError, quote
-from olora_ray.matching import normalise, rouge_l
-from olora_ray.recipe import EXACT, Examples, Tokens
+from olora_ray.data.tasks import Row, Task
+from olora_ray.domain.evaluation import EXACT
+from olora_ray.domain.examples import Examples, Tokens
+from olora_ray.settings.declarations import PromptSettings
+from olora_ray.utils.errors import InputError, quote
 
 _MIN_ROW_TOKENS = 8
 _CHARACTERS_AT_ONCE = 200_000  # A tokenizer takes about 60 bytes for each.

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from olora_ray.backbone.batch import Rows
-from olora_ray.recipe import Examples, Stage
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 
 
 @dataclass

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.model import Layer
+from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget, lengths_of, micro_batches
 from olora_ray.engine.engine import Engine
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples
 
 MOST_ROWS = 128
 # Every layer's states are held twice: 0.2 MB a token on T5-large.

@@ -9,13 +9,15 @@ import numpy as np
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Execution, StatisticsRecipe
+from olora_ray.domain.evaluation import Answers, Diagnostic, Evaluation
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.engine import scoring, statistics
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.training import Trained, train_stage
 from olora_ray.methods import method_class
 from olora_ray.methods.base import Learned, Method, Probe, State
-from olora_ray.recipe import Answers, Diagnostic, Evaluation, Examples, Stage
+from olora_ray.settings.declarations import Execution, StatisticsSettings
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
@@ -74,7 +76,7 @@ class Engine:
         return Trained(replace(learned, state=state, facts=facts), steps)
 
     def statistics(
-        self, history: Sequence[State], stage: Stage, examples: Examples, recipe: StatisticsRecipe
+        self, history: Sequence[State], stage: Stage, examples: Examples, recipe: StatisticsSettings
     ) -> State:
         """Those of `stage`'s task, on the model as `history` left it."""
         model, budget = self.after(history), self._statistics_budget

@@ -13,11 +13,12 @@ from olora_ray.backbone.batch import IGNORED, Batch, Rows, padded
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Encoded, Model
 from olora_ray.backbone.team import Team
+from olora_ray.data.metrics import could_match, matches
+from olora_ray.domain.evaluation import EXACT, Answers, Evaluation, Metric
+from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
 from olora_ray.engine.memory import within_memory
-from olora_ray.matching import could_match, matches
-from olora_ray.recipe import EXACT, Answers, Evaluation, Examples, Metric
-from olora_ray.registry import METRICS
+from olora_ray.plugins.registry import METRICS
 
 _EXTRA_PASSES = 2
 _LOGITS_AT_ONCE = 512

@@ -21,7 +21,8 @@ from olora_ray.backbone.batch import IGNORED, Batch, Rows
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StatisticsRecipe
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
 from olora_ray.engine.memory import within_memory
 from olora_ray.methods.base import State
@@ -29,7 +30,7 @@ from olora_ray.methods.constraints import kfac_term
 from olora_ray.methods.parts.adapters import Earlier, adapted, by_shape, stacked
 from olora_ray.methods.parts.grafts import linear_layers
 from olora_ray.methods.parts.moments import Moment, OldTasks, Side, to_state
-from olora_ray.recipe import Examples, Stage
+from olora_ray.settings.declarations import StatisticsSettings
 
 MOST_ENTRIES = 2**29
 """Of the whole matrices that are summed at once: 2 GB. A larger model takes several passes."""
@@ -57,7 +58,7 @@ def measure(
     model: Model,
     stage: Stage,
     examples: Examples,
-    recipe: StatisticsRecipe,
+    recipe: StatisticsSettings,
     team: Team,
     budget: TokenBudget,
 ) -> State:

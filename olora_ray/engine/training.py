@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Execution, StageSettings
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.batching import (
     TokenBudget,
@@ -21,9 +22,9 @@ from olora_ray.engine.batching import (
     share_of,
 )
 from olora_ray.engine.memory import within_memory
-from olora_ray.errors import InputError
 from olora_ray.methods.base import Learned, Method, State
-from olora_ray.recipe import Examples, Stage
+from olora_ray.settings.declarations import Execution, StageSettings
+from olora_ray.utils.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from olora_ray.declarations import Execution
 from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.flat import FlatParameters
+from olora_ray.settings.declarations import Execution
 
 # Otherwise `initialize` probes for its kernels, and compiles one for a CPU: minutes with a
 # compiler, fatal without one.

@@ -1,1 +1,1 @@
-"""Getting runs done: from the store, or through the dispatcher's queue and Ray Tune."""
+"""Getting runs done: from the store where possible, and otherwise on a back end."""

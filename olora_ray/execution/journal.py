@@ -21,11 +21,11 @@ from optuna.distributions import (
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from olora_ray.declarations import PER_TASK
 from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.runner import Runner
 from olora_ray.search.problem import Problem, TrialResult, has_no_error, is_complete
-from olora_ray.settings.ranges import KIND, SEPARATOR, Choice, Range
+from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Range
+from olora_ray.settings.declarations import PER_TASK
 
 JOURNAL = "optuna.log"
 _SECONDS_BETWEEN_SAVES = 5

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import ray
 
-from olora_ray.cluster.connection import Cluster
-from olora_ray.cluster.hardware import Layout
-from olora_ray.errors import StudyError
 from olora_ray.execution.batch import RunBatch
 from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.layout import Layout
 from olora_ray.execution.progress import Progress
-from olora_ray.runs import estimate, recording
+from olora_ray.execution.ray.cluster import Cluster
+from olora_ray.runs import estimates as estimate
+from olora_ray.runs import recording
 from olora_ray.runs.cursor import RunCursor
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.retention import drop_intermediate_weights, stages_to_restore
@@ -27,10 +27,11 @@ from olora_ray.search.problem import Keep, Pending, StoppedError, TrialResult
 from olora_ray.store.stages import Job, StageResult, StageStore, files_of
 from olora_ray.store.studies import run_log
 from olora_ray.store.tables import name_of
+from olora_ray.utils.errors import StudyError
 
 if TYPE_CHECKING:
-    from olora_ray.cluster.pool import Pool
-    from olora_ray.execution.tune_bridge import TuneBridge
+    from olora_ray.execution.ray.pool import Pool
+    from olora_ray.execution.ray.tune_bridge import TuneBridge
 
 _STALL_SECONDS = 600
 _RUNS_AHEAD = 256
@@ -275,7 +276,7 @@ class Runner:
             self._pool.provide(dict(self.planner.datasets.by_id))
             self._enqueue(batch)
             if batch.is_tuned:
-                from olora_ray.execution.tune_bridge import TuneBridge
+                from olora_ray.execution.ray.tune_bridge import TuneBridge
 
                 self._tune = self._tune or TuneBridge(self._pool, self.folder, self._resume)
                 seeds = {"seeds": sorted({run.seed for run in batch.runs})}

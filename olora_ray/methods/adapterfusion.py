@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts import bottlenecks
 from olora_ray.methods.parts.bottlenecks import FUSION, Bottlenecks
 from olora_ray.methods.parts.grafts import count
-from olora_ray.recipe import Diagnostic, Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class AdapterFusion(Method):

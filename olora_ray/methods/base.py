@@ -12,8 +12,10 @@ from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings, StatisticsRecipe
-from olora_ray.recipe import Answers, Diagnostic, Examples, Stage
+from olora_ray.domain.evaluation import Answers, Diagnostic
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
+from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 
 State = dict[str, Tensor]
 """What one stage leaves, on the CPU, as it is stored. It is never changed."""
@@ -80,7 +82,7 @@ class Method(ABC):
         return False
 
     def use_statistics(  # noqa: B027 (optional)
-        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsRecipe], State]
+        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsSettings], State]
     ) -> None:
         """Take those of the `old` tasks. `measure` gives the new task's, before it is learned."""
 

@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
-from olora_ray.declarations import Norm
-from olora_ray.hashing import seed_of
-from olora_ray.recipe import Stage
-from olora_ray.registry import constraint
+from olora_ray.domain.ids import seed_of
+from olora_ray.domain.stage import Stage
+from olora_ray.plugins.registry import constraint
+from olora_ray.settings.declarations import Norm
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 
 from olora_ray.backbone.batch import Batch
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Examples, Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class EWC(SeqFT):

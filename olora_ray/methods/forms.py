@@ -6,7 +6,7 @@ These take a run's per-task lists by setting: its `Settings`, or its row of the 
 from collections.abc import Mapping
 from typing import Any
 
-from olora_ray.registry import CONSTRAINTS
+from olora_ray.plugins.registry import CONSTRAINTS
 
 OLORA = {
     "constraint": "olora",

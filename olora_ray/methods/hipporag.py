@@ -14,13 +14,15 @@ from typing import get_args
 import numpy as np
 import torch
 
-from olora_ray.declarations import Retrieval, StageSettings
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.examples import Examples, Tokens
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Probe, State
 from olora_ray.methods.parts.extraction import extract
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.memory import Memory
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Diagnostic, Examples, Stage, Tokens
+from olora_ray.settings.declarations import Retrieval, StageSettings
 
 _WAYS: tuple[Retrieval, ...] = get_args(Retrieval)
 

@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts import bottlenecks
 from olora_ray.methods.parts.bottlenecks import FUSION, Bottlenecks
 from olora_ray.methods.parts.grafts import count
-from olora_ray.recipe import Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class I2I(Method):

@@ -1,7 +1,7 @@
 """IncLoRA: a new LoRA for each task, on top of the frozen earlier ones, with no penalty."""
 
-from olora_ray.declarations import StageSettings
 from olora_ray.methods.olora import OLoRA
+from olora_ray.settings.declarations import StageSettings
 
 
 class IncLoRA(OLoRA):

@@ -15,10 +15,10 @@ from torch.nn.functional import normalize
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model, SoftPrompt
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts.prompts import sampled_words, table_of
-from olora_ray.recipe import Stage
+from olora_ray.settings.declarations import StageSettings
 
 _KEY_PULL = 0.5
 

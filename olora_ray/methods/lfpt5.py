@@ -18,11 +18,12 @@ from transformers.optimization import Adafactor
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import divergences, token_losses
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.examples import Examples, Tokens
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts.prompts import OnePrompt, sampled_words
 from olora_ray.methods.parts.samples import LONGEST_TEXT, Frame
-from olora_ray.recipe import Examples, Stage, Tokens
+from olora_ray.settings.declarations import StageSettings
 
 _TOP_K = 64
 _AT_ONCE = 16  # samples; fixed, so that they do not depend on the number of workers

@@ -14,10 +14,10 @@ from torch import Tensor
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import divergences, token_losses
 from olora_ray.backbone.model import Model
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class LwF(SeqFT):

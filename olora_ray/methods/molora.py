@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.grafts import linear_layers, normal
 from olora_ray.methods.parts.mixtures import Experts, Mixture
-from olora_ray.recipe import Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class _Loras(Experts):

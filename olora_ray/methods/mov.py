@@ -2,11 +2,11 @@
 
 from torch import Tensor, nn
 
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.grafts import FEED_FORWARD_END, linear_layers, normal
 from olora_ray.methods.parts.mixtures import Experts, Mixture
-from olora_ray.recipe import Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class _ScaledOutputs(Experts):

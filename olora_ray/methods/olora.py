@@ -15,15 +15,15 @@ from torch import Tensor
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings, StatisticsRecipe
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.constraints import Penalty
 from olora_ray.methods.parts.adapters import Earlier, Factors, by_shape, stacked, subspace_overlap
 from olora_ray.methods.parts.lora import Lora
 from olora_ray.methods.parts.moments import TASKS_WORTH, OldTasks, from_state
 from olora_ray.methods.parts.projections import inflora_factor, protected_directions
-from olora_ray.recipe import Stage
-from olora_ray.registry import CONSTRAINTS
+from olora_ray.plugins.registry import CONSTRAINTS
+from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class OLoRA(Method):
         return CONSTRAINTS[settings.constraint].statistics or settings.projection != "none"
 
     def use_statistics(
-        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsRecipe], State]
+        self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsSettings], State]
     ) -> None:
         self._old_tasks = OldTasks(old, self.model.device)
         if stage.settings.projection == "inflora":

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Stage
 
 
 class PerTaskFT(SeqFT):

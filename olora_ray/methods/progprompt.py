@@ -6,9 +6,9 @@ prompts up to its own, so it needs the task id and forgets nothing.
 
 from collections.abc import Sequence
 
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts.prompts import OnePrompt, sampled_words
-from olora_ray.recipe import Stage
 
 
 class ProgPrompt(Method):

@@ -18,12 +18,14 @@ from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
 from olora_ray.methods.parts.stored_rows import read_rows, write_rows
-from olora_ray.recipe import Diagnostic, Examples, Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class Remembering(Method):

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.stored_rows import read_rows, write_rows
 from olora_ray.methods.seqft import SeqFT
-from olora_ray.recipe import Examples, Stage
 
 
 class Replay(SeqFT):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts.trainable import Trainable
-from olora_ray.recipe import Stage
 
 
 class SeqFT(Method):

@@ -17,10 +17,12 @@ from torch import Tensor
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
-from olora_ray.recipe import Diagnostic, Examples, Stage
 
 _SAME = 1 - 1e-5  # the cosine of a description with itself, within rounding
 _TEMPERATURE = 0.1

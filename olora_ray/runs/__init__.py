@@ -1,1 +1,1 @@
-"""Runs: what they consist of, worked out before anything trains, and what they leave behind."""
+"""Runs: their settings, the stages that they consist of, their cost and their table rows."""

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from olora_ray.backbone.layers import projections
-from olora_ray.declarations import StageSettings
-from olora_ray.errors import InputError, quote
 from olora_ray.methods.base import State
-from olora_ray.yaml_files import validate
+from olora_ray.settings.declarations import StageSettings
+from olora_ray.utils.errors import InputError, quote
+from olora_ray.utils.yaml_files import validate
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from olora_ray.declarations import Execution, StatisticsRecipe
-from olora_ray.plugin_source import PluginSource
-from olora_ray.recipe import Evaluation, ModelSpec, Stage
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.stage import ModelSpec, Stage
+from olora_ray.plugins.source import PluginSource
+from olora_ray.settings.declarations import Execution, StatisticsSettings
 from olora_ray.store.stages import Job, Record, StageResult
 
 _MAX_RESTARTS = 5
 
 
 @dataclass(frozen=True)
-class RunPlan:
+class PlannedRun:
     """Every stage and evaluation of a run, with its id."""
 
     run_id: str
@@ -26,7 +27,7 @@ class RunPlan:
     """By position, from 0."""
     execution: Execution
     drift: bool = False
-    forecast: StatisticsRecipe | None = None
+    forecast: StatisticsSettings | None = None
     plugins: tuple[PluginSource, ...] = ()
     lambda1_acts: tuple[bool, ...] = ()
     """For each of `stages`: whether a λ1 above 0 would change it."""
@@ -39,7 +40,7 @@ class RunPlan:
 class RunCursor:
     """How far a run has got, and the job that it needs next."""
 
-    plan: RunPlan
+    plan: PlannedRun
     results: list[StageResult] = field(default_factory=list)
     """By position, from 0. One that has no stage gets an empty result."""
     error: str | None = None

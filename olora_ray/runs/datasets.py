@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
-from olora_ray.analysis.formats import printable
 from olora_ray.data import splits
-from olora_ray.data.catalogue import Row, Task
-from olora_ray.data.general import General
+from olora_ray.data.benchmarks.general import General
 from olora_ray.data.sources import Source
+from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
-from olora_ray.errors import choose, quote
-from olora_ray.recipe import Examples
-from olora_ray.settings.schema import Settings
+from olora_ray.domain.examples import Examples
+from olora_ray.runs.settings import Settings
+from olora_ray.utils.errors import choose, quote
+from olora_ray.utils.text import printable
 
 if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo

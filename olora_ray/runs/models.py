@@ -13,15 +13,15 @@ from huggingface_hub import hf_hub_download
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
+from olora_ray.backbone import demo_model as demo
 from olora_ray.backbone.layers import family_names, projections, replace_conv1d
 from olora_ray.backbone.loading import auto_class
 from olora_ray.data.prompts import Frame, chat_frame
-from olora_ray.declarations import Precision
-from olora_ray.demo import model as demo
-from olora_ray.errors import InputError, quote
-from olora_ray.hashing import digest
-from olora_ray.recipe import ModelSpec
+from olora_ray.domain.ids import demo_model_revision
+from olora_ray.domain.stage import ModelSpec
+from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import folder_checksum
+from olora_ray.utils.errors import InputError, quote
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,8 @@ def inspect_model(
 def _demo(name: str) -> ModelInfo:
     scratch = tempfile.TemporaryDirectory()
     demo.save(name, folder := Path(scratch.name, name))
-    return ModelInfo(name, digest(name, demo.VERSION), folder, *_parts(folder), scratch)
+    revision = demo_model_revision(name, demo.VERSION)
+    return ModelInfo(name, revision, folder, *_parts(folder), scratch)
 
 
 def _parts(

@@ -3,31 +3,34 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from olora_ray.declarations import Precision, StageSettings
-from olora_ray.errors import InputError
-from olora_ray.hashing import digest
+from olora_ray.domain import ids
+from olora_ray.domain.evaluation import EXACT, Evaluation, Metric
+from olora_ray.domain.examples import Split
+from olora_ray.domain.ids import checksum_of
+from olora_ray.domain.rounds import rounds_of
+from olora_ray.domain.stage import Stage
 from olora_ray.methods import method_class
-from olora_ray.recipe import EXACT, Evaluation, Metric, Split, Stage
-from olora_ray.registry import CONSTRAINTS, METRICS, Component
-from olora_ray.rounds import rounds_of
-from olora_ray.runs.cursor import RunPlan
+from olora_ray.plugins.registry import CONSTRAINTS, METRICS
+from olora_ray.plugins.specs import Component
+from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.datasets import Datasets, Part
 from olora_ray.runs.run import Run
-from olora_ray.settings.schema import Settings
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import Precision, StageSettings
 from olora_ray.store.files import Files
 from olora_ray.store.models import upload
-from olora_ray.store.stages import INITIAL, StageStore, checksum_of, weights_name
+from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.utils.errors import InputError
 
 if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
 ALL_TASKS = "all tasks"
-_DEFAULTS = asdict(StageSettings())
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +59,7 @@ class Planner:
         self._warn = cache(partial(log.warning, "warning: %s"))
         self._lock = threading.RLock()  # The searches of several orders share a planner.
 
-    def plan(self, run: Run) -> RunPlan:
+    def plan(self, run: Run) -> PlannedRun:
         with self._lock:
             return self._cached_plan(run)
 
@@ -85,7 +88,7 @@ class Planner:
             for name in settings.helpers
         }
 
-    def _plan(self, run: Run) -> RunPlan:
+    def _plan(self, run: Run) -> PlannedRun:
         settings = run.settings
         prelude, watched = self._side_tasks(run)
         wanted: list[tuple[str, Part]] = [(task, "watched") for task in watched]
@@ -100,10 +103,14 @@ class Planner:
         precision = self._precision(settings)
         family = settings.method_spec.stages_of or settings.method
         helpers = {name: info.base() for name, info in self.helpers(settings).items()}
-        root = digest(
-            *(model.revision, precision, family, method_class(family).version, initial),
-            *(helper.revision for helper in helpers.values()),
-            *_versions(settings.method_spec),
+        root = ids.root_id(
+            model_revision=model.revision,
+            precision=precision,
+            method=family,
+            method_version=method_class(family).version,
+            adapter_checksum=initial,
+            helper_revisions=[helper.revision for helper in helpers.values()],
+            plugin_tag=settings.method_spec.tag,
         )
         stages, acts = self._stages(run, prelude, root, after_adapter=bool(initial))
         plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
@@ -111,15 +118,24 @@ class Planner:
         evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
         whole = *evaluations[:-1], self._evaluations(replace(run, round=None), last, watched)
         scored = [evaluation.id for cells in whole for evaluation in cells]
-        about = self.study, run.role, run.label, run.order.name, run.until, run.twin_id
+        run_id = ids.run_id(
+            study=self.study,
+            role=run.role,
+            label=run.label,
+            order=run.order.name,
+            until=run.until,
+            twin_id=run.twin_id,
+            last_stage_id=last_id,
+            evaluation_ids=scored,
+        )
         base = replace(
             model.base(precision),
             method=settings.method,
             encoder=helpers.get("encoder"),
             extractor=helpers.get("extractor"),
         )
-        return RunPlan(
-            digest(*about, last_id, scored), self.files.location, base, root, initial,
+        return PlannedRun(
+            run_id, self.files.location, base, root, initial,
             stages, evaluations, settings.execution(), settings.drift,
             self._stage_settings(settings, 1).statistics if settings.forecast else None,
             tuple(dict.fromkeys(plugins)), acts,
@@ -144,8 +160,14 @@ class Planner:
             probe = in_effect(replace(own, lambda1=1.0), count)
             acts.append("lambda1" not in settings.unused and probe.lambda1 > 0)
             own = in_effect(own, count)
-            code = _versions(CONSTRAINTS[own.constraint])
-            stage_id = digest(parent, task, rows, run.seed, _unlike_default(own), *code)
+            stage_id = ids.stage_id(
+                parent_id=parent,
+                task=task,
+                rows_id=rows,
+                seed=run.seed,
+                settings=own,
+                plugin_tag=CONSTRAINTS[own.constraint].tag,
+            )
             stages.append(Stage(stage_id, parent, position, task, run.seed, rows, own))
             parent = stage_id
         return tuple(stages), tuple(acts)
@@ -187,8 +209,7 @@ class Planner:
         return "fp32" if settings.trains_all else self._auto_precision()
 
     def _check_fit(self, settings: Settings, model: "ModelInfo") -> None:
-        stacks = "olora" in (settings.method, settings.method_spec.stages_of)
-        if self._init_adapter and not stacks:
+        if self._init_adapter and not settings.method_spec.stacks_adapters:
             raise InputError(
                 f"--init-adapter is a frozen earlier adapter, which {settings.method} does not "
                 "have.\nTo start any method from a task, use --set prelude=TASK."
@@ -295,13 +316,3 @@ def _soft_tokens(settings: Settings) -> int:
     if settings.method_spec.needs_task_id:
         prompts = len(settings.rank) + bool(settings.prelude)
     return int(settings.prompt_length * prompts)
-
-
-def _versions(component: Component) -> list[str]:
-    """What a plug-in adds to an id. A built-in adds nothing."""
-    return [component.tag] if component.tag else []
-
-
-def _unlike_default(settings: StageSettings) -> dict[str, object]:
-    """Leaving out defaults lets a later version add a setting and still find today's stages."""
-    return {name: value for name, value in asdict(settings).items() if value != _DEFAULTS[name]}

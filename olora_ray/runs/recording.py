@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from olora_ray import __version__
-from olora_ray.cluster.hardware import Layout
-from olora_ray.declarations import HELPERS
-from olora_ray.hashing import digest
-from olora_ray.labels import REPLACED
+from olora_ray.domain.evaluation import Answers, Evaluation
+from olora_ray.domain.ids import run_content_id, statistics_id
+from olora_ray.domain.labels import REPLACED
+from olora_ray.execution.layout import Layout
 from olora_ray.methods import method_class
-from olora_ray.recipe import Answers, Evaluation
-from olora_ray.runs.cursor import RunPlan
+from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
-from olora_ray.settings.schema import BROUGHT
+from olora_ray.settings.declarations import COMPONENT_SETTINGS, HELPERS
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 from olora_ray.store.stages import Job, StageResult
@@ -36,8 +35,8 @@ def record(
     """
     plan, files = planner.plan(outcome.run), planner.files
     checksums = [result.record.checksum for result in outcome.results]
-    notes = {"outcome": digest(checksums, outcome.error)}
-    notes |= {"forecast": plan.forecast.id} if plan.forecast else {}
+    notes = {"outcome": run_content_id(checksums, outcome.error)}
+    notes |= {"forecast": statistics_id(plan.forecast)} if plan.forecast else {}
     parts = {
         "stages": lambda: _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
         "scores": lambda: _scores(plan, outcome),
@@ -74,7 +73,7 @@ def failure_report(files: Files, job: Job, result: StageResult) -> str:
 def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
     """Its settings, without those of other methods and of plug-ins that it does not name."""
     own = {name for component in planner.components(run) for name in component.settings}
-    idle = run.settings.unused.union(name for name in BROUGHT if name not in own)
+    idle = run.settings.unused.union(name for name in COMPONENT_SETTINGS if name not in own)
     values = {name: value for name, value in run.settings if name not in idle}
     if "alpha" in values:
         values["alpha"] = [run.settings.stage(p + 1).alpha for p in range(len(run.order))]
@@ -92,7 +91,7 @@ def plugin_tags(planner: Planner, run: Run) -> list[str]:
     return sorted(component.tag for component in planner.components(run) if component.tag)
 
 
-def _run(planner: Planner, plan: RunPlan, outcome: RunResult, layout: Layout) -> dict[str, Any]:
+def _run(planner: Planner, plan: PlannedRun, outcome: RunResult, layout: Layout) -> dict[str, Any]:
     run, helpers = outcome.run, planner.helpers(outcome.run.settings)
     has_prelude, is_chat = run.settings.prelude and outcome.results, run.settings.chat_template
     return {
@@ -135,7 +134,7 @@ def _run(planner: Planner, plan: RunPlan, outcome: RunResult, layout: Layout) ->
     }
 
 
-def _stages(plan: RunPlan, outcome: RunResult, own: set[str]) -> list[dict[str, Any]]:
+def _stages(plan: PlannedRun, outcome: RunResult, own: set[str]) -> list[dict[str, Any]]:
     return [
         {
             **outcome.run.settings.at(stage.position),
@@ -177,7 +176,7 @@ def score_row(
     }
 
 
-def _scores(plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
+def _scores(plan: PlannedRun, outcome: RunResult) -> list[dict[str, Any]]:
     return [
         score_row(plan.run_id, position, plan.id_at(position), evaluation, answers)
         for position, result in enumerate(outcome.results)
@@ -186,7 +185,7 @@ def _scores(plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
     ]
 
 
-def _watched(planner: Planner, plan: RunPlan, outcome: RunResult) -> list[dict[str, Any]]:
+def _watched(planner: Planner, plan: PlannedRun, outcome: RunResult) -> list[dict[str, Any]]:
     rows = []
     for position, result in enumerate(outcome.results):
         for evaluation, answers in result.answers.items():

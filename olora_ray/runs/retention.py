@@ -6,15 +6,15 @@ again only if something new is built on it, or a run is asked for that must be u
 
 from collections.abc import Collection
 
-from olora_ray.registry import METHODS
-from olora_ray.runs.cursor import RunPlan
+from olora_ray.plugins.registry import METHODS
+from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.run import RunResult
 from olora_ray.store.stages import StageStore
 
 
 def drop_intermediate_weights(
     store: StageStore,
-    plan: RunPlan,
+    plan: PlannedRun,
     outcome: RunResult,
     wanted: Collection[str],
     own: Collection[str],
@@ -37,7 +37,7 @@ def drop_intermediate_weights(
             store.drop_weights(stage.id, record.checksum)
 
 
-def stages_to_restore(store: StageStore, plan: RunPlan, is_whole: dict[str, bool]) -> list[str]:
+def stages_to_restore(store: StageStore, plan: PlannedRun, is_whole: dict[str, bool]) -> list[str]:
     """Stored stages whose weights are gone or damaged, though the run's model needs them.
 
     With them come the earlier ones that it takes to train them again.

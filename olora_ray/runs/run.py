@@ -6,10 +6,11 @@ from typing import Literal, Self
 
 import numpy as np
 
-from olora_ray.analysis.metrics import matrix_metrics
-from olora_ray.data.catalogue import Order
-from olora_ray.recipe import Answers, Split
-from olora_ray.settings.schema import Settings
+from olora_ray.data.orders import Order
+from olora_ray.domain.accuracy_matrix import matrix_metrics
+from olora_ray.domain.evaluation import Answers
+from olora_ray.domain.examples import Split
+from olora_ray.runs.settings import Settings
 from olora_ray.store.stages import StageResult
 
 Role = Literal["trial", "baseline", "confirmation", "ablation", "train"]

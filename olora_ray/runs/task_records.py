@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from olora_ray.data.catalogue import Task
-from olora_ray.hashing import digest
+from olora_ray.data.tasks import Task
+from olora_ray.domain import ids
 from olora_ray.store.files import Files
 
 
@@ -20,4 +20,4 @@ def save_tasks(files: Files, tasks: Iterable[Task]) -> None:
 def read_task(files: Files, task_id: str) -> Task | None:
     """None if it is missing or damaged."""
     content = files.read_json(name_of(task_id))
-    return Task(**content) if content and digest(content) == task_id else None
+    return Task(**content) if content and ids.task_id(content) == task_id else None

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from olora_ray.labels import Label
-from olora_ray.rounds import rounds_of
+from olora_ray.domain.labels import Label
+from olora_ray.domain.rounds import rounds_of
 from olora_ray.runs.run import Run
+from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, run_all
-from olora_ray.settings.schema import Settings
 
 Change = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.recipe import Answers
+from olora_ray.domain.evaluation import Answers
 from olora_ray.runs.run import RunResult
 
 TIE_POINTS = 1.0

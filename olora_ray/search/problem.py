@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Protocol
 
-from olora_ray.data.catalogue import Order
-from olora_ray.declarations import PER_TASK, Matrix
-from olora_ray.errors import InputError
-from olora_ray.hashing import seed_of
-from olora_ray.labels import Label
-from olora_ray.rules import stretched
+from olora_ray.data.orders import Order
+from olora_ray.domain.ids import seed_of
+from olora_ray.domain.labels import Label
 from olora_ray.runs.run import Role, Run, RunResult
+from olora_ray.runs.schedules import Match, carried
+from olora_ray.runs.settings import Settings
 from olora_ray.search.objective import Objective
-from olora_ray.settings.ranges import Point, Range
-from olora_ray.settings.schedule import Match, carried
-from olora_ray.settings.schema import Settings
-from olora_ray.settings.space import Space
+from olora_ray.search.space.ranges import Point, Range
+from olora_ray.search.space.space import Space
+from olora_ray.settings.declarations import PER_TASK, Matrix
+from olora_ray.settings.rules import stretched
+from olora_ray.utils.errors import InputError
 
 Pending = Future[list[RunResult]]
 TrialResult = list[RunResult]

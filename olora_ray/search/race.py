@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
+from olora_ray.runs.settings import Settings
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import (
     Executor,
@@ -13,7 +14,6 @@ from olora_ray.search.problem import (
     run_all,
     wait_for_all,
 )
-from olora_ray.settings.schema import Settings
 
 HOPELESS_POINTS = 5.0
 """A kind is dropped when it trails the leader by more than this, and by two standard errors."""

@@ -7,7 +7,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState, create_trial
 
-from olora_ray.settings.ranges import KIND, SEPARATOR, Choice, Point, Range
+from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Point, Range
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

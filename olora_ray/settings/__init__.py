@@ -1,1 +1,1 @@
-"""What users set, validated once: settings, presets, schedules, search spaces and plans."""
+"""Every built-in setting, declared once, and the rules that values must follow."""

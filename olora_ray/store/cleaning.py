@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from olora_ray.errors import InputError, quote, suggest
 from olora_ray.store.files import Files
 from olora_ray.store.stages import INITIAL
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
+from olora_ray.utils.errors import InputError, quote, suggest
 
 _KEPT_ROLES = ("train", "baseline", "confirmation")
 

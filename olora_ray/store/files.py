@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pyarrow import ArrowInvalid, fs
 
-from olora_ray.errors import InputError
 from olora_ray.store.retrying import Retrying
+from olora_ray.utils.errors import InputError
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pyarrow import fs
 
-from olora_ray.cache import cache_folder
-from olora_ray.hashing import digest
-from olora_ray.recipe import ModelSpec
+from olora_ray.domain.ids import model_folder_revision
+from olora_ray.domain.stage import ModelSpec
 from olora_ray.store.files import Files
+from olora_ray.utils.cache import cache_folder
 
 _NEEDED = (".json", ".safetensors", ".model", ".txt")
 
@@ -21,7 +21,7 @@ def folder_checksum(folder: Path) -> str:
     for path in _model_files(folder):
         with path.open("rb") as file:
             sums[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(sums)
+    return model_folder_revision(sums)
 
 
 def upload(files: Files, folder: Path, checksum: str) -> None:

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from olora_ray.errors import InputError, quote, suggest
 from olora_ray.store.files import Files
 from olora_ray.store.studies import all_studies, read_status
 from olora_ray.store.tables import is_damaged, name_of, read_part
+from olora_ray.utils.errors import InputError, quote, suggest
 
 _OF_RUNS = ("scores", "watched", "curriculum", "stages", "runs")
 _OF_STAGES = ("steps", "answers", "drift", "internals")

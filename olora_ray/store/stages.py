@@ -5,7 +5,6 @@ names the checksum of its parent, and answers name that of their stage. Whatever
 bytes counts as missing, and lineages never mix.
 """
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
@@ -13,9 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.declarations import Execution, StatisticsRecipe
-from olora_ray.plugin_source import PluginSource
-from olora_ray.recipe import EXACT, Answers, Diagnostic, Evaluation, ModelSpec, Stage
+from olora_ray.domain.evaluation import EXACT, Answers, Diagnostic, Evaluation
+from olora_ray.domain.ids import checksum_of, statistics_id
+from olora_ray.domain.stage import ModelSpec, Stage
+from olora_ray.plugins.source import PluginSource
+from olora_ray.settings.declarations import Execution, StatisticsSettings
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 
@@ -42,7 +43,7 @@ class Job:
     """The checksum of the user's own adapter, which comes before the first stage."""
     drift: tuple[Evaluation, ...] = ()
     """The rows on which to measure how far the stage moved the hidden states."""
-    forecast: StatisticsRecipe | None = None
+    forecast: StatisticsSettings | None = None
     """With which statistics of the earlier stages to forecast what this one makes them forget."""
     plugins: tuple[PluginSource, ...] = ()
     """What a worker has to load first."""
@@ -86,10 +87,6 @@ class StageResult:
     forecast: float | None = None
     traceback: str = ""
     """The worker's, if it raised."""
-
-
-def checksum_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 class StageStore:
@@ -164,29 +161,31 @@ class StageStore:
         """Make the next request train the stage again."""
         self.files.delete(_record_name(stage_id))
 
-    def statistics(self, stage_id: str, checksum: str, recipe: StatisticsRecipe) -> bytes | None:
+    def statistics(self, stage_id: str, checksum: str, recipe: StatisticsSettings) -> bytes | None:
         """A safetensors file, or None if it is missing or damaged."""
-        name = self._measured(stage_id, checksum, f"statistics-{recipe.id}")
+        name = self._measured(stage_id, checksum, f"statistics-{statistics_id(recipe)}")
         return None if name is None else self.weights(stage_id, name)
 
     def save_statistics(
-        self, stage_id: str, checksum: str, recipe: StatisticsRecipe, content: bytes
+        self, stage_id: str, checksum: str, recipe: StatisticsSettings, content: bytes
     ) -> bytes:
         """Store them, unless another writer was first. Returns those that stand."""
         if standing := self.statistics(stage_id, checksum, recipe):
             return standing
         self.files.write(weights_name(stage_id, name := checksum_of(content)), content)
-        self._save_measured(stage_id, checksum, f"statistics-{recipe.id}", name)
+        self._save_measured(stage_id, checksum, f"statistics-{statistics_id(recipe)}", name)
         return content
 
-    def forecast(self, stage_id: str, checksum: str, recipe: StatisticsRecipe) -> float | None:
-        value: float | None = self._measured(stage_id, checksum, f"forecast-{recipe.id}")
+    def forecast(self, stage_id: str, checksum: str, recipe: StatisticsSettings) -> float | None:
+        value: float | None = self._measured(
+            stage_id, checksum, f"forecast-{statistics_id(recipe)}"
+        )
         return value
 
     def save_forecast(
-        self, stage_id: str, checksum: str, recipe: StatisticsRecipe, value: float
+        self, stage_id: str, checksum: str, recipe: StatisticsSettings, value: float
     ) -> None:
-        self._save_measured(stage_id, checksum, f"forecast-{recipe.id}", value)
+        self._save_measured(stage_id, checksum, f"forecast-{statistics_id(recipe)}", value)
 
     def _measured(self, stage_id: str, checksum: str, name: str) -> Any:
         """What was measured of a stage, if it was on these very weights."""

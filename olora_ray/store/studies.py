@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 from typing import Any
 
-from olora_ray.hashing import digest
+from olora_ray.domain.ids import digest
 from olora_ray.store.files import Files
 
 BEAT_SECONDS = 15

@@ -11,9 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from olora_ray.declarations import BROUGHT, BUILT_IN
-from olora_ray.registry import SETTINGS
-from olora_ray.rules import SettingSpec
+from olora_ray.settings.declarations import BUILT_IN, COMPONENT_SETTINGS, SETTINGS
+from olora_ray.settings.rules import SettingSpec
 from olora_ray.store.files import FORMAT, Files, check_format
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -28,7 +27,7 @@ PER_TASK_COLUMNS = {name: _TYPES[spec.kind] for name, spec in BUILT_IN.items() i
 METHOD_COLUMNS = {
     name: _TYPES[spec.kind]
     for name, spec in BUILT_IN.items()
-    if spec.group == "stage" and not spec.is_list
+    if spec.scope == "stage" and not spec.is_list
 }
 """Settings that only some methods have. Each has one value for a whole run."""
 
@@ -232,7 +231,11 @@ def _sealed(content: bytes) -> bytes:
 
 def from_rows(table: str, rows: list[dict[str, Any]]) -> pa.Table:
     """Columns that a row leaves out are null. `runs` gains one for each setting of a plug-in."""
-    brought = _columns_of({name: SETTINGS[name] for name in BROUGHT}) if table == "runs" else {}
+    brought = (
+        _columns_of({name: SETTINGS[name] for name in COMPONENT_SETTINGS})
+        if table == "runs"
+        else {}
+    )
     return pa.Table.from_pylist(rows, schema=pa.schema(_COLUMNS[table] | brought))
 
 

@@ -12,10 +12,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from olora_ray.errors import choose
-from olora_ray.plugins import named_and_installed
-from olora_ray.registry import METHODS
+from olora_ray.plugins.loading import named_and_installed
+from olora_ray.plugins.registry import METHODS
 from olora_ray.testing import contract
+from olora_ray.utils.errors import choose
 
 __all__ = ["CHECKS", "check_method"]
 

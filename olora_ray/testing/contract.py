@@ -11,11 +11,12 @@ import safetensors.torch
 import torch
 
 from olora_ray.backbone.model import Model
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.engine import Engine
 from olora_ray.engine.training import Trained
 from olora_ray.methods import method_class
-from olora_ray.recipe import Evaluation, Stage
-from olora_ray.registry import METHODS
+from olora_ray.plugins.registry import METHODS
 from olora_ray.testing import pretrained, tiny
 
 _HOW = Evaluation("task", "test", "rows")

@@ -15,8 +15,8 @@ import torch
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
-from olora_ray.demo.tasks import WORDS
-from olora_ray.recipe import Examples
+from olora_ray.data.benchmarks.demo_tasks import WORDS
+from olora_ray.domain.examples import Examples
 from olora_ray.testing import tiny
 
 OPTIONS = ("True", "False")

@@ -8,16 +8,17 @@ import numpy as np
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, T5Config, T5ForConditionalGeneration
 
+from olora_ray.backbone import demo_model as demo
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Execution, Precision, StageSettings, StatisticsRecipe
-from olora_ray.demo import model as demo
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.stage import Stage
 from olora_ray.engine.engine import Engine
 from olora_ray.engine.training import Trained
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Stage
+from olora_ray.settings.declarations import Execution, Precision, StageSettings, StatisticsSettings
 
 CPU = torch.device("cpu")
 TOKENIZER = demo.tokenizer()
@@ -110,7 +111,7 @@ def train(engine: Engine, history: Sequence[State], next_stage: Stage, rows: Exa
 
 
 def old_tasks(
-    engine: Engine, history: Sequence[State], recipe: StatisticsRecipe, count: int = 10
+    engine: Engine, history: Sequence[State], recipe: StatisticsSettings, count: int = 10
 ) -> list[State]:
     return [
         engine.statistics(history[:position], stage(position), examples(count, position), recipe)

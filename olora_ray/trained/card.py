@@ -8,8 +8,9 @@ import pandas as pd
 
 from olora_ray.analysis.formats import as_markdown, markdown_text
 from olora_ray.data.prompts import prompt
-from olora_ray.declarations import StageSettings
-from olora_ray.recipe import EXACT, ModelSpec
+from olora_ray.domain.evaluation import EXACT
+from olora_ray.domain.stage import ModelSpec
+from olora_ray.settings.declarations import StageSettings
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS
 from olora_ray.trained.lookup import TrainedRun

@@ -8,25 +8,26 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.arguments import EvaluateArguments, listed
-from olora_ray.cluster.connection import open_cluster
+from olora_ray.data.derived import WithDerivedTasks
+from olora_ray.data.derived_names import expanded
 from olora_ray.data.sources import BUILT_IN_SOURCES, Source, open_source
-from olora_ray.data.stream_names import expanded
-from olora_ray.data.streams import WithStreams
-from olora_ray.declarations import EXECUTION, PromptSettings, StageSettings
-from olora_ray.errors import InputError, StudyError, choose
-from olora_ray.execution.scoring import score_stored
-from olora_ray.labels import EVALUATED
-from olora_ray.recipe import Evaluation, Stage
-from olora_ray.registry import METRICS
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.labels import EVALUATED
+from olora_ray.domain.stage import Stage
+from olora_ray.execution.ray.cluster import open_cluster
+from olora_ray.execution.ray.scoring import score_stored
+from olora_ray.plugins.registry import METRICS
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.planner import evaluation_of
 from olora_ray.runs.recording import score_row
-from olora_ray.settings.schema import Settings
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import EXECUTION, PromptSettings, StageSettings
 from olora_ray.store import tables
 from olora_ray.store.stages import Job, StageStore
 from olora_ray.store.studies import read_study
+from olora_ray.studies.arguments import EvaluateArguments, listed
 from olora_ray.trained.lookup import TrainedRun, chosen_run
+from olora_ray.utils.errors import InputError, StudyError, choose
 
 _READING = ("test_rows", "validation_rows", "scoring", *PromptSettings.__dataclass_fields__)
 
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     run = chosen_run(arguments)
-    source, settings = WithStreams(_source(arguments, run)), _settings(arguments, run)
+    source, settings = WithDerivedTasks(_source(arguments, run)), _settings(arguments, run)
     given = arguments.tasks.split(",") if isinstance(arguments.tasks, str) else arguments.tasks
     names = [member for name in given if name.strip() for member in expanded(name.strip())]
     if not (tasks := listed([source.find(name, "--tasks") for name in names])):

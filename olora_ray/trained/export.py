@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from olora_ray.arguments import ExportArguments
-from olora_ray.errors import InputError
+from olora_ray.studies.arguments import ExportArguments
 from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.trained.outputs import Export
+from olora_ray.utils.errors import InputError
 
 
 def export(arguments: ExportArguments) -> Export:

@@ -5,21 +5,21 @@ import logging
 import numpy as np
 import torch
 
-from olora_ray.analysis.formats import printable
 from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.model import Model, has_fast_bf16
 from olora_ray.backbone.team import Team
-from olora_ray.data.catalogue import Row
+from olora_ray.data.tasks import Row
 from olora_ray.data.tokens import tokenise
+from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget, lengths_of
 from olora_ray.engine.memory import within_memory
 from olora_ray.engine.scoring import generate
 from olora_ray.methods import method_class
-from olora_ray.recipe import Examples
 from olora_ray.runs.datasets import described
 from olora_ray.trained import loading
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.trained.questions import Questions
+from olora_ray.utils.text import printable
 
 log = logging.getLogger(__name__)
 

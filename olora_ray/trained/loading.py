@@ -10,13 +10,13 @@ from transformers.utils import logging as transformers_logging
 
 from olora_ray.backbone.loading import load
 from olora_ray.backbone.model import Model
-from olora_ray.declarations import Precision
-from olora_ray.errors import InputError, StudyError
+from olora_ray.domain.stage import ModelSpec
 from olora_ray.methods.base import State
-from olora_ray.recipe import ModelSpec
 from olora_ray.runs.models import ModelInfo, inspect_model
+from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import on_this_machine
 from olora_ray.trained.lookup import TrainedRun
+from olora_ray.utils.errors import InputError, StudyError
 
 
 def history(run: TrainedRun, task: str | None = None) -> list[State]:

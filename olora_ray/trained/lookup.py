@@ -4,21 +4,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from olora_ray.arguments import RunArguments, default_results
-from olora_ray.data import superni
-from olora_ray.data.catalogue import Task
+from olora_ray.data.benchmarks import superni
 from olora_ray.data.prompts import Frame
-from olora_ray.declarations import PromptSettings
-from olora_ray.errors import InputError, StudyError, choose, quote
+from olora_ray.data.tasks import Task
+from olora_ray.domain.evaluation import Metric
+from olora_ray.domain.stage import ModelSpec
 from olora_ray.methods import METHODS
-from olora_ray.recipe import Metric, ModelSpec
-from olora_ray.registry import METRICS, C, MethodSpec, Registry
+from olora_ray.plugins.registry import METRICS, C, Registry
+from olora_ray.plugins.specs import MethodSpec
 from olora_ray.runs import task_records
 from olora_ray.runs.plugin_records import source_folder
+from olora_ray.settings.declarations import PromptSettings
 from olora_ray.store.files import Files
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
+from olora_ray.studies.arguments import RunArguments, default_results
+from olora_ray.utils.errors import InputError, StudyError, choose, quote
 
 BEST = "best"
 

@@ -9,11 +9,11 @@ from statistics import fmean
 import pandas as pd
 
 from olora_ray.analysis.formats import as_csv
-from olora_ray.arguments import PredictArguments, listed
-from olora_ray.errors import InputError
+from olora_ray.studies.arguments import PredictArguments, listed
 from olora_ray.trained.lookup import chosen_run
 from olora_ray.trained.outputs import Predictions
 from olora_ray.trained.questions import PREDICTION, read_questions
+from olora_ray.utils.errors import InputError
 
 log = logging.getLogger(__name__)
 

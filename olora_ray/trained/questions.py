@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from olora_ray.data.catalogue import Task
-from olora_ray.data.files import read_table
-from olora_ray.data.own import entry_of, text_of
-from olora_ray.data.sheets import Header
-from olora_ray.data.table import Nested, Table, find_column
-from olora_ray.errors import InputError, choose, quote
-from olora_ray.matching import matches, normalise
+from olora_ray.data.custom.task import entry_of, text_of
+from olora_ray.data.metrics import matches, normalise
+from olora_ray.data.readers.files import read_table
+from olora_ray.data.readers.sheets import Header
+from olora_ray.data.readers.table import Nested, Table, find_column
+from olora_ray.data.tasks import Task
 from olora_ray.trained.lookup import TrainedRun
+from olora_ray.utils.errors import InputError, choose, quote
 
 PREDICTION = "prediction"
 _TEXT_COLUMNS = ("sentence", "text")

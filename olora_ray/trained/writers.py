@@ -18,7 +18,6 @@ from torch import Tensor
 
 from olora_ray.backbone.layers import restore_conv1d
 from olora_ray.backbone.team import Team
-from olora_ray.errors import InputError
 from olora_ray.methods import method_class
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.adapters import adapted, joined
@@ -27,6 +26,7 @@ from olora_ray.runs.adapter_import import WEIGHTS
 from olora_ray.store.models import on_this_machine
 from olora_ray.trained import card, loading
 from olora_ray.trained.lookup import TrainedRun
+from olora_ray.utils.errors import InputError
 
 
 def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:

@@ -12,8 +12,8 @@ from olora_ray.analysis import answer
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.contrasts import judged_by_study, pairs_of
 from olora_ray.analyze import main
-from olora_ray.errors import InputError
 from olora_ray.store.studies import write_study
+from olora_ray.utils.errors import InputError
 from tests.analysis.stores import TASKS, Store, ablation, inert
 
 SWEEP = {f"lambda1={value:g}": {"lambda1": value} for value in (0.1, 1.0, 10.0)}

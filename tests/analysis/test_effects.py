@@ -10,7 +10,7 @@ from olora_ray import analysis
 from olora_ray.analysis import answer
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.intervals import DESCRIPTIVE, HIGHER, LOWER
-from olora_ray.rounds import rounds_of
+from olora_ray.domain.rounds import rounds_of
 from tests.analysis.stores import TASKS, Store, ablation, inert
 
 

@@ -9,7 +9,7 @@ from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.figures.front import front
 from olora_ray.analysis.importing import import_logs
 from olora_ray.analyze import main
-from olora_ray.errors import InputError
+from olora_ray.utils.errors import InputError
 
 RELEASE = Path(__file__).parents[3] / "shared/reference/release-logs"
 KEY = "predict_exact_match_for_"

@@ -15,7 +15,7 @@ from olora_ray import analysis
 from olora_ray.analysis.chapters import chapters
 from olora_ray.analysis.figures import figures, in_our_style
 from olora_ray.analyze import main
-from olora_ray.data.catalogue import ORDERS
+from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.methods import METHODS
 from tests.analysis.stores import TASKS, Store, ablation
 from tests.findings.pages import ROOT

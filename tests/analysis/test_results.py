@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from olora_ray import analysis
-from olora_ray.data.catalogue import ORDERS
-from olora_ray.errors import InputError
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.utils.errors import InputError
 from tests.analysis.stores import Store
 
 PAPER = {"model": "google-t5/t5-large", "data_source": "benchmark", "max_source_tokens": 512}

@@ -9,8 +9,8 @@ from torch.testing import assert_close
 
 from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.losses import token_losses
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.engine import drift
-from olora_ray.recipe import Evaluation
 from olora_ray.testing import pretrained, tiny
 
 ROWS = tiny.examples(8)

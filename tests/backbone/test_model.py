@@ -14,7 +14,7 @@ from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import has_fast_bf16
-from olora_ray.recipe import Examples
+from olora_ray.domain.examples import Examples
 from olora_ray.testing import tiny
 
 # Wide enough that rows form several groups, and that a short target counts as few queries.

@@ -14,7 +14,7 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
-from olora_ray.settings.presets import PRESETS
+from olora_ray.runs.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
 LAUNCHERS = ["aws", "gcp", "own-machines"]

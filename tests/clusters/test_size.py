@@ -10,9 +10,9 @@ from ray.autoscaler._private.util import prepare_config
 from werkzeug import Response
 from werkzeug.serving import make_server, make_ssl_devcert
 
-from olora_ray.cluster.growth import at_full_size, planned
-from olora_ray.cluster.hardware import Layout, Node, lay_out
-from olora_ray.errors import InputError
+from olora_ray.execution.layout import Layout, Node, lay_out
+from olora_ray.execution.ray.growth import at_full_size, planned
+from olora_ray.utils.errors import InputError
 from tests.clusters.test_launchers import load
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from olora_ray.cluster.connection import open_cluster
-from olora_ray.cluster.hardware import Node
+from olora_ray.execution.layout import Node
+from olora_ray.execution.ray.cluster import open_cluster
 
 # A few steps a stage: these tests are about what is run and stored, not about what is learned.
 QUICK = ["--set", "train_rows=32", "--set", "validation_rows=12", "--set", "test_rows=12"]

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from olora_ray.cluster import probe
-from olora_ray.cluster.connection import Cluster
+from olora_ray.execution.ray import probe
+from olora_ray.execution.ray.cluster import Cluster
 
 DOCTOR = "doctor --preset demo --tasks CB,RTE,QQP"
 

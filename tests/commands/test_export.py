@@ -9,9 +9,9 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from olora_ray.data.metrics import matches
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import Generated
-from olora_ray.matching import matches
 
 TRAIN = "train --tasks dbpedia,yelp,agnews --set rank=[2,8,4] --set lambda1=0.5"
 

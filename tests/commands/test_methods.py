@@ -10,9 +10,9 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from olora_ray import analysis
+from olora_ray.backbone import demo_model as demo
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import Generated
-from olora_ray.demo import model as demo
 from olora_ray.methods import METHODS
 from olora_ray.testing import tiny
 from tests.commands.test_export import assert_predicts_the_stored_answers, assert_reproduces, call

@@ -105,7 +105,7 @@ def test_a_stage_is_sent_while_its_search_still_runs(store, no_report, monkeypat
 def test_a_tracker_that_fails_or_hangs_costs_the_study_nothing(store, monkeypatch):
     freed = threading.Event()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense://store")
-    monkeypatch.setattr("olora_ray.tracking.feed.PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("olora_ray.execution.tracking.feed.PATIENCE_SECONDS", 2)
     monkeypatch.setattr("tensorboardX.SummaryWriter.add_text", lambda *_: freed.wait())
     import mlflow  # noqa: F401 (Importing it may outlast this patience.)
 

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from olora_ray.data.catalogue import BENCHMARK
-from olora_ray.demo.tasks import generate
+from olora_ray.data.benchmarks.demo_tasks import generate
+from olora_ray.data.benchmarks.olora import BENCHMARK
 
 TUNE = "tune --tasks dbpedia,agnews,yahoo"
 
@@ -77,7 +77,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(
     with monkeypatch.context() as patch:
         patch.setattr(Runner, "record", interrupted)
         # The groups are shared with the next test, and idle soon enough.
-        patch.setattr("olora_ray.cluster.connection.Cluster.release", lambda self: None)
+        patch.setattr("olora_ray.execution.ray.cluster.Cluster.release", lambda self: None)
         output = store(command, "--max-hours", 5)
     assert "Stopped at --max-hours 5" in output
     assert ("Best schedule for" in output) == (strategy != "relax")

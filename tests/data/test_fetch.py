@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from olora_ray.demo import model as demo
+from olora_ray.backbone import demo_model as demo
 
 COMMIT = "a" * 40
 _FETCH_THEN_LOAD = """

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from olora_ray.data.files import read_table
-from olora_ray.data.sheets import Header
-from olora_ray.data.table import MAX_ROW_CHARACTERS, find_column
-from olora_ray.errors import InputError
+from olora_ray.data.readers.files import read_table
+from olora_ray.data.readers.sheets import Header
+from olora_ray.data.readers.table import MAX_ROW_CHARACTERS, find_column
+from olora_ray.utils.errors import InputError
 
 AWKWARD = ["NA", "None", "True", "01", "1.0", "1e3", "null", "nan", "2020-01-02", "=1+1"]
 CLEAN = [{"text": "fine, thanks", "label": "01"}, {"text": 'say "é"', "label": "NA"}]

@@ -4,9 +4,9 @@ from pathlib import Path
 import datasets
 import pytest
 
-from olora_ray.data.general import General
+from olora_ray.data.benchmarks.general import General
 from olora_ray.data.prompts import prompt
-from olora_ray.errors import InputError
+from olora_ray.utils.errors import InputError
 
 SHARED = Path(__file__).parents[3] / "shared" / "general"
 ASKED = {"subject": "world_history", "question": "When?", "choices": ["1", "2", "3", "4"]}

@@ -4,12 +4,13 @@ import json
 
 import pytest
 
-from olora_ray.data import superni
-from olora_ray.data.catalogue import Order, Row
-from olora_ray.data.download import blob_id
+from olora_ray.data.benchmarks import superni
+from olora_ray.data.benchmarks.download import blob_id
+from olora_ray.data.orders import Order
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
-from olora_ray.errors import InputError
+from olora_ray.data.tasks import Row
+from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 from tests.findings.pages import ROOT
 

@@ -4,10 +4,10 @@ from dataclasses import asdict
 import datasets
 import pytest
 
-from olora_ray.data.catalogue import Row, Task
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
-from olora_ray.errors import InputError
+from olora_ray.data.tasks import Row, Task
+from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 
 ROWS = "text,label\nsweet,good\nsour,bad\n"

@@ -6,13 +6,14 @@ from hypothesis import strategies as st
 from tokenizers.processors import ByteLevel
 from transformers import ByT5Tokenizer, T5Tokenizer
 
-from olora_ray.data.catalogue import BENCHMARK, Row, Task
+from olora_ray.backbone import demo_model as demo
+from olora_ray.data.benchmarks.demo_tasks import WORDS
+from olora_ray.data.benchmarks.olora import BENCHMARK
 from olora_ray.data.prompts import prompt
+from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
-from olora_ray.declarations import PromptSettings
-from olora_ray.demo import model as demo
-from olora_ray.demo.tasks import WORDS
-from olora_ray.errors import InputError
+from olora_ray.settings.declarations import PromptSettings
+from olora_ray.utils.errors import InputError
 
 TOKENIZER = demo.tokenizer()
 FEW_WORDS = T5Tokenizer(

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from olora_ray.data.catalogue import BENCHMARK, ORDERS, Order, Row
-from olora_ray.data.download import Download, blob_id, published_checksums
+from olora_ray.data.benchmarks.download import Download, blob_id, published_checksums
+from olora_ray.data.benchmarks.olora import BENCHMARK, ORDERS
+from olora_ray.data.orders import Order
 from olora_ray.data.sources import Downloaded, Generated, open_source
 from olora_ray.data.splits import carve, leaked
-from olora_ray.errors import InputError, StudyError
+from olora_ray.data.tasks import Row
+from olora_ray.utils.errors import InputError, StudyError
 from tests.data.folders import authors_task, folder_of
 
 SHARED = Path(__file__).parents[3] / "shared"

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from olora_ray.data.catalogue import BENCHMARK, Row
+from olora_ray.data.benchmarks.olora import BENCHMARK
 from olora_ray.data.splits import carve, leaked, sample
-from olora_ray.errors import InputError
+from olora_ray.data.tasks import Row
+from olora_ray.utils.errors import InputError
 
 FREE_TEXT = BENCHMARK["MultiRC"]
 TASK = replace(FREE_TEXT, options=("a", "b", "c"))

@@ -7,9 +7,9 @@ from itertools import product
 import safetensors.torch
 import torch
 
-from olora_ray.declarations import StatisticsRecipe
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
+from olora_ray.settings.declarations import StatisticsSettings
 from olora_ray.testing import tiny
 from tests.methods import cases
 
@@ -61,7 +61,7 @@ def statistics(new_engine):
     engine, found = new_engine(), {}
     history = tiny.states(tiny.stream(engine, STAGES[:1], 4))
     for rows in (7, 1):
-        (state,) = tiny.old_tasks(engine, history, StatisticsRecipe(("q", "v"), rows, 1000))
+        (state,) = tiny.old_tasks(engine, history, StatisticsSettings(("q", "v"), rows, 1000))
         for name, side in product(adapted(history[0]), ("inputs", "gradients")):
             found[rows, name, side] = from_state(state, name, side, tiny.CPU).dense()
     return found

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from olora_ray.recipe import Evaluation
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.testing import tiny
 from olora_ray.testing.contract import assert_same
 from tests.engine import scenarios

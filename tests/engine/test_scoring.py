@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import torch
 
+from olora_ray.backbone import demo_model as demo_model
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.team import Team
-from olora_ray.demo import model as demo_model
-from olora_ray.demo.tasks import OPTIONS, WORDS, generate
+from olora_ray.data.benchmarks.demo_tasks import OPTIONS, WORDS, generate
+from olora_ray.data.metrics import matches
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.engine.batching import TokenBudget
 from olora_ray.engine.scoring import score
-from olora_ray.matching import matches
-from olora_ray.recipe import Evaluation
 from olora_ray.testing import tiny
 
 # What the parrot says to each prompt. Apart from the labels, the tokenizer spells all in bytes.

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from olora_ray.backbone.batch import Batch
-from olora_ray.declarations import StatisticsRecipe
 from olora_ray.engine import statistics
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
+from olora_ray.settings.declarations import StatisticsSettings
 from olora_ray.testing import tiny
 
 KINDS = {"t5": (tiny.model, ("q", "v", "wi")), "llama": (tiny.llama, ("q_proj", "v_proj"))}
@@ -19,7 +19,7 @@ STAGE, ROWS = tiny.stage(), tiny.examples(9)
 
 
 def whole(targets, rows=7):
-    return StatisticsRecipe(targets, rows, rank=1000)
+    return StatisticsSettings(targets, rows, rank=1000)
 
 
 def row_by_row(model, targets, rows):

@@ -8,10 +8,10 @@ from peft import LoraConfig, get_peft_model
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.team import Team
 from olora_ray.engine.batching import global_batches
-from olora_ray.errors import InputError
 from olora_ray.methods.olora import OLoRA
 from olora_ray.testing import tiny
 from olora_ray.testing.contract import assert_same
+from olora_ray.utils.errors import InputError
 from tests.engine import scenarios
 from tests.engine.scenarios import ROWS, STAGES
 

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch.multiprocessing import start_processes
 
 from olora_ray.backbone.team import Team
-from olora_ray.recipe import Evaluation
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.testing import tiny
 from tests.engine import scenarios
 

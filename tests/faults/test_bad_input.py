@@ -10,7 +10,7 @@ import pytest
 import ray
 
 from olora_ray.__main__ import main
-from olora_ray.cluster.connection import Cluster
+from olora_ray.execution.ray.cluster import Cluster
 from tests.data.folders import folder_of
 
 ROWS = "text,label\n" + "".join(f"row {i},{'ab'[i % 2]}\n" for i in range(10))

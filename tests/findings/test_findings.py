@@ -12,15 +12,16 @@ import pytest
 from olora_ray import analysis, analyze
 from olora_ray.analysis import answer
 from olora_ray.analysis.chapters import chapters
-from olora_ray.data.catalogue import ORDERS, Order
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.data.orders import Order
 from olora_ray.data.sources import open_source
-from olora_ray.declarations import PER_TASK
 from olora_ray.runs.datasets import Datasets
-from olora_ray.settings.plan import Plan
-from olora_ray.settings.presets import PRESETS
-from olora_ray.settings.schedule import ScheduleFile
-from olora_ray.settings.schema import Settings
-from olora_ray.settings.shipped import SCHEDULES
+from olora_ray.runs.presets import PRESETS
+from olora_ray.runs.schedules import ScheduleFile
+from olora_ray.runs.settings import Settings
+from olora_ray.runs.shipped import SCHEDULES
+from olora_ray.settings.declarations import PER_TASK
+from olora_ray.studies.ablate.plan import Plan
 from tests.findings.pages import ROOT, table_rows
 
 BENCHMARK = ROOT.parent / "shared" / "CL_Benchmark"

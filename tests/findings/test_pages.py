@@ -7,7 +7,7 @@ import pytest
 
 from olora_ray import analysis
 from olora_ray.analyze import main as analyze
-from olora_ray.settings.presets import PRESETS
+from olora_ray.runs.presets import PRESETS
 from tests.findings.pages import ROOT, table_rows
 
 METHODS_PAGE = (ROOT / "docs/methods.md").read_text()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from olora_ray.__main__ import main
+from olora_ray.domain.ids import statistics_id
 from olora_ray.execution.folder import StudyFolder
 from olora_ray.runs.planner import Planner
 from tests.formats.inputs import write_inputs
@@ -30,7 +31,7 @@ def ids_of(command, monkeypatch):
         found["runs"][planned.run_id] = None
         for stage in reversed(planned.stages):
             found["stages"][stage.id] = None
-            found["statistics"][stage.settings.statistics.id] = None
+            found["statistics"][statistics_id(stage.settings.statistics)] = None
             found["seeds"][str(stage.seed_for("order", 0))] = None
         found["tasks"][planner.datasets.task(run.order.tasks[-1]).id] = None
         return planned

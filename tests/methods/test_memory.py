@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from olora_ray.backbone.team import Team
-from olora_ray.demo.tasks import WORDS
+from olora_ray.data.benchmarks.demo_tasks import WORDS
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.methods import method_class
 from olora_ray.methods.parts.extraction import extract, parse
 from olora_ray.methods.parts.memory import Memory
-from olora_ray.recipe import Evaluation, Examples
 from olora_ray.testing import pretrained, tiny
 from tests.methods import cases
 

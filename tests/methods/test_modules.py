@@ -12,10 +12,10 @@ from torch.testing import assert_close
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.team import Team
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.parts.bottlenecks import Adapter, Fusion
 from olora_ray.methods.parts.grafts import by_layer
-from olora_ray.recipe import Evaluation
 from olora_ray.testing import pretrained, tiny
 from tests.methods import cases
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings
-from olora_ray.errors import InputError
 from olora_ray.methods import method_class
 from olora_ray.methods.parts.adapters import adapted
-from olora_ray.registry import CONSTRAINTS
+from olora_ray.plugins.registry import CONSTRAINTS
+from olora_ray.settings.declarations import StageSettings
 from olora_ray.testing import tiny
+from olora_ray.utils.errors import InputError
 
 OLoRA = method_class("olora")
 

@@ -5,7 +5,7 @@ import torch
 
 from olora_ray.methods.parts.adapters import Earlier, Factors
 from olora_ray.methods.parts.moments import Moment, OldTasks, to_state
-from olora_ray.registry import CONSTRAINTS
+from olora_ray.plugins.registry import CONSTRAINTS
 from olora_ray.testing import tiny
 
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from olora_ray.backbone.batch import Batch
-from olora_ray.declarations import StageSettings
 from olora_ray.methods import method_class
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import OldTasks, from_state
 from olora_ray.methods.parts.projections import protected_directions
+from olora_ray.settings.declarations import StageSettings
 from olora_ray.testing import tiny
 
 WIDE = partial(tiny.model, d_model=64)

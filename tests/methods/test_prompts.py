@@ -9,10 +9,11 @@ from torch.testing import assert_close
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.team import Team
-from olora_ray.demo.tasks import WORDS
+from olora_ray.data.benchmarks.demo_tasks import WORDS
+from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.examples import Examples
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.parts.samples import Frame
-from olora_ray.recipe import Evaluation, Examples
 from olora_ray.testing import pretrained, tiny
 from tests.methods import cases
 

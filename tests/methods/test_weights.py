@@ -7,8 +7,8 @@ from torch.testing import assert_close
 
 from olora_ray.backbone.batch import Batch, unpadded
 from olora_ray.backbone.team import Team
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.methods import method_class
-from olora_ray.recipe import Evaluation
 from olora_ray.testing import pretrained, tiny
 from olora_ray.testing.contract import assert_same
 from tests.methods import cases

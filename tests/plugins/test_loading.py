@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from olora_ray import api
-from olora_ray.plugin_source import read_plugin
-from olora_ray.plugins import loaded, named_and_installed
-from olora_ray.registry import CONSTRAINTS, SETTINGS
+from olora_ray.plugins.loading import loaded, named_and_installed
+from olora_ray.plugins.registry import CONSTRAINTS
+from olora_ray.plugins.source import read_plugin
+from olora_ray.settings.declarations import SETTINGS
 from tests.plugins.files import EXAMPLES, PENALTY, STRATEGY, saved
 
 FEW = {"train_rows": 8, "validation_rows": 4, "test_rows": 4}

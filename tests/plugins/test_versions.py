@@ -2,15 +2,15 @@
 
 import pytest
 
-from olora_ray.data.catalogue import Order
+from olora_ray.data.orders import Order
 from olora_ray.data.sources import Generated
-from olora_ray.plugin_source import read_plugin
-from olora_ray.plugins import named_and_installed
+from olora_ray.plugins.loading import named_and_installed
+from olora_ray.plugins.source import read_plugin
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.planner import Planner
+from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.run import Run
-from olora_ray.settings.presets import PRESETS
-from olora_ray.settings.schema import Settings
+from olora_ray.runs.settings import Settings
 from olora_ray.store.files import Files
 from tests.plugins.files import EXAMPLES, METRIC, PENALTY, saved
 

@@ -5,9 +5,9 @@ import torch
 from peft import IA3Config, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
-from olora_ray.errors import InputError
 from olora_ray.runs.adapter_import import CONFIG, WEIGHTS, read_adapter
 from olora_ray.testing import tiny
+from olora_ray.utils.errors import InputError
 
 ROWS = {
     "input_ids": torch.tensor([[300, 310, 320, 1]]),

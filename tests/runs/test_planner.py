@@ -2,15 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from olora_ray.data.catalogue import Order
+from olora_ray.data.orders import Order
 from olora_ray.data.sources import Generated
-from olora_ray.errors import InputError
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.planner import Planner
+from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.run import Run
-from olora_ray.settings.presets import PRESETS
-from olora_ray.settings.schema import Settings
+from olora_ray.runs.settings import Settings
 from olora_ray.store.files import Files
+from olora_ray.utils.errors import InputError
 
 ORDER = Order.of(["CB", "RTE", "MNLI"])
 

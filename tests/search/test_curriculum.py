@@ -6,10 +6,10 @@ from itertools import permutations
 import numpy as np
 
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.data.catalogue import Order
-from olora_ray.recipe import Answers, Evaluation
+from olora_ray.data.orders import Order
+from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.runs.run import RunResult
-from olora_ray.search.curriculum import Curriculum, shuffled
+from olora_ray.search.strategies.curriculum import Curriculum, shuffled
 from olora_ray.store.stages import Record, StageResult
 
 STREAM = Stream(0, 4)

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.experiments import confirmation
-from olora_ray.search import joint, sampler, stagewise
+from olora_ray.search import sampler
 from olora_ray.search.problem import StoppedError, is_complete
+from olora_ray.search.strategies import joint, stagewise
+from olora_ray.studies.tune import confirmation
 
 # In the simulation only λ1, λ2 and rank act. λ2 = 2 costs every task 24 points.
 SPACE = """

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from olora_ray.data.catalogue import Order
-from olora_ray.recipe import Answers, Evaluation
+from olora_ray.data.orders import Order
+from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.runs.run import Run, RunResult
+from olora_ray.runs.settings import Settings
 from olora_ray.search.objective import Objective
-from olora_ray.settings.schema import Settings
 from olora_ray.store.stages import Record, StageResult
 
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from benchmarks.search_cells import outcome
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.data.catalogue import ORDERS
-from olora_ray.rounds import rounds_of
-from olora_ray.search import stagewise
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.domain.rounds import rounds_of
 from olora_ray.search.objective import Objective
+from olora_ray.search.strategies import stagewise
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

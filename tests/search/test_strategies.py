@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from optuna.trial import TrialState
 
 from benchmarks.simulation import Simulation, Stream
-from olora_ray.experiments import confirmation
-from olora_ray.experiments.fresh_seeds import FreshSeeds
-from olora_ray.search import joint, relax, sampler, stagewise
+from olora_ray.search import sampler
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import StoppedError, is_complete
+from olora_ray.search.strategies import joint, relax, stagewise
+from olora_ray.studies.tune import confirmation
+from olora_ray.studies.tune.fresh_seeds import FreshSeeds
 
 STRATEGIES = {"stagewise": stagewise.search, "joint": joint.search, "relax": relax.search}
 quick = settings(max_examples=12, derandomize=True, deadline=None)

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from olora_ray.declarations import Execution, StageSettings
-from olora_ray.recipe import Answers, Evaluation, ModelSpec, Stage
-from olora_ray.store.stages import Job, Record, checksum_of
+from olora_ray.domain.evaluation import Answers, Evaluation
+from olora_ray.domain.ids import checksum_of
+from olora_ray.domain.stage import ModelSpec, Stage
+from olora_ray.settings.declarations import Execution, StageSettings
+from olora_ray.store.stages import Job, Record
 
 EVALUATION = Evaluation("CB", "validation", "rows")
 ANSWERS = Answers(np.array([7, 3]), np.array([True, False]), np.array([0.1, 2], dtype=np.float32))

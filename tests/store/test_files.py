@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from olora_ray.errors import InputError
 from olora_ray.store.files import FORMAT, Files
+from olora_ray.utils.errors import InputError
 
 
 def test_files_are_written_listed_and_deleted(files):

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from olora_ray.recipe import ModelSpec
+from olora_ray.domain.stage import ModelSpec
 from olora_ray.store.models import folder_checksum, on_this_machine, upload
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from benchmarks.in_process import SETTINGS, in_process
 from olora_ray import analysis, api, clean
-from olora_ray.demo.tasks import generate
+from olora_ray.data.benchmarks.demo_tasks import generate
 from olora_ray.search.problem import StoppedError
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from olora_ray.__main__ import main
-from olora_ray.errors import InputError
 from olora_ray.execution import progress, status
 from olora_ray.store.files import Files
+from olora_ray.utils.errors import InputError
 
 PLAN = {"variants": {"small": {"rank": 2}}}
 

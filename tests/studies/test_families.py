@@ -10,8 +10,8 @@ from olora_ray.backbone.loading import auto_class, load
 from olora_ray.backbone.stock import StockDecoderOnly, StockEncoderDecoder
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
-from olora_ray.errors import InputError
-from olora_ray.recipe import ModelSpec
+from olora_ray.domain.stage import ModelSpec
+from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 from tests.studies.families import FAMILIES, save
 

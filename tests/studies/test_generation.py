@@ -10,10 +10,10 @@ import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
 from olora_ray import api
-from olora_ray.data import superni
-from olora_ray.data.download import blob_id
-from olora_ray.demo.tasks import generate
-from olora_ray.errors import InputError
+from olora_ray.data.benchmarks import superni
+from olora_ray.data.benchmarks.demo_tasks import generate
+from olora_ray.data.benchmarks.download import blob_id
+from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 
 ROUGE = RougeScorer(["rougeL"], use_stemmer=True)

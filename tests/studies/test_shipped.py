@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from olora_ray.methods import METHODS
-from olora_ray.settings.presets import PRESETS
-from olora_ray.settings.shipped import PLANS, SPACES, names_in
+from olora_ray.runs.presets import PRESETS
+from olora_ray.runs.shipped import PLANS, SPACES, names_in
 
 
 @pytest.mark.parametrize("space", names_in(SPACES))

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from olora_ray import analysis, api
-from olora_ray.data.catalogue import ORDERS
-from olora_ray.settings.presets import PRESETS
+from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.runs.presets import PRESETS
 
 TASKS = "dbpedia,agnews,yahoo"
 RELEASED = Path(__file__).parents[1] / "formats"

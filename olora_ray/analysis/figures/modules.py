@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from olora_ray.analysis.chapters import Chapter, one_split
 from olora_ray.analysis.figures import style
 from olora_ray.analysis.figures.style import BLUE, GREY, ORANGE, panels
-from olora_ray.analysis.formats import short
 from olora_ray.analysis.labels import readable
+from olora_ray.utils.text import short
 
 _PANEL = ["method", "schedule", "task_order"]
 _MOST_PANELS = 6

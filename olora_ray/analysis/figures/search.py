@@ -11,7 +11,7 @@ from olora_ray.analysis.figures import style
 from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels
 from olora_ray.analysis.labels import order_name
 from olora_ray.analysis.siblings import comparable_outcomes
-from olora_ray.labels import Label
+from olora_ray.domain.labels import Label
 
 
 def tree(chapter: Chapter, stream: Stream) -> Figure | None:

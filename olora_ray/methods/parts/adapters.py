@@ -11,9 +11,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from olora_ray.declarations import Factor
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.moments import Moment, OldTasks, Side
+from olora_ray.settings.declarations import Factor
 
 
 @dataclass(frozen=True)

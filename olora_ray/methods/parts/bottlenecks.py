@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, rms_norm
 
 from olora_ray.backbone.model import Model
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.grafts import (
     FEED_FORWARD_END,
@@ -16,7 +17,6 @@ from olora_ray.methods.parts.grafts import (
     linear_layers,
     normal,
 )
-from olora_ray.recipe import Stage
 
 ADAPTER, FUSION = ("down", "up"), ("query", "key", "value")
 IDENTITY_PULL = 0.01

@@ -9,7 +9,7 @@ import numpy as np
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.recipe import Examples
+from olora_ray.domain.examples import Examples
 
 Triple = tuple[str, str, str]
 

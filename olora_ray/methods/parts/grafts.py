@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.layers import projections
 from olora_ray.backbone.model import Model
-from olora_ray.errors import InputError
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.examples import Examples
 from olora_ray.methods.base import State
-from olora_ray.recipe import Diagnostic, Examples
+from olora_ray.utils.errors import InputError
 
 FEED_FORWARD_END = ("wo", "down_proj", "fc2", "dense_4h_to_h", "mlp.c_proj", "fc_out")
 """What the model families call the last projection of a feed-forward block."""

@@ -10,12 +10,12 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from olora_ray.backbone.layers import is_multimodal, projections
-from olora_ray.errors import InputError
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.adapters import by_shape, stacked
 from olora_ray.methods.parts.merging import AdapterMerger
 from olora_ray.methods.parts.projections import FixedFactor, ProjectedFactor
-from olora_ray.recipe import Stage
+from olora_ray.utils.errors import InputError
 
 _ADAPTER, _CPU = "new", torch.device("cpu")
 

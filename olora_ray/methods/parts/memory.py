@@ -10,12 +10,12 @@ import torch
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import Retrieval
-from olora_ray.hashing import seed_of
+from olora_ray.domain.examples import Examples
+from olora_ray.domain.ids import seed_of
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.extraction import Triple, extract
 from olora_ray.methods.parts.stored_rows import read_rows, write_rows
-from olora_ray.recipe import Examples
+from olora_ray.settings.declarations import Retrieval
 
 
 @dataclass(frozen=True)

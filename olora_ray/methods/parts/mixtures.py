@@ -13,10 +13,11 @@ from torch.nn.functional import linear
 
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
-from olora_ray.declarations import StageSettings
+from olora_ray.domain.evaluation import Diagnostic
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, Probe, State
 from olora_ray.methods.parts.grafts import Graft, Grafts, by_layer, count, normal
-from olora_ray.recipe import Diagnostic, Stage
+from olora_ray.settings.declarations import StageSettings
 
 
 class Experts(Graft):

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from olora_ray.hashing import seed_of
+from olora_ray.domain.ids import seed_of
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.parts.moments import Moment
-from olora_ray.recipe import Stage
 
 
 def without(rows: Tensor, directions: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from olora_ray.backbone.batch import padded, unpadded
+from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples, Tokens
 
 LONGEST_TEXT = 128
 """In tokens. A sample's text is cut there."""

@@ -1,8 +1,8 @@
 """Rows that a stage keeps in its state, under a name."""
 
 from olora_ray.backbone.batch import padded, unpadded
+from olora_ray.domain.examples import Examples
 from olora_ray.methods.base import State
-from olora_ray.recipe import Examples
 
 
 def write_rows(name: str, rows: Examples) -> State:

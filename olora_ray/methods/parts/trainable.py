@@ -5,10 +5,10 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, State
 from olora_ray.methods.parts.adapters import adapted, by_shape, stacked
 from olora_ray.methods.parts.lora import Lora
-from olora_ray.recipe import Stage
 
 
 class Trainable:

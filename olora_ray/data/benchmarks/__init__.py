@@ -1,0 +1,1 @@
+"""The tasks that come with the package: O-LoRA's, SuperNI, MMLU, Alpaca and the demo's."""

@@ -1,0 +1,1 @@
+"""Tasks that users define with their own files."""

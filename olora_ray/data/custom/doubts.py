@@ -1,0 +1,67 @@
+"""Warnings of answers that were read as they stand, but probably not as they were meant."""
+
+import logging
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from olora_ray.data.metrics import normalise
+from olora_ray.data.readers.table import Table
+from olora_ray.utils.errors import quote
+
+_BLANKS = ("nan", "na", "n/a", "#n/a", "none", "null", "<na>")
+_LIST = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
+_MOST_NAMED = 5
+
+log = logging.getLogger(__name__)
+
+
+def warn_of_stray_labels(table: Table, labels: Sequence[str], column: str) -> None:
+    """A repeated header, a blank's spelling, another label's look-alike, or a very rare one."""
+    rows = defaultdict(list)
+    for index, label in enumerate(labels):
+        rows[label].append(table.places[index])
+    typical = sorted(len(rows[label]) for label in labels)[len(labels) // 2]
+    strays = [
+        f"{quote(label)} ({table.unit} {', '.join(map(str, places[:_MOST_NAMED]))})"
+        for label, places in rows.items()
+        if label.casefold() == column.casefold()
+        or (label.casefold() in _BLANKS and 4 * len(places) < typical)
+        or (label != (plain := unicodedata.normalize("NFKC", label)) and plain in rows)
+        or (len(places) <= 2 and 20 * len(places) < typical)
+    ]
+    if strays:
+        log.warning(
+            "warning: %s: these labels look like strays, and become options in every prompt: %s.\n"
+            "Delete their rows, or list the real ones under `labels` in a task file.",
+            table.where,
+            ", ".join(strays[:_MOST_NAMED]) + ", …" * (len(strays) > _MOST_NAMED),
+        )
+
+
+def warn_of_lists_as_text(where: str, answers: Sequence[str]) -> None:
+    if all(map(_LIST.fullmatch, answers)):
+        log.warning(
+            "warning: %s: answers such as %s are learned as they are typed. If they are lists of "
+            "right answers, save the rows as JSON Lines or Parquet.",
+            *(where, quote(answers[0])),
+        )
+
+
+def warn_of_blurred_answers(where: str, answers: Iterable[str]) -> None:
+    """Free text is scored without punctuation too, which is harmless only most of the time."""
+    spellings: dict[str, str] = {}
+    for answer in answers:
+        plain, spelling = normalise(answer), " ".join(answer.lower().rstrip(".!?").split())
+        if not plain:
+            log.warning("warning: %s: %s is all punctuation: never right.", where, quote(answer))
+            return
+        if (other := spellings.setdefault(plain, spelling)) != spelling:
+            log.warning(
+                "warning: %s: scoring ignores punctuation, so %s counts as right for %s.",
+                where,
+                quote(other),
+                quote(answer),
+            )
+            return

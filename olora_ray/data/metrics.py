@@ -1,0 +1,60 @@
+"""How right an answer is: exact match, ROUGE-L and token F1."""
+
+import re
+import string
+from collections import Counter
+from functools import cache
+from typing import Any
+
+from olora_ray.plugins.registry import metric
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(a|an|the)\b")
+
+
+def normalise(text: str) -> str:
+    """Lower-case, remove ASCII punctuation and collapse white space."""
+    return " ".join(text.lower().translate(_NO_PUNCTUATION).split())
+
+
+@metric("exact")
+def matches(prediction: str, answer: str) -> bool:
+    """An answer that is all punctuation, like MNLI's `-` for "no agreed label", has no match."""
+    return normalise(prediction) == normalise(answer) != ""
+
+
+@metric("rouge_l")
+def rouge_l(prediction: str, answer: str) -> float:
+    """The F-measure of their longest common subsequence of stems, as `rouge-score` has it."""
+    return float(_rouge().score(answer, prediction)["rougeL"].fmeasure)
+
+
+@metric("f1")
+def token_f1(prediction: str, answer: str) -> float:
+    """The F-measure of their words in any sequence, less articles, as SQuAD has it."""
+    said, wanted = (Counter(_ARTICLE.sub(" ", normalise(t)).split()) for t in (prediction, answer))
+    if not (said and wanted):
+        return float(matches(prediction, answer))
+    return 2 * (said & wanted).total() / (said.total() + wanted.total())
+
+
+@cache
+def _rouge() -> Any:
+    from rouge_score import rouge_scorer, tokenizers
+
+    # Left to make this tokenizer itself, it would set up the root logger to say so.
+    stems = tokenizers.DefaultTokenizer(use_stemmer=True)
+    return rouge_scorer.RougeScorer(["rougeL"], tokenizer=stems)
+
+
+def could_match(start: str, answer: str) -> bool:
+    """False only if no text that is decoded from more tokens than `start` matches `answer`.
+
+    Later tokens can still complete a half-decoded character, move a space or turn a final
+    sigma into a medial one, so the comparison is blind to all three.
+    """
+    return _letters(answer).startswith(_letters(start.rstrip("\ufffd")))
+
+
+def _letters(text: str) -> str:
+    return normalise(text).casefold().replace(" ", "")

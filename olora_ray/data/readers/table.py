@@ -1,0 +1,98 @@
+"""Rows as they were read: every cell is the text that was typed, and every row knows its line."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from olora_ray.utils.errors import InputError, quote, suggest
+from olora_ray.utils.yaml_files import MAX_DEPTH
+
+MAX_ROW_CHARACTERS = 1_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 1_000
+MAX_CELLS = 50_000_000
+
+
+class Table(list[dict[str, str]]):
+    """Rows that are not empty. All have the same keys."""
+
+    def __init__(self, where: str, unit: str = "line") -> None:
+        """`unit` is what `add` is told of a row's place: its line, or else its number."""
+        self.where, self.unit = where, unit
+        self.places: list[int] = []
+        self.definition: str | None = None
+        """The instruction that a SuperNI file has beside its rows."""
+
+    def add(self, place: int, row: dict[str, str]) -> None:
+        if not any(cell.strip() for cell in row.values()):
+            return
+        self.append(row)
+        self.places.append(place)
+        if (length := sum(map(len, row.values()))) > MAX_ROW_CHARACTERS:
+            limit = f"a row may have {MAX_ROW_CHARACTERS:,}"
+            raise InputError(f"{self.at(len(self) - 1)} has {length:,} characters; {limit}.")
+        check_size(self.where, len(self), len(row))
+
+    def at(self, index: int) -> str:
+        """Such as "train.csv, line 12"."""
+        return f"{self.where}, {self.unit} {self.places[index]}"
+
+
+class Nested(str):
+    """A cell that is a list or an object. It reads as JSON, and keeps what it was."""
+
+    value: Any
+
+
+class Number(str):
+    """A JSON number as it was typed."""
+
+
+def cell_of(value: Any) -> str:
+    text = _text(value)
+    if isinstance(value, dict | list):
+        text = Nested(text)
+        text.value = value
+    return text
+
+
+def check_size(where: str, rows: int, columns: int) -> None:
+    sizes = {"rows": (rows, MAX_ROWS), "columns": (columns, MAX_COLUMNS)}
+    for what, (count, most) in (sizes | {"cells": (rows * columns, MAX_CELLS)}).items():
+        if count > most:
+            raise InputError(
+                f"{where} has over {most:,} {what}, which is the limit. Take a sample."
+            )
+
+
+def check_distinct(names: Iterable[str], where: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{where} names {quote(name)} {count} times.")
+
+
+def find_column(table: Table, name: str, where: str) -> str:
+    """The column that `name` means, in any letter case."""
+    columns = list(table[0])
+    found = [name] if name in columns else [c for c in columns if c.casefold() == name.casefold()]
+    if len(found) != 1:
+        raise InputError(
+            f"{where} has no column {quote(name)}; its header names {quote(columns)}.\n"
+            + suggest(name, columns[:20])
+        )
+    return found[0]
+
+
+def _text(value: Any, depth: int = 0) -> str:
+    if depth > MAX_DEPTH:
+        raise RecursionError(f"a row may be nested at most {MAX_DEPTH} levels deep")
+    if isinstance(value, dict):
+        items = (f"{_text(k, 1)}: {_text(v, depth + 1)}" for k, v in value.items())
+        return f"{{{', '.join(items)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(_text(item, depth + 1) for item in value)}]"
+    if isinstance(value, bool) or (depth and (value is None or type(value) is str)):
+        value = json.dumps(value, ensure_ascii=False)
+    # Encoding refuses an unpaired surrogate, which a tokenizer would crash on.
+    return "" if value is None else str(value).encode().decode()

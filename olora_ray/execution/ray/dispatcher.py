@@ -1,0 +1,186 @@
+"""Answers each job from the store, or else queues it for a group. It runs as one Ray actor."""
+
+import asyncio
+import time
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+from olora_ray.domain.examples import Examples
+from olora_ray.execution.ray.probe import Member
+from olora_ray.store.files import Files
+from olora_ray.store.stages import Job, Record, StageResult, StageStore
+from olora_ray.utils.errors import StudyError
+
+MAX_ATTEMPTS = 5
+"""A job that takes this many groups down with it is taken for the cause."""
+_HEARTBEAT_SECONDS = 20  # Idle workers wait in a collective, and those time out.
+
+
+@dataclass
+class _QueuedJob:
+    job: Job
+    priority: int
+    result: "asyncio.Future[StageResult]"
+    attempts: int = 0
+    started_at: float = 0.0
+
+
+@dataclass(frozen=True)
+class Status:
+    """What the dispatcher is busy with."""
+
+    groups_up: int
+    queued: int
+    working: list[tuple[str, float]]
+    """For each job under way: its task, and its seconds so far."""
+    looking_up: int
+    """Jobs that wait for the store, or for another request of their stage."""
+
+
+class Dispatcher:
+    """The study's one queue of jobs. Each stage is trained once, however many runs ask for it."""
+
+    def __init__(self) -> None:
+        self._examples: dict[str, Examples] = {}
+        self._queue: list[_QueuedJob] = []
+        self._working: dict[str, _QueuedJob] = {}  # by group
+        self._holds: dict[str, set[str]] = {}  # the stages that each group has in memory
+        self._controllers: dict[str, tuple[str, Any]] = {}
+        self._members: defaultdict[str, dict[int, Member]] = defaultdict(dict)
+        self._dead: set[str] = set()
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._changed = asyncio.Event()
+        self._stopped = asyncio.Event()
+        self._fatal: str | None = None
+        self._unanswered = 0
+        self._mail: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
+        self._store = cache(lambda results: StageStore(Files(results, known=True)))
+
+    # For the driver and its trials.
+
+    async def provide(self, examples: dict[str, Examples]) -> None:
+        self._examples |= examples
+
+    async def run(self, jobs: Sequence[Job], priority: int) -> list[StageResult]:
+        """Lower priorities go first, so that earlier runs end before later ones are begun."""
+        self._unanswered += len(jobs)
+        try:
+            return await asyncio.gather(*(self._result(job, priority) for job in jobs))
+        finally:
+            self._unanswered -= len(jobs)
+
+    async def send(self, trial: str, message: Any) -> None:
+        """Tell a Tune trial what its next step is. Tune itself has no way to."""
+        self._mail[trial].put_nowait(message)
+
+    async def receive(self, trial: str) -> Any:
+        message = await self._mail[trial].get()
+        del self._mail[trial]
+        return message
+
+    async def _result(self, job: Job, priority: int) -> StageResult:
+        # Requests for one stage take turns, so the second finds what the first had trained.
+        async with self._locks[job.stage_id]:
+            if stored := await asyncio.to_thread(self._store(job.results).result, job):
+                return stored
+            if self._fatal:
+                raise StudyError(self._fatal)
+            queued = _QueuedJob(job, priority, asyncio.get_running_loop().create_future())
+            self._enqueue(queued)
+            return await queued.result
+
+    async def status(self) -> Status:
+        now = time.monotonic()
+        working = [
+            (q.job.stages[-1].task if q.job.stages else "the untrained model", now - q.started_at)
+            for q in self._working.values()
+        ]
+        others = self._unanswered - len(self._queue) - len(working)
+        return Status(len(self._holds), len(self._queue), working, others)
+
+    async def members(self) -> tuple[list[Member], str | None]:
+        """The workers of the latest group that started, and why no group can, if none can."""
+        return list(next(reversed(self._members.values()), {}).values()), self._fatal
+
+    async def group_died(self, group: str, error: str, *, preempted: bool = False) -> bool:
+        """Give a dead group's job to the next. Returns whether the group had ever been up.
+
+        A job is not to blame for a preemption, however many there are.
+        """
+        self._dead.add(group)
+        if queued := self._working.pop(group, None):
+            queued.attempts += not preempted
+            if queued.attempts < MAX_ATTEMPTS:
+                self._enqueue(queued)
+            else:
+                cause = f"its workers died {MAX_ATTEMPTS} times: {error}"
+                queued.result.set_result(StageResult(Record(error=cause)))
+        return self._holds.pop(group, None) is not None
+
+    async def abort(self, error: str) -> None:
+        """No job can be done, now or later."""
+        self._fatal = error
+        for queued in [*self._queue, *self._working.values()]:
+            queued.result.set_exception(StudyError(error))
+        self._queue, self._working = [], {}
+
+    async def controller_of(self, group: str) -> tuple[str, Any] | None:
+        """Its Ray Train run id and controller, once that has started."""
+        return self._controllers.get(group)
+
+    async def stop(self) -> list[str]:
+        """Returns the groups whose controller has started, for the caller to end."""
+        self._stopped.set()
+        self._changed.set()
+        return list(self._controllers)
+
+    # For the groups.
+
+    async def register_controller(self, group: str, run_id: str, controller: Any) -> bool:
+        """Returns whether a group is still wanted."""
+        self._controllers[group] = run_id, controller
+        return not self._stopped.is_set()
+
+    async def introduce(self, group: str, rank: int, member: Member) -> None:
+        self._members[group][rank] = member
+
+    async def examples(self, rows: str) -> Examples:
+        return self._examples[rows]
+
+    async def next_job(self, group: str) -> Job | Literal["wait", "stop"]:
+        if unfinished := self._working.pop(group, None):  # Ray has restarted it under its name.
+            self._enqueue(unfinished)
+        if group not in self._dead:
+            self._holds.setdefault(group, set())
+        if not self._queue and not self._stopped.is_set():
+            self._changed.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _HEARTBEAT_SECONDS)
+        if self._stopped.is_set() or group in self._dead:
+            return "stop"
+        if not self._queue:
+            return "wait"
+        # Among the jobs that are about to start, a group prefers one whose parent it holds.
+        held, first = self._holds[group], self._queue[: len(self._holds)]
+        near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
+        queued = next(near, self._queue[0])
+        self._queue = [waiting for waiting in self._queue if waiting is not queued]
+        self._working[group], queued.started_at = queued, time.monotonic()
+        self._holds[group] = {stage.id for stage in queued.job.stages}
+        return queued.job
+
+    async def finish(self, group: str, result: StageResult) -> None:
+        if queued := self._working.pop(group, None):
+            queued.result.set_result(result)
+
+    async def until_stopped(self) -> None:
+        await self._stopped.wait()
+
+    def _enqueue(self, queued: _QueuedJob) -> None:
+        insort(self._queue, queued, key=lambda other: other.priority)
+        self._changed.set()

@@ -1,0 +1,97 @@
+"""The loop that every Ray Train worker runs for as long as its group lives."""
+
+import gc
+import os
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import ray
+import ray.train
+import ray.train.torch
+import torch
+
+from olora_ray.execution.ray import probe
+from olora_ray.execution.ray.ray_internals import ControllerCallback
+from olora_ray.plugins.loading import place_of
+from olora_ray.store.stages import Record, StageResult
+from olora_ray.utils.errors import StudyError
+
+
+class RegisterController(ControllerCallback):
+    """Makes a group's controller known, since `fit()` offers a thread no way to stop it."""
+
+    def __init__(self, dispatcher: str, group: str) -> None:
+        self._dispatcher, self._group = dispatcher, group
+
+    def after_controller_start(self, train_run_context: Any) -> None:
+        controller = ray.get_runtime_context().current_actor
+        register_controller = ray.get_actor(self._dispatcher).register_controller
+        if not ray.get(
+            register_controller.remote(self._group, train_run_context.run_id, controller)
+        ):
+            os._exit(0)
+
+
+def serve(config: dict[str, Any]) -> None:
+    with _loading_libraries():  # Here, in the worker: the driver need not load the engine.
+        from olora_ray.backbone.team import Team
+        from olora_ray.execution.worker import Worker
+
+    dispatcher, name = ray.get_actor(config["dispatcher"]), config["name"]
+    context = ray.train.get_context()
+    team = Team(ray.train.torch.get_device(), context.get_world_rank(), context.get_world_size())
+    torch.set_num_threads(config["threads"])
+    if team.device.type == "cuda":  # DeepSpeed takes this for the index of its device.
+        os.environ["LOCAL_RANK"] = str(team.device.index)
+    threading.Thread(target=_exit_with, args=[dispatcher], daemon=True).start()
+    dispatcher.introduce.remote(name, team.rank, member := probe.member_of(team))
+    dispatcher.introduce.remote(name, team.rank, replace(member, sums_agree=probe.sums_agree(team)))
+    worker = Worker(team, lambda rows: ray.get(dispatcher.examples.remote(rows)))
+    while True:
+        job = team.broadcast(ray.get(dispatcher.next_job.remote(name)) if team.rank == 0 else None)
+        if job == "stop":
+            return
+        if job == "wait":
+            continue
+        try:
+            result = worker.do(job)
+        except (StudyError, OSError) as error:  # The store or the model is out of reach for all.
+            ray.get(dispatcher.abort.remote(str(error)))
+            raise
+        except Exception as error:
+            # A broken collective means that a peer died, and its job deserves another try.
+            if team.size == 1 or not _is_collective_failure(error):
+                cause = f"{place_of(error, job.plugins)}{type(error).__name__}: {error}"
+                failure = StageResult(Record(error=cause), traceback=traceback.format_exc())
+                ray.get(dispatcher.finish.remote(name, failure))
+            raise  # Peers may be stuck and the device in any state: a new group takes over.
+        if team.rank == 0:
+            ray.get(dispatcher.finish.remote(name, result))
+
+
+@contextmanager
+def _loading_libraries() -> Iterator[None]:
+    """What they make is never garbage, so no collection looks at it, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _is_collective_failure(error: Exception) -> bool:
+    return isinstance(error, torch.distributed.DistError) or "gloo" in str(error).lower()
+
+
+def _exit_with(dispatcher: Any) -> None:
+    """Free the hardware when the study ends or its driver dies, even in the middle of a stage."""
+    with suppress(ray.exceptions.RayError):
+        ray.get(dispatcher.until_stopped.remote())
+    time.sleep(3)  # An idle worker returns by itself meanwhile.
+    os._exit(1)

@@ -1,0 +1,86 @@
+"""A Ray of this machine alone, which contacts no outside host."""
+
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import ray
+
+from olora_ray.execution.ray.ray_internals import (
+    AuthenticationTokenLoader,
+    get_num_cpus,
+    ray_constants,
+)
+
+_TOKEN = secrets.token_hex(32)
+
+
+def own_cpus() -> int:
+    """Ray would count all of a machine's, also those that Slurm or `taskset` keep from us."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    limits = get_num_cpus(), allowed and len(allowed), os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(int(limit) for limit in limits if limit)
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    settings = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        # Binds to 127.0.0.1 instead of looking up the route to a public DNS server.
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Nothing drains this node.
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    }
+    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    # That handler would answer SIGTERM with a crash report, and leave Ray's agents running.
+    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+    with tempfile.TemporaryDirectory() as home, environment(settings):
+        # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless
+        # it finds this file at home. Its daemons get a home that has it; workers keep the user's.
+        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        # Linux kills Ray's daemons when the thread that started them ends, as the caller's may.
+        parent = ThreadPoolExecutor(1)
+        try:
+            # Ray keeps the first token that a process has seen, which may be another cluster's.
+            AuthenticationTokenLoader.instance().reset_cache()
+            with environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+                parent.submit(
+                    ray.init,
+                    "local",
+                    num_cpus=own_cpus(),
+                    include_dashboard=False,
+                    runtime_env=workers,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                ).result()
+            yield
+        finally:
+            parent.submit(ray.shutdown).result()
+            parent.shutdown()
+            AuthenticationTokenLoader.instance().reset_cache()
+            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for a while."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,58 @@
+"""Says what a study is waiting for, and gives up once nothing can come."""
+
+from collections.abc import Mapping
+
+from olora_ray.execution.layout import GIVE_UP_SECONDS, Layout
+from olora_ray.execution.ray.dispatcher import Status
+from olora_ray.utils.errors import StudyError
+from olora_ray.utils.text import counted
+
+LONG_SECONDS = 300
+"""A job that takes longer is mentioned, and again after each such time."""
+
+
+class Watchdog:
+    """Is shown the dispatcher's status now and then."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._unit, each = ("GPU", 1) if layout.on_gpu else ("CPU", layout.threads)
+        self._per_group = layout.workers * each
+        self._groups_up, self._spoke_at = 0, -float("inf")
+        self._short_since: float | None = None
+        self._looking_since: float | None = None
+
+    def look(self, status: Status, resources: Mapping[str, float], now: float) -> str | None:
+        """A line to print, if there is one. Raises `StudyError` to give up."""
+        has, up, groups = int(resources.get(self._unit, 0)), status.groups_up, self._layout.groups
+        changed, self._groups_up = up != self._groups_up, up
+        is_short = bool(status.queued) and not up and has < self._per_group
+        self._short_since = _since(self._short_since, is_short, now)
+        if self._short_since is not None and now - self._short_since >= GIVE_UP_SECONDS:
+            raise StudyError(
+                f"for {GIVE_UP_SECONDS // 60} minutes the cluster has had {has} of the "
+                f"{counted(self._per_group, self._unit)} that one group needs.\n"
+                "Check its quota and the autoscaler's log, then run the same command."
+            )
+        if up < groups and (not up or changed):
+            needed = groups * self._per_group
+            reason = f"The cluster has {has} of the {counted(needed, self._unit)} that they need."
+            if has >= needed:
+                reason = f"They are starting, or another job holds the {self._unit}s."
+            return f"Waiting for workers: {up} of {groups} groups are up. {reason}"
+        is_looking = bool(status.looking_up) and not (status.queued or status.working)
+        was_looking = self._looking_since is not None
+        self._looking_since = _since(self._looking_since, is_looking, now)
+        if is_looking and was_looking:
+            return "Waiting for the results location to answer the cluster's head."
+        slow = [
+            f"{task} ({took / 60:.0f} min)" for task, took in status.working if took > LONG_SECONDS
+        ]
+        if slow and now >= self._spoke_at + LONG_SECONDS:
+            self._spoke_at = now
+            return f"Still training or scoring: {', '.join(slow)}."
+        return None
+
+
+def _since(start: float | None, holds: bool, now: float) -> float | None:
+    return (now if start is None else start) if holds else None

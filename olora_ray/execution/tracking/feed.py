@@ -1,0 +1,119 @@
+"""Sends runs to one tracker from a thread of its own, so that it can never hold up a study."""
+
+import logging
+import queue
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from statistics import fmean
+
+from olora_ray.execution.tracking import TRACKERS
+from olora_ray.execution.tracking.base import Points, RunInfo, TrackedRun
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.recording import config_of, plugin_tags
+from olora_ray.runs.run import RunResult
+from olora_ray.store.tables import read_part
+
+PATIENCE_SECONDS = 60
+"""How long a study that has ended waits for a tracker which makes no progress."""
+_LOSSES = ("cross_entropy", "orthogonality", "size", "grad_norm")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _OpenRun:
+    tracked: TrackedRun
+    next_position: int = 0
+    steps: int = 0
+
+
+class TrackerFeed:
+    """After its first error it warns once and sends nothing more."""
+
+    def __init__(self, name: str, planner: Planner) -> None:
+        self._name, self._planner = name, planner
+        self._updates: queue.SimpleQueue[tuple[RunResult, bool] | None] = queue.SimpleQueue()
+        self._open: dict[str, _OpenRun] = {}
+        self._ended: set[str] = set()
+        self._sent, self._is_off = 0, False
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def update(self, outcome: RunResult, has_ended: bool) -> None:
+        if not self._is_off:
+            self._updates.put((outcome, has_ended))
+
+    def close(self) -> None:
+        self._updates.put(None)
+        before = -1
+        while self._thread.is_alive() and self._sent > before:
+            before = self._sent
+            self._thread.join(PATIENCE_SECONDS)
+        if self._thread.is_alive():
+            self._give_up(f"it did not answer for {PATIENCE_SECONDS} seconds")
+
+    def _work(self) -> None:
+        try:
+            for outcome, has_ended in iter(self._updates.get, None):
+                if outcome.run_id not in self._ended and (outcome.position or has_ended):
+                    self._send(outcome, has_ended)
+                self._sent += 1
+            for run in self._open.values():  # The study was stopped.
+                run.tracked.finish(failed=True)
+        except Exception as error:
+            self._give_up(f"{type(error).__name__}: {str(error).strip().rstrip('.')}")
+
+    def _give_up(self, cause: str) -> None:
+        self._is_off = True
+        log.warning(
+            "warning: --track %s has stopped: %s. The study is not affected, and the same command "
+            "sends what is missing.",
+            self._name,
+            cause,
+        )
+
+    def _send(self, outcome: RunResult, has_ended: bool) -> None:
+        if outcome.run_id not in self._open:
+            tracked = resolve_name(TRACKERS[self._name])(self._info(outcome))
+            self._open[outcome.run_id] = _OpenRun(tracked)
+        run = self._open[outcome.run_id]
+        for position in range(run.next_position, len(outcome.results)):
+            points: Points = dict(enumerate(self._losses(outcome, position), run.steps + 1))
+            run.next_position, run.steps = position + 1, run.steps + len(points)
+            if scores := _scores(outcome, position):
+                points[run.steps] = points.get(run.steps, {}) | scores
+            if points:
+                run.tracked.log(position, points)
+        if has_ended:
+            self._ended.add(outcome.run_id)
+            self._open.pop(outcome.run_id).tracked.finish(failed=bool(outcome.error))
+
+    def _info(self, outcome: RunResult) -> RunInfo:
+        run, planner = outcome.run, self._planner
+        order = f"order {run.order.name}, " * run.order.name.isdecimal()
+        return RunInfo(
+            planner.files,
+            planner.study,
+            outcome.run_id,
+            f"{run.label}, {order}seed {run.seed}",
+            config_of(planner, run)
+            | {"role": run.role, "seed": run.seed, "plugins": plugin_tags(planner, run)},
+        )
+
+    def _losses(self, outcome: RunResult, position: int) -> Iterator[dict[str, float]]:
+        for stage in self._planner.plan(outcome.run).stages:
+            if stage.position == position:
+                found = read_part(self._planner.files, "steps", stage.id)
+                for row in found[0].to_pylist() if found else []:
+                    yield {f"train/{name}": row[name] for name in _LOSSES}
+
+
+def _scores(outcome: RunResult, position: int) -> dict[str, float]:
+    scored = outcome.results[position].answers
+    scores = {f"{how.split}/{how.task}": answers.accuracy for how, answers in scored.items()}
+    for split in outcome.run.splits if position else ():
+        if len(seen := outcome.answers(split, position)) == position:
+            scores[f"average/{split}"] = fmean(answers.accuracy for answers in seen.values())
+    return scores | {"position": position} if scores else {}

@@ -1,1 +1,0 @@
-"""What `train`, `tune` and `ablate` do, from checked arguments to a `Study`."""

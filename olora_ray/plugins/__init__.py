@@ -1,0 +1,1 @@
+"""The registries of constraints, methods, strategies and metrics, and users' plug-ins."""

@@ -1,0 +1,211 @@
+"""The registries of constraints, methods, strategies and metrics.
+
+Built-ins and plug-ins register through the same calls. Nothing here imports torch.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from olora_ray.plugins.source import PluginSource, read_plugin
+from olora_ray.plugins.specs import Component, ConstraintSpec, MethodSpec, MetricSpec, StrategySpec
+from olora_ray.settings.declarations import SETTINGS
+from olora_ray.settings.rules import Scope, Setting, SettingSpec
+from olora_ray.utils.errors import InputError, choose, quote
+
+Implementation = TypeVar("Implementation", bound=type | str)
+F = TypeVar("F", bound=Callable[..., Any])
+OwnSettings = Mapping[str, Setting | bool | int | float | str]
+"""The settings that a component brings: for each name, a `Setting` or just its default."""
+
+C = TypeVar("C", bound=Component)
+
+_importing: list[PluginSource] = []
+
+
+class Registry(dict[str, C]):
+    """The components of one kind, by name."""
+
+    def __init__(self, kind: str, scope: Scope) -> None:
+        """`scope` is the scope of the settings that its components bring."""
+        super().__init__()
+        self.kind, self._scope = kind, scope
+
+    def add(self, name: str, spec: C, settings: OwnSettings | None = None) -> None:
+        plugin = _plugin_in_import()
+        _check_name(name, self.kind)
+        if name in self:
+            _check_same_owner(f"{self.kind} {name}", self[name].plugin_path, plugin)
+        for key, own in (settings or {}).items():
+            _add_setting(
+                key, own if isinstance(own, Setting) else Setting(own), self._scope, plugin
+            )
+        self[name] = replace(
+            spec,
+            settings=(*spec.settings, *(settings or ())),
+            plugin=plugin,
+            tag=f"{self.kind} {name}@{plugin.version(self.kind, name)}" if plugin else "",
+        )
+
+    def find(self, name: str, where: str) -> C:
+        """Return the component that `name` means, in any letter case."""
+        return self[choose(name, self, self.kind, where)]
+
+
+CONSTRAINTS = Registry[ConstraintSpec]("constraint", "stage")
+METHODS = Registry[MethodSpec]("method", "stage")
+STRATEGIES = Registry[StrategySpec]("strategy", "measurement")
+METRICS = Registry[MetricSpec]("metric", "measurement")
+REGISTRIES: tuple[Registry[Any], ...] = CONSTRAINTS, METHODS, STRATEGIES, METRICS
+
+
+def constraint(
+    name: str,
+    *,
+    settings: OwnSettings | None = None,
+    looks_back: bool = False,
+    statistics: bool = False,
+    weight: float | None = None,
+    uses: tuple[str, ...] = (),
+) -> Callable[[F], F]:
+    """Register `(old, stage) -> (new -> penalty)`, which `lambda1` then weighs.
+
+    Args:
+        settings: its own. It reads them from `stage.settings`.
+        looks_back: it is 0 on the first task, so it is not called there and `old` is never None.
+        statistics: it reads `old.inputs` and `old.gradients`.
+        weight: its λ1, unless one is given. Without it, O-LoRA's published values apply.
+        uses: the built-in settings that act only through it, such as `penalty` or `factor`.
+    """
+
+    def register(build: F) -> F:
+        CONSTRAINTS.add(name, ConstraintSpec(build, uses, looks_back, statistics, weight), settings)
+        return build
+
+    return register
+
+
+def method(
+    name: str, *, settings: OwnSettings | None = None, **traits: Any
+) -> Callable[[Implementation], Implementation]:
+    """Register a subclass of `Method`, or the text "module:Class" that names one.
+
+    Args:
+        settings: its own. It reads them from `stage.settings`.
+        traits: fields of `MethodSpec`. A subclass of a registered method starts from that one's.
+    """
+
+    def register(implementation: Implementation) -> Implementation:
+        own: dict[str, Any] = {"implementation": implementation, "title": name}
+        never_inherited: dict[str, Any] = {"stages_of": None, "published_schedules": False}
+        spec = replace(_parent_of(implementation), **own | never_inherited | traits)
+        for key in (*spec.uses, *spec.defaults):
+            choose(key, [*SETTINGS, *(settings or ())], "setting", f"method {name}")
+        METHODS.add(name, spec, settings)
+        return implementation
+
+    return register
+
+
+def strategy(name: str, *, settings: OwnSettings | None = None, **traits: Any) -> Callable[[F], F]:
+    """Register `search(problem, executor)`.
+
+    Args:
+        settings: its own. It is called with them as keywords.
+        traits: fields of `StrategySpec`.
+    """
+
+    def register(search: F) -> F:
+        STRATEGIES.add(name, StrategySpec(search, **traits), settings)
+        return search
+
+    return register
+
+
+def metric(name: str, *, settings: OwnSettings | None = None) -> Callable[[F], F]:
+    """Register `score(prediction, answer)`, from 0 to 1, for a task's `metric` key.
+
+    Args:
+        settings: its own. It is called with them as keywords.
+    """
+
+    def register(score: F) -> F:
+        METRICS.add(name, MetricSpec(score), settings)
+        return score
+
+    return register
+
+
+@contextmanager
+def importing(plugin: PluginSource) -> Iterator[None]:
+    """Credit `plugin` with whatever is registered inside this block."""
+    if _importing:
+        raise InputError("a plug-in may register names, but not start work as it is imported")
+    _importing.append(plugin)
+    try:
+        yield
+    finally:
+        _importing.clear()
+
+
+def _plugin_in_import() -> PluginSource | None:
+    """Find who is registering: a plug-in, a module that the user imports, or None for ourselves."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "__main__") if frame else "__main__"
+    if module.partition(".")[0] == "olora_ray" and not module.endswith("__main__"):
+        return None
+    if _importing:
+        return _importing[0]
+    if module.endswith("__main__"):
+        raise InputError(
+            "a plug-in must be a file of its own, so that its source can be hashed and sent to "
+            "the workers.\nSave it as mine.py (in a notebook, with %%writefile), and pass "
+            'plugins=["mine.py"].'
+        )
+    return read_plugin(module)
+
+
+def _parent_of(implementation: type | str) -> MethodSpec:
+    """Find the nearest registered method that a class derives from, or else the defaults."""
+    for base in [] if isinstance(implementation, str) else implementation.__mro__[1:]:
+        for spec in METHODS.values():
+            if spec.implementation in (base, f"{base.__module__}:{base.__qualname__}"):
+                return spec
+    return MethodSpec(implementation, title="")
+
+
+def _add_setting(name: str, setting: Setting, scope: Scope, plugin: PluginSource | None) -> None:
+    _check_name(name, "setting")
+    if (known := SETTINGS.get(name)) and (known.declared, known.scope) != (setting, scope):
+        _check_same_owner(f"setting {name}", known.plugin_path, plugin)
+    if setting.per_task and scope != "stage":
+        raise InputError(f"setting {name} cannot be per_task, since no stage trains with it")
+    SETTINGS[name] = SettingSpec(
+        rule=setting.rule(name),
+        default=setting.default,
+        per_task=setting.per_task,
+        scope=scope,
+        help=setting.help,
+        declared=setting,
+        plugin_path=plugin.path if plugin else None,
+    )
+
+
+def _check_name(name: object, kind: str) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name)):
+        raise InputError(
+            f"a {kind} cannot be named {quote(name)}: a name has up to 40 small letters, digits "
+            "and underscores, and starts with a letter"
+        )
+
+
+def _check_same_owner(what: str, owner: str | None, plugin: PluginSource | None) -> None:
+    """Refuse a name that is taken. A file that was edited may register its own names again."""
+    if owner is None or plugin is None or owner not in {file.path for file in plugin.files}:
+        whose = f"comes from {owner}" if owner else "is built in"
+        raise InputError(f"{what} {whose} already. Choose another name")

@@ -1,0 +1,100 @@
+"""Starting points, from a laptop to a GPU cluster."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from olora_ray.data.orders import Order
+from olora_ray.runs.schedules import published
+from olora_ray.runs.settings import Settings
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A model, sizes and a budget that suit each other."""
+
+    summary: str
+    settings: dict[str, Any]
+    trials: int
+    confirm: int
+    generated: bool = False
+    first_learning_rate: float | None = None
+    """For the first task, where it differs."""
+    full_rate: float = 0.1
+    """All weights learn at this share of the learning rate, which is meant for a LoRA."""
+    by_method: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """In place of a method's own defaults."""
+
+
+DEMO_SETTINGS: dict[str, object] = {
+    "target_modules": ("q", "v"),  # An adapter on any other layer wrecks what is set there.
+    "train_rows": 112,
+    "batch_size": 16,
+    "learning_rate": 0.01,
+    "epochs": 1,
+    "dropout": 0.0,
+    "lora_dropout": 0.0,
+}
+
+PRESETS = {
+    "demo": Preset(
+        "a tiny model, for minutes on a laptop",
+        {"model": "demo", "precision": "fp32", "validation_rows": 40, "test_rows": 40}
+        | {"encoder": "demo", "extractor": "demo"}
+        | DEMO_SETTINGS,
+        trials=6,
+        confirm=6,
+        generated=True,
+        full_rate=0.001,  # More would wreck its weights, which are set and not trained.
+    ),
+    "small": Preset(
+        "t5-small on part of the benchmark",
+        {
+            "model": "google-t5/t5-small",
+            "train_rows": 320,
+            "validation_rows": 100,
+            "test_rows": 200,
+            "max_source_tokens": 112,
+            # On so few rows, more steps and no dropout are what gets a task learned.
+            "batch_size": 4,
+            "dropout": 0.0,
+            "lora_dropout": 0.0,
+        },
+        trials=6,
+        confirm=3,
+        # Their sources train for thousands of steps, and at their rates 80 teach nothing.
+        by_method={
+            "l2p": {"learning_rate": 3.0},
+            "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0},
+            "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
+            "mov": {"learning_rate": 0.03},
+        },
+    ),
+    "paper": Preset("T5-large and the published recipe", {}, trials=12, confirm=3),
+    "llama": Preset(
+        "LLaMA-7B and the published recipe",
+        {"model": "huggyllama/llama-7b", "learning_rate": 1e-4, "gradient_checkpointing": True},
+        trials=6,
+        confirm=3,
+        first_learning_rate=1e-3,
+    ),
+}
+
+
+def starting_point(preset: Preset, order: Order, choice: dict[str, Any], version: str) -> Settings:
+    """The preset, then the method's defaults, which for O-LoRA are the published schedule.
+
+    Args:
+        choice: `method` and `trainable`, if they are given.
+    """
+    settings = Settings().updated(preset.settings | choice, "--preset")
+    about, [rate] = settings.method_spec, settings.learning_rate
+    first = rate if about.all_at_once else preset.first_learning_rate or rate
+    kept = preset.settings.keys() - {"learning_rate"}
+    defaults = {name: value for name, value in about.defaults.items() if name not in kept}
+    defaults |= preset.by_method.get(settings.method, {})
+    settings = settings.updated(defaults, "").updated(choice, "")
+    if "learning_rate" not in about.defaults:
+        share = preset.full_rate if settings.trains_all else 1
+        rates = [round(share * value, 12) for value in (first, *[rate] * (len(order) - 1))]
+        settings = settings.updated({"learning_rate": rates}, "")
+    return settings.updated(published(order, version, settings.method), "").fitted(order, "")

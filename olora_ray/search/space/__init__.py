@@ -1,0 +1,1 @@
+"""Search spaces: which settings a search varies, and over what ranges."""

@@ -1,0 +1,69 @@
+"""A search space with several kinds of constraint, each of which has ranges of its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from olora_ray.runs.settings import Settings
+from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Point, Range
+from olora_ray.search.space.space import Space
+
+
+@dataclass(frozen=True)
+class BranchedSpace(Space):
+    """Its `base` and `rules` are what the kinds have in common."""
+
+    kinds: dict[str, Space] = field(kw_only=True)
+
+    @property
+    def branches(self) -> dict[str, Space]:
+        return self.kinds
+
+    def kind_of(self, settings: Settings) -> Space:
+        def fit(kind: Space) -> tuple[bool, bool]:
+            same = all(getattr(settings, key) == getattr(kind.base, key) for key in kind.fixed)
+            inside = all(kind.in_range(key, settings) for key in kind.rules)
+            return same and kind.allows(settings), inside
+
+        return max(self.kinds.values(), key=fit)
+
+    def identity(self) -> tuple[object, ...]:
+        return tuple((name, *kind.identity()) for name, kind in self.kinds.items())
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for kind in self.kinds.values() for name in kind.names))
+
+    def allows(self, settings: Settings) -> bool:
+        return any(kind.allows(settings) for kind in self.kinds.values())
+
+    def ladder(self) -> list[Point]:
+        return [self._point(name, kind.ladder()[0]) for name, kind in self.kinds.items()]
+
+    def dimensions(self, *, tied: bool = False) -> dict[str, Range]:
+        return {KIND: self._choice} | {
+            f"{name}{SEPARATOR}{dimension}": span
+            for name, kind in self.kinds.items()
+            for dimension, span in kind.dimensions(tied=tied).items()
+        }
+
+    def settings(self, point: Point) -> Settings:
+        name = self._choice.value(point.get(KIND, 0))
+        prefix = name + SEPARATOR
+        own = {key.removeprefix(prefix): u for key, u in point.items() if key.startswith(prefix)}
+        return self.kinds[name].settings(own)
+
+    def extremes(self) -> Iterator[Settings]:
+        for kind in self.kinds.values():
+            yield from kind.extremes()
+
+    def locate(self, settings: Settings) -> Point | None:
+        points = ((name, kind.locate(settings)) for name, kind in self.kinds.items())
+        return next((self._point(name, own) for name, own in points if own is not None), None)
+
+    @property
+    def _choice(self) -> Choice:
+        return Choice(tuple(self.kinds))
+
+    def _point(self, name: str, own: Point) -> Point:
+        prefixed = {f"{name}{SEPARATOR}{key}": unit for key, unit in own.items()}
+        return {KIND: self._choice.unit(name) or 0.0} | prefixed

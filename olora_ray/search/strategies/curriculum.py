@@ -1,0 +1,164 @@
+"""Choose the order itself, in the style of Voyager (Wang et al., 2023, arXiv 2305.16291).
+
+Next comes the task with the most progress plus novelty. Progress is the share of its validation
+loss that the tasks so far have already taken away. A task that fails its check is tried again with
+other settings, then put back once, and in the end kept at its best.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+import numpy as np
+
+from olora_ray.data.orders import Order
+from olora_ray.domain.labels import Label
+from olora_ray.runs.run import Run
+from olora_ray.runs.settings import Settings
+from olora_ray.search.problem import (
+    Executor,
+    Problem,
+    TrialResult,
+    has_no_error,
+    is_complete,
+    run_all,
+)
+from olora_ray.utils.errors import StudyError
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A row of the `curriculum` table."""
+
+    position: int
+    task: str
+    progress: float
+    novelty: float
+    accuracy: float | None
+    needed: float
+    result: str
+
+
+@dataclass
+class Curriculum:
+    """Chooses the order of a problem's tasks while it learns them."""
+
+    problem: Problem
+    executor: Executor
+    novelty: Callable[[str, Sequence[str]], float]
+    """Of a task, given those that are learned."""
+    needed: Mapping[str, float]
+    """The validation accuracy that each task must exceed."""
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.settings = self.problem.space.base
+        """Laid on the problem's order, whichever is chosen."""
+        self._learned: list[str] = []
+        self._adopted: list[TrialResult] = []
+        self._put_back: list[str] = []
+
+    def follow(self) -> None:
+        """Leaves the whole run as the problem's winner, unless every attempt at a task fails."""
+        untrained = self._losses(self._pool())
+        while pool := self._pool():
+            now = self._losses(pool) if self._learned else untrained
+            progress = {task: 1 - now[task] / max(untrained[task], 1e-9) for task in pool}
+            novelty = {task: self.novelty(task, self._learned) for task in pool}
+            task = max(pool, key=lambda task: (progress[task] + novelty[task], -now[task]))
+            if not self._practise(task, progress[task], novelty[task]):
+                self._record(self._adopted)
+                return
+        (whole,) = run_all(self.executor, [self._runs(self.settings, Label.CURRICULUM)])
+        absorbed = {outcome.run_id for trial in self._adopted for outcome in trial}
+        self.executor.record(whole, absorbed_runs=absorbed)
+        self.problem.winner = whole if is_complete(whole) else None
+
+    def _pool(self) -> list[str]:
+        """Tasks that were put back wait until all others are learned."""
+        left = [task for task in self.problem.order.tasks if task not in self._learned]
+        return [task for task in left if task not in self._put_back] or left
+
+    def _practise(self, task: str, progress: float, novelty: float) -> bool:
+        position, needed = len(self._learned) + 1, self.needed[task]
+        tries: list[tuple[float, Settings, TrialResult]] = []
+        first = len(self.attempts)
+        for number in range(max(self.problem.streams // 2, 1)):
+            settings = self._changed(task, number)
+            (trial,) = run_all(
+                self.executor, [self._runs(settings, Label.CANDIDATE, task, until=position)]
+            )
+            accuracy = _accuracy(trial, task) if has_no_error(trial) else None
+            tries.append((-1 if accuracy is None else accuracy, settings, trial))
+            self.attempts.append(
+                Attempt(position, task, progress, novelty, accuracy, needed, "failed")
+            )
+            if tries[-1][0] > needed:
+                break
+        best = max(range(len(tries)), key=lambda index: tries[index][0])
+        score, settings, chosen = tries[best]
+        can_wait = task not in self._put_back and len(self._pool()) > 1
+        result = "passed" if score > needed else "put back" if can_wait else "kept anyway"
+        is_kept = result != "put back" and has_no_error(chosen)
+        self._record([trial for *_, trial in tries if not (is_kept and trial is chosen)])
+        if is_kept:
+            self.settings = settings
+            self._learned.append(task)
+            self._adopted.append(chosen)
+        elif can_wait:
+            self._put_back.append(task)
+        else:
+            return False
+        self.attempts[first + best] = replace(self.attempts[first + best], result=result)
+        self.executor.say(f"task {position}: {task}, {result} after {len(tries)} attempt(s)")
+        return True
+
+    def _changed(self, task: str, number: int) -> Settings:
+        """A first attempt has the run's own settings. Retries draw theirs from the space."""
+        if not number:
+            return self.settings
+        space, place = self.problem.space, self.problem.order.tasks.index(task) + 1
+        rng = np.random.default_rng(self.problem.seed_for("retry", task, len(self.attempts)))
+        change = {name: span.value(rng.random()) for name, span in space.free_at(place).items()}
+        return self.settings.changed_at(place, change, space.where)
+
+    def _losses(self, pool: Sequence[str]) -> dict[str, float]:
+        """On validation, as the model stands. The transfer matrix scores the task that is next."""
+        position, bundles = len(self._learned), []
+        for task in pool if position else pool[:1]:  # Before the first, it scores them all.
+            runs = self._runs(self.settings, "probe", task, until=position)
+            settings = runs[0].settings.model_copy(update={"matrix": "transfer"})
+            bundles.append([replace(run, settings=settings, role="train") for run in runs])
+        losses = defaultdict(list)
+        for outcome in (outcome for trial in run_all(self.executor, bundles) for outcome in trial):
+            if outcome.error:
+                raise StudyError(f"the tasks that are left cannot be scored: {outcome.error}")
+            for evaluation, answers in outcome.results[position].answers.items():
+                losses[evaluation.task].append(float(answers.loss.mean()))
+        return {task: fmean(losses[task]) for task in pool}
+
+    def _runs(
+        self, settings: Settings, label: str, *coming: str, until: int | None = None
+    ) -> list[Run]:
+        order = Order.of(list(dict.fromkeys([*self._learned, *coming, *self.problem.order.tasks])))
+        return [
+            replace(run, order=order, settings=self.problem.on(order, run.settings))
+            for run in self.problem.runs(settings, label, until=until)
+        ]
+
+    def _record(self, ended: Sequence[TrialResult]) -> None:
+        for trial in ended:
+            self.executor.record(trial)
+
+
+def shuffled(chosen: Order, seed: int) -> Order:
+    """A random order as a control, and so another than the chosen one wherever there is another."""
+    rng, tasks = np.random.default_rng(seed), tuple(chosen.tasks)
+    while tasks == tuple(chosen.tasks) and len(set(tasks)) > 1:
+        tasks = tuple(rng.permutation(sorted(tasks)).tolist())
+    return Order.of(tasks)
+
+
+def _accuracy(trial: TrialResult, task: str) -> float:
+    return fmean(outcome.answers("validation")[task].accuracy for outcome in trial)

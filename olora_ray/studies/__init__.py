@@ -1,0 +1,1 @@
+"""What the commands do: from checked arguments to a finished study."""

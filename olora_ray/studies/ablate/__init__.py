@@ -1,0 +1,1 @@
+"""`ablate`: compare the variants of a plan with its base run."""

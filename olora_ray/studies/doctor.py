@@ -1,0 +1,178 @@
+"""`doctor`: find in minutes what would otherwise stop a study after hours."""
+
+import logging
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from olora_ray.execution.layout import lay_out
+from olora_ray.execution.ray import probe
+from olora_ray.execution.ray.cluster import Cluster, open_cluster
+from olora_ray.plugins.loading import named_and_installed
+from olora_ray.runs.estimates import speed_in
+from olora_ray.search.strategies.stagewise import ROUND
+from olora_ray.settings.declarations import PER_TASK
+from olora_ray.store.files import Files
+from olora_ray.studies.arguments import StudyArguments, TrainArguments, TuneArguments, listed
+from olora_ray.studies.inputs import RunOptions, on_an_order
+from olora_ray.studies.train import train
+from olora_ray.studies.tune.command import tune
+from olora_ray.utils.errors import InputError, StudyError
+
+T = TypeVar("T")
+_PATIENCE_SECONDS = 900  # A cloud's node has to boot, and to install the packages.
+_STEPS, _SCORED_ROWS = 16, 200
+
+log = logging.getLogger(__name__)
+
+
+def examine(arguments: StudyArguments) -> None:
+    with named_and_installed(listed(arguments.plugins)), open_cluster() as cluster:
+        scratch = f".doctor-{uuid.uuid4().hex[:8]}"
+        with _quiet():
+            options = RunOptions.of(on_an_order(arguments), cluster)
+            doctor = _Doctor(options, cluster, Files(options.files.describe(scratch)))
+        # Devices come first, since on a cloud that is what brings the nodes up.
+        checks = [doctor.devices, doctor.collectives, doctor.versions, doctor.results]
+        try:
+            failed = _failing(checks) or _failing([doctor.stage])
+            if not failed:
+                doctor.estimate()
+        finally:
+            with suppress(OSError, StudyError):  # It has said so, if the location fails.
+                options.files.delete_folder(scratch)
+    if failed:
+        raise StudyError(f"the cluster is not ready: see {', '.join(failed)}.")
+
+
+class _Doctor:
+    """Each check returns what it found, or raises an error that names the remedy."""
+
+    def __init__(self, options: RunOptions, cluster: Cluster, scratch: Files) -> None:
+        self._options, self._cluster, self._scratch = options, cluster, scratch
+        self._order = options.orders()[0]
+        self._settings = options.settings(self._order)
+        asked = options.arguments
+        layout = lay_out(cluster.nodes, asked.workers, asked.groups, ROUND)  # As a search would.
+        self._arguments = replace(
+            asked, results=scratch.location, workers=layout.workers, groups=layout.groups
+        )
+        nodes = [node for node in cluster.nodes if node.cpus]
+        gpus, cpus = sum(min(n.gpus, n.cpus) for n in nodes), sum(n.cpus for n in nodes)
+        self._workers = gpus or min(max(len(nodes), 2), cpus)
+
+    @cached_property
+    def _group(self) -> tuple[list[probe.Member], str | None]:
+        """One that has every GPU, or else a worker for each node."""
+        pool = self._cluster.pool(self._cluster.layout(self._workers, 1, 1))
+        return pool.members(_PATIENCE_SECONDS)
+
+    def devices(self) -> str:
+        members, error = self._group
+        if error:
+            raise StudyError(
+                f"{error}\nSee that torch's build fits each node's driver (nvidia-smi), and that "
+                "GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME name an interface that all nodes reach."
+            )
+        if len(members) < self._workers:
+            raise StudyError(
+                f"{len(members)} of {self._workers} workers came in {_PATIENCE_SECONDS // 60} "
+                "minutes.\nSee `ray status` for other jobs, and the cloud's GPU quota."
+            )
+        if not self._cluster.has_gpu and self._options.preset_name in ("paper", "llama"):
+            raise StudyError(
+                f"Ray sees no GPU, and the {self._options.preset_name} preset needs one.\nAsk the "
+                "scheduler for one, see nvidia-smi and CUDA_VISIBLE_DEVICES, or use --preset small."
+            )
+        kinds = Counter(f"{member.device} on {member.host}" for member in members)
+        return ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
+
+    def collectives(self) -> str:
+        members = self._group[0]
+        if len(members) < self._workers or not all(member.sums_agree for member in members):
+            raise StudyError(
+                "a sum over all workers did not come out.\nOpen all ports between the nodes, set "
+                "NCCL_SOCKET_IFNAME, or try NCCL_P2P_DISABLE=1. With --workers 1, none is needed."
+            )
+        return f"a sum over {len(members)} worker(s) is right"
+
+    def versions(self) -> str:
+        own, found = probe.versions(), self._cluster.on_every_node(probe.versions)
+        faults = [f"{node} cannot run olora-ray" for node, has in found.items() if not has]
+        faults += [
+            f"{name} on {node} is {version}, and here {own[name]}"
+            for node, has in found.items()
+            for name, version in (has or {}).items()
+            if version != own[name] or version == "missing"
+        ]
+        if faults:
+            remedy = "Install on every node with: pip install -c constraints.txt ."
+            raise StudyError("\n".join([*faults, remedy]))
+        named = ", ".join(f"{name} {version}" for name, version in own.items())
+        return f"alike on {len(found)} node(s): {named}"
+
+    def results(self) -> str:
+        location = self._options.files.location
+        try:
+            self._scratch.write("probe", b"")
+            self._cluster.check_shared_storage(self._options.files)
+        except OSError as error:
+            raise StudyError(
+                f"{location} cannot be written: {error}\n"
+                "Give --results a folder that you may write to, or the nodes the bucket's keys."
+            ) from None
+        return f"every node sees what is written to {location}"
+
+    def stage(self) -> str:
+        """A few steps of the order's middle task, in a store that is deleted afterwards."""
+        position, settings = (len(self._order) + 1) // 2, self._settings
+        task, own = self._order.tasks[position - 1], settings.stage(position)
+        few = {
+            name: getattr(own, name) if name in PER_TASK else value
+            for name, value in self._options.pinned.items()
+        }
+        few |= {"train_rows": min(_STEPS * own.batch_size, settings.train_rows or 10**9)}
+        few |= {"validation_rows": min(_SCORED_ROWS, settings.validation_rows)}
+        few |= {"test_rows": min(_SCORED_ROWS, settings.test_rows or 10**9)}
+        with _quiet():
+            train(replace(self._as(TrainArguments), order=None, tasks=[task], settings=few))
+        trains, scores = speed_in(self._scratch)
+        return f"on {task}, a group trains {trains:,.0f} tokens a second, and scores {scores:,.0f}"
+
+    def estimate(self) -> None:
+        log.info("\nA search on %s, as `tune --dry-run` has it:", self._order)
+        with _quiet(but="olora_ray.studies.session"):
+            tune(replace(self._as(TuneArguments), dry_run=True))
+
+    def _as(self, kind: Callable[..., T]) -> T:
+        return kind(**vars(self._arguments))
+
+
+def _failing(checks: Sequence[Callable[[], str]]) -> list[str]:
+    failed = []
+    for check in checks:
+        try:
+            log.info("ok      %-12s%s", check.__name__, check())
+        except (InputError, StudyError) as error:
+            log.info("FAILED  %-12s%s", check.__name__, str(error).replace("\n", "\n" + " " * 20))
+            failed.append(check.__name__)
+    return failed
+
+
+@contextmanager
+def _quiet(but: str = "") -> Iterator[None]:
+    """Hide what the commands say as they work, except for warnings and waits."""
+    levels = {"olora_ray": logging.WARNING, "olora_ray.execution.ray": logging.INFO}
+    levels |= {but: logging.INFO} if but else {}
+    before = {name: logging.getLogger(name).level for name in levels}
+    try:
+        for name, level in levels.items():
+            logging.getLogger(name).setLevel(level)
+        yield
+    finally:
+        for name, level in before.items():
+            logging.getLogger(name).setLevel(level)

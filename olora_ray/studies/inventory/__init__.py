@@ -1,0 +1,1 @@
+"""What a store holds, for `list` and `show`. It needs neither torch nor Ray."""

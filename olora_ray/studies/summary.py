@@ -1,0 +1,117 @@
+"""The tables that sum up a study when it ends."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+
+import pandas as pd
+
+from olora_ray.analysis.contrasts import comparisons
+from olora_ray.analysis.formats import as_terminal
+from olora_ray.analysis.results import Results
+from olora_ray.data.orders import Order
+from olora_ray.domain.examples import Split
+from olora_ray.runs.run import RunSummary
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import PER_TASK
+from olora_ray.utils.errors import StudyError
+
+_METRICS = {
+    "average_accuracy": "average",
+    "learning_accuracy": "learning",
+    "forgetting": "forgetting",
+}
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> str:
+    return as_terminal(pd.DataFrame(rows).map(_text))
+
+
+def schedules(order: Order, best: Settings, published: Settings, names: Iterable[str]) -> str:
+    per_task = [name for name in names if name in PER_TASK]
+    rows = [
+        {"position": position, "task": task}
+        | {name: f"{_plain(best.at(position)[name])}" for name in per_task}
+        | {f"published {name}": _plain(published.at(position)[name]) for name in per_task}
+        for position, task in enumerate(order.tasks, start=1)
+    ]
+    whole = [f"{name}: {getattr(best, name)}" for name in names if name not in PER_TASK]
+    return "\n".join([table(rows), *whole])
+
+
+def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
+    return {heading: scored.metrics[split][name] for name, heading in _METRICS.items()}
+
+
+def contrasts(
+    results: Results, labels: Sequence[str], split: Split, order: Order | None, *, ahead: bool
+) -> str:
+    """Each label's mean over all the study's seeds, and its paired difference in average accuracy.
+
+    The difference is the first label minus each other if `ahead`, and else the other way round.
+    """
+    runs = results.runs[results.runs.label.isin(labels) & ~results.runs.searched]
+    gaps = comparisons(results)
+    gaps = gaps[(gaps.split == split) & (gaps.metric == "average_accuracy")]
+    if order:
+        runs, gaps = (rows[rows.task_order == order.name] for rows in (runs, gaps))
+    reference, side = labels[0], "against" if ahead else "label"
+    gaps = gaps[gaps["label" if ahead else "against"] == reference]
+    scored = results.metrics[results.metrics.split == split]
+    scored = scored[scored.run_id.isin(runs.run_id[runs.status == "complete"])]
+    scored = scored.drop_duplicates(["label", "seed"], keep="last")
+    shown = dict(_METRICS)
+    if scored.forgetting.isna().all() and scored.backward_transfer.notna().any():
+        del shown["forgetting"]
+        shown["backward_transfer"] = "backward transfer"
+    heading, rows = f"{reference} minus this" if ahead else f"minus {reference}", []
+    for label in filter(set(runs.label).__contains__, labels):
+        own, seeds = runs[runs.label == label], scored[scored.label == label]
+        row: dict[str, object] = {"schedule": str(label), "constraint": own.form.iloc[-1]}
+        row |= {"seeds": len(seeds), **{name: seeds[key].mean() for key, name in shown.items()}}
+        row |= dict.fromkeys([heading, "95% interval", "verdict"], "")
+        for gap in gaps[gaps[side] == label].itertuples():
+            ends = "" if pd.isna(gap.low) else f"{gap.low:+z.1f} to {gap.high:+z.1f}"
+            row |= {heading: f"{gap.difference:+z.1f}", "95% interval": ends}
+            row |= {"verdict": gap.verdict}
+        failed = own[own.status == "failed"].sort_values("seed").itertuples()
+        row |= {"failed": "; ".join(f"seed {run.seed}: {run.error}" for run in failed)}
+        rows.append(row | {"note": own.caveat.iloc[-1]})
+    idle = [name for name in ("constraint", "failed", "note") if not any(r[name] for r in rows)]
+    return table([{name: row[name] for name in row if name not in idle} for row in rows])
+
+
+def failures(runs: Sequence[RunSummary]) -> str:
+    lines = [f"{s.run.order}, seed {s.run.seed}: {s.error}" for s in runs if s.error]
+    return "\n".join(["Failed:", *sorted(lines)]) if lines else ""
+
+
+def watched(runs: Sequence[RunSummary], caveat: str) -> str:
+    groups = defaultdict(list)
+    for scored in runs:
+        for task, pair in scored.watched.items():
+            groups[task, scored.run.order.name, scored.run.label].append(pair)
+    rows = [
+        dict(zip(("task", "order", "schedule"), key, strict=True))
+        | {"seeds": len(pairs), "before": fmean(p[0] for p in pairs)}
+        | {"after": fmean(p[1] for p in pairs)}
+        for key, pairs in groups.items()
+    ]
+    return f"Accuracy on tasks that were only watched{caveat}:\n{table(rows)}" if rows else ""
+
+
+def require_success(errors: Sequence[str | None]) -> None:
+    """`errors` has an entry for each run that ended."""
+    if errors and all(errors):
+        raise StudyError(f"every run failed. The first: {errors[0]}")
+
+
+def _plain(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.1f}"
+    return str(value)

@@ -1,0 +1,1 @@
+"""`tune`: search for the best settings, then confirm them on fresh seeds."""

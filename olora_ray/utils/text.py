@@ -1,0 +1,19 @@
+"""Helpers for text that is shown to users."""
+
+import re
+
+
+def printable(text: object) -> str:
+    """Replace the control characters that would steer a terminal or break an SVG."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+
+
+def short(name: object, most: int = 16) -> str:
+    """Shorten a name by dropping its middle, since similar names often differ at their end."""
+    text = printable(name)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, such as "1 group" or "2 groups"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"

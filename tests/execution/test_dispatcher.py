@@ -1,0 +1,174 @@
+"""The dispatcher as a plain object. The tests play the driver and the groups."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from olora_ray.domain.stage import ModelSpec, Stage
+from olora_ray.execution.ray.dispatcher import MAX_ATTEMPTS, Dispatcher
+from olora_ray.settings.declarations import Execution, StageSettings
+from olora_ray.store.files import Files
+from olora_ray.store.stages import Job, Record, StageResult, StageStore
+from olora_ray.utils.errors import StudyError
+
+
+class Study:
+    """A stage is named for its path: "ab" is a child of "a"."""
+
+    def __init__(self, folder):
+        self.dispatcher, self.folder = Dispatcher(), str(folder)
+
+    def job(self, path):
+        ids = [path[: end + 1] for end in range(len(path))]
+        stages = tuple(Stage(i, i[:-1], len(i), "task", 0, "", StageSettings()) for i in ids)
+        model = ModelSpec("model", "revision")
+        return Job(self.folder, "run", model, "", stages, tuple(ids[:-1]), (), Execution())
+
+    async def ask(self, path, priority=0):
+        """Returns once the job is queued or answered."""
+        queued = len(self.dispatcher._queue)
+        answer = asyncio.ensure_future(self.dispatcher.run([self.job(path)], priority))
+        while not answer.done() and len(self.dispatcher._queue) == queued:
+            await asyncio.sleep(0.001)
+        return answer
+
+    async def take(self, group="one"):
+        return (await self.dispatcher.next_job(group)).stage_id
+
+    async def finish(self, path, group="one"):
+        record = Record(checksum=path, parent_checksum=path[:-1])
+        StageStore(Files(self.folder)).save(path, record, b"", np.zeros((1, 4)))
+        await self.dispatcher.finish(group, StageResult(record))
+
+
+def play(folder, scenario):
+    asyncio.run(asyncio.wait_for(scenario(Study(folder)), 20))
+
+
+def test_the_lowest_priority_goes_first_and_equals_in_turn(tmp_path):
+    async def scenario(study):
+        for path, priority in {"a": 2, "b": 1, "c": 2, "d": 0}.items():
+            await study.ask(path, priority)
+        assert [await study.take(group) for group in "1234"] == ["d", "b", "a", "c"]
+
+    play(tmp_path, scenario)
+
+
+def test_a_group_prefers_a_child_of_what_it_holds_but_not_from_far_behind(tmp_path):
+    async def scenario(study):
+        for group in "ab":
+            await study.ask(group)
+            await study.finish(await study.take(group), group)
+        for priority, path in enumerate(["ax", "bx", "c", "d", "bxy"]):
+            await study.ask(path, priority)
+        assert await study.take("b") == "bx"
+        await study.finish("bx", "b")
+        assert await study.take("b") == "ax"
+
+    play(tmp_path, scenario)
+
+
+def test_a_dead_groups_job_goes_to_another_and_its_late_answer_is_ignored(tmp_path):
+    async def scenario(study):
+        answer = await study.ask("a")
+        await study.ask("b", 1)
+        await study.take()
+        assert await study.dispatcher.group_died("one", "killed")
+        await study.dispatcher.finish("one", StageResult(Record(error="late")))
+        assert await study.dispatcher.next_job("one") == "stop"
+        assert await study.take("two") == "a"
+        await study.finish("a", "two")
+        assert (await answer)[0].record.checksum == "a"
+        assert not await study.dispatcher.group_died("never up", "no node")
+
+    play(tmp_path, scenario)
+
+
+def test_a_job_that_kills_every_group_fails_with_the_cause(tmp_path):
+    async def scenario(study):
+        answer = await study.ask("a")
+        for attempt in range(MAX_ATTEMPTS):
+            assert not answer.done()
+            await study.take(str(attempt))
+            await study.dispatcher.group_died(str(attempt), "out of memory")
+        assert "out of memory" in (await answer)[0].record.error
+
+    play(tmp_path, scenario)
+
+
+def test_no_number_of_preemptions_fails_a_job(tmp_path):
+    async def scenario(study):
+        await study.ask("a")
+        for attempt in map(str, range(2 * MAX_ATTEMPTS)):
+            assert await study.take(attempt) == "a"
+            await study.dispatcher.group_died(attempt, "preempted", preempted=True)
+
+    play(tmp_path, scenario)
+
+
+def test_a_group_that_comes_back_under_its_name_gets_its_job_again(tmp_path):
+    async def scenario(study):
+        await study.ask("a")
+        await study.ask("b", 1)
+        assert [await study.take(), await study.take()] == ["a", "a"]
+        status = await study.dispatcher.status()
+        assert (status.groups_up, status.queued, len(status.working)) == (1, 1, 1)
+
+    play(tmp_path, scenario)
+
+
+def test_after_an_abort_only_stored_stages_are_answered(tmp_path):
+    async def scenario(study):
+        await study.ask("a")
+        await study.finish(await study.take())
+        answers = [await study.ask("b"), await study.ask("c")]
+        await study.take()
+        await study.dispatcher.abort("the store is gone")
+        for answer in [*answers, await study.ask("d")]:
+            with pytest.raises(StudyError, match="the store is gone"):
+                await answer
+        assert (await (await study.ask("a")))[0].record.checksum == "a"
+
+    play(tmp_path, scenario)
+
+
+def test_stopping_wakes_an_idle_group_and_turns_new_ones_away(tmp_path):
+    async def scenario(study):
+        assert await study.dispatcher.register_controller("early", "run", "handle")
+        idle = asyncio.ensure_future(study.dispatcher.next_job("one"))
+        await asyncio.sleep(0)
+        assert await study.dispatcher.stop() == ["early"]
+        assert await idle == "stop"
+        assert not await study.dispatcher.register_controller("late", "run", "handle")
+
+    play(tmp_path, scenario)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.text("ab", min_size=1, max_size=3), max_size=6), st.integers(1, 3))
+def test_every_run_ends_and_each_stage_is_trained_once(tmp_path_factory, paths, groups):
+    async def scenario(study):
+        trained = []
+
+        async def run(priority, path):
+            for end in range(1, len(path) + 1):
+                (result,) = await study.dispatcher.run([study.job(path[:end])], priority)
+                assert result.record.checksum == path[:end]
+
+        async def serve(group):
+            while (job := await study.dispatcher.next_job(group)) != "stop":
+                if job != "wait":
+                    trained.append(job.stage_id)
+                    await asyncio.sleep(0.001)
+                    await study.finish(job.stage_id, group)
+
+        serving = asyncio.gather(*(serve(str(group)) for group in range(groups)))
+        await asyncio.gather(*(run(*pair) for pair in enumerate(paths)))
+        await study.dispatcher.stop()
+        await serving
+        assert sorted(trained) == sorted({p[: n + 1] for p in paths for n in range(len(p))})
+
+    play(tmp_path_factory.mktemp("store"), scenario)
