@@ -12,8 +12,8 @@ from statistics import median
 
 import numpy as np
 
-from olora_ray.analysis import load, outputs, report
-from olora_ray.analysis.chapters import chapters
+from olora_ray.analysis import load, report
+from olora_ray.analysis.report import chapters
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.domain.ids import digest
 from olora_ray.store.files import Files
@@ -71,7 +71,7 @@ def seconds(location: str) -> tuple[float, float]:
     """To read the tables and print the report; and that plus the page."""
     start = time.perf_counter()
     results = load(location)
-    outputs.terminal(parts := chapters(results))
+    report.terminal(parts := chapters(results))
     printed = time.perf_counter()
     report.page(results, parts)
     return printed - start, time.perf_counter() - start

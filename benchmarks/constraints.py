@@ -18,7 +18,7 @@ from benchmarks.workload import (
     stage,
     workload_of,
 )
-from olora_ray.analysis.intervals import paired_interval
+from olora_ray.analysis.stats.intervals import paired_interval
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage

@@ -50,9 +50,9 @@ def _analyze(arguments: Namespace) -> None:
     _check(arguments)
     margin = checked(Margin, margin=arguments.margin).margin
     # pandas is imported only now, so that --help and a wrong flag are answered at once.
-    from olora_ray.analysis import importing, load, outputs, report
-    from olora_ray.analysis.chapters import chapters
-    from olora_ray.analysis.intervals import MARGIN
+    from olora_ray.analysis import importing, load, report
+    from olora_ray.analysis.report import chapters
+    from olora_ray.analysis.results import MARGIN
 
     location, study = _place(arguments)
     if arguments.logs is not None:
@@ -65,17 +65,17 @@ def _analyze(arguments: Namespace) -> None:
         page = report.page(results, parts).encode()
         _save("--html", arguments.html.parent, [(arguments.html.name, page)])
     if arguments.figures:
-        figures = outputs.figure_files(parts, arguments.figure_format or "svg")
+        figures = report.figure_files(parts, arguments.figure_format or "svg")
         _save("--figures", arguments.figures, figures)
     if arguments.tables:
         _save(
             "--tables",
             arguments.tables,
-            outputs.table_files(parts, arguments.table_format or "csv"),
+            report.table_files(parts, arguments.table_format or "csv"),
         )
     # After the files, which a pipe that closes early must not cost.
-    as_text = outputs.everything if arguments.all else outputs.terminal
-    print(outputs.as_json(results, parts) if arguments.json else as_text(parts))
+    as_text = report.everything if arguments.all else report.terminal
+    print(report.as_json(results, parts) if arguments.json else as_text(parts))
     for name in results.damaged:
         _note(f"warning: {results.files.describe(name)} is damaged and was left out.")
 

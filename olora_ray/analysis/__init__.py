@@ -6,17 +6,17 @@
     paired_effects(results, by="task")
 """
 
-from olora_ray.analysis.arms import compare
-from olora_ray.analysis.contrasts import comparisons, main_effects, trends
-from olora_ray.analysis.correlations import importances, interference, predictors
-from olora_ray.analysis.diagnostics import hidden_drift, loss_changes
-from olora_ray.analysis.effects import paired_effects
 from olora_ray.analysis.loading import load
-from olora_ray.analysis.modules import additions, curriculum, internals
 from olora_ray.analysis.results import Results, run_metrics
-from olora_ray.analysis.summaries import compute, paper_table, summary, transfer
-from olora_ray.analysis.sweeps import sweeps
-from olora_ray.analysis.watching import evaluated, watched
+from olora_ray.analysis.tables.arms import compare
+from olora_ray.analysis.tables.contrasts import comparisons, main_effects, trends
+from olora_ray.analysis.tables.correlations import importances, interference, predictors
+from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes
+from olora_ray.analysis.tables.effects import paired_effects
+from olora_ray.analysis.tables.modules import additions, curriculum, internals
+from olora_ray.analysis.tables.summaries import compute, paper_table, summary, transfer
+from olora_ray.analysis.tables.sweeps import sweeps
+from olora_ray.analysis.tables.watching import evaluated, watched
 
 __all__ = [
     "Results",

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from olora_ray.analysis.intervals import MARGIN
-from olora_ray.analysis.results import Results, equal_rows, plugin_settings, read_parts
+from olora_ray.analysis.results import MARGIN, Results, equal_rows, plugin_settings, read_parts
 from olora_ray.analysis.upgrading import lambda1_acts, upgraded
 from olora_ray.analysis.versions import set_apart, with_replaced_marked
 from olora_ray.domain.labels import EVALUATED, Label

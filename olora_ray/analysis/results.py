@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from olora_ray.analysis.intervals import MARGIN
 from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.store.files import Files
 from olora_ray.store.tables import SCHEMAS, read_part
 from olora_ray.utils.errors import InputError, quote
+
+MARGIN = 2.0
+"""Points of accuracy that are too few to matter, unless the user says otherwise."""
 
 IDENTITY = ["setup", "study", "role", "label", "method", "task_order", "seed"]
 

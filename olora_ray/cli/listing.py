@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pandas as pd
 
-from olora_ray.analysis.answer import GENERATED
 from olora_ray.analysis.formats import as_terminal
+from olora_ray.analysis.report import GENERATED
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.studies.inventory.overview import Entry
 from olora_ray.utils.text import printable, short

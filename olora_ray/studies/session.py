@@ -8,11 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from olora_ray.analysis import outputs
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.intervals import MARGIN
 from olora_ray.analysis.loading import load_from
-from olora_ray.analysis.results import Results
+from olora_ray.analysis.report import Chapter, conclusion
+from olora_ray.analysis.results import MARGIN, Results
 from olora_ray.data.orders import Order
 from olora_ray.domain.labels import REPLACED
 from olora_ray.execution.folder import StudyFolder
@@ -193,7 +191,7 @@ class Experiment:
             setup = results.run(self._run_ids[-1]).setup  # Older rows or code stand apart.
             own = results.only(results.runs.setup == setup)
             text = [p if isinstance(p, str) else p(own) for p in summary]
-            text.append(outputs.conclusion(Chapter(setup, own)))
+            text.append(conclusion(Chapter(setup, own)))
         if self.was_stopped and (kept := folder.winners) != ids:
             text.append(f"The earlier winners stand: {', '.join(kept.values())}.")
         whole = "\n\n".join(filter(None, [*text, "\n".join(places)]))

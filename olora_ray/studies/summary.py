@@ -7,9 +7,9 @@ from statistics import fmean
 
 import pandas as pd
 
-from olora_ray.analysis.contrasts import comparisons
 from olora_ray.analysis.formats import as_terminal
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables.contrasts import comparisons
 from olora_ray.data.orders import Order
 from olora_ray.domain.examples import Split
 from olora_ray.runs.run import RunSummary

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from olora_ray import analysis
-from olora_ray.analysis import answer
-from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.contrasts import judged_by_study, pairs_of
+from olora_ray.analysis.report import answer
+from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.tables.contrasts import judged_by_study, pairs_of
 from olora_ray.analyze import main
 from olora_ray.store.studies import write_study
 from olora_ray.utils.errors import InputError

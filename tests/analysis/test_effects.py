@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olora_ray import analysis
-from olora_ray.analysis import answer
-from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.intervals import DESCRIPTIVE, HIGHER, LOWER
+from olora_ray.analysis.report import answer
+from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER
 from olora_ray.domain.rounds import rounds_of
 from tests.analysis.stores import TASKS, Store, ablation, inert
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from olora_ray import analysis
-from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.figures.front import front
 from olora_ray.analysis.importing import import_logs
+from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.report.figures.front import front
 from olora_ray.analyze import main
 from olora_ray.utils.errors import InputError
 

@@ -7,7 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from olora_ray.analysis.intervals import estimates, is_precise, judged, over_seeds, paired_interval
+from olora_ray.analysis.stats.intervals import (
+    estimates,
+    is_precise,
+    judged,
+    over_seeds,
+    paired_interval,
+)
 
 SMALL, TOO_FEW = "no difference above 2", "too few seeds to say"
 STUDIES = 4000

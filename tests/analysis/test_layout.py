@@ -12,8 +12,8 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D, Bbox
 
 from olora_ray import analysis
-from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.figures import figures, in_our_style
+from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.report.figures import figures, in_our_style
 from olora_ray.analyze import main
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.methods import METHODS

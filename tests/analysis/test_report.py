@@ -11,8 +11,8 @@ import pytest
 
 from olora_ray import analysis
 from olora_ray.analysis import formats, report
-from olora_ray.analysis.chapters import chapters
-from olora_ray.analysis.figures import front, streams
+from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.report.figures import front, streams
 from olora_ray.analyze import main
 from tests.analysis.stores import TASKS, Store
 

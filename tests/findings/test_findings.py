@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 from olora_ray import analysis, analyze
-from olora_ray.analysis import answer
-from olora_ray.analysis.chapters import chapters
+from olora_ray.analysis.report import answer, chapters
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import open_source

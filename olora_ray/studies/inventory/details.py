@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from olora_ray.analysis import answer
-from olora_ray.analysis.chapters import chapters
+from olora_ray.analysis.report import chapters, sentences
 from olora_ray.analysis.results import plugin_settings
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.settings.declarations import BUILT_IN
@@ -39,9 +38,7 @@ def _study(found: Overview, name: str) -> Entry:
     return {
         "kind": "study",
         **found.study(name),
-        "sentences": [
-            line for chapter in chapters(results)[:1] for line in answer.sentences(chapter)
-        ],
+        "sentences": [line for chapter in chapters(results)[:1] for line in sentences(chapter)],
         "generated": bool((results.runs.data_source == "generated").any()),
         "run_list": found.runs_of(name),
         "log": log and "\n".join(log.splitlines()[-_LOG_LINES:]),

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import count, islice
 from statistics import fmean
 
-from olora_ray.analysis.intervals import MARGIN, is_precise
+from olora_ray.analysis.results import MARGIN
+from olora_ray.analysis.stats.intervals import is_precise
 from olora_ray.domain.labels import TRANSFERRED, Label
 from olora_ray.execution.runner import Runner
 from olora_ray.runs.run import Run, RunSummary

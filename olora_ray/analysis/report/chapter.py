@@ -6,14 +6,15 @@ from functools import cached_property
 
 import pandas as pd
 
-from olora_ray.analysis import arms, correlations, featured, summaries
-from olora_ray.analysis.contrasts import comparisons, main_effects, pairs_of, trends
-from olora_ray.analysis.diagnostics import hidden_drift, loss_changes, shared_position
-from olora_ray.analysis.effects import paired_effects
-from olora_ray.analysis.modules import additions, curriculum, internals
+from olora_ray.analysis.report import featured
 from olora_ray.analysis.results import Results, run_metrics
-from olora_ray.analysis.sweeps import sweeps
-from olora_ray.analysis.watching import evaluated, watched
+from olora_ray.analysis.tables import arms, correlations, summaries
+from olora_ray.analysis.tables.contrasts import comparisons, main_effects, pairs_of, trends
+from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes, shared_position
+from olora_ray.analysis.tables.effects import paired_effects
+from olora_ray.analysis.tables.modules import additions, curriculum, internals
+from olora_ray.analysis.tables.sweeps import sweeps
+from olora_ray.analysis.tables.watching import evaluated, watched
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 from olora_ray.utils.errors import InputError
 

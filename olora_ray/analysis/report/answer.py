@@ -9,15 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis import wording
-from olora_ray.analysis.advice import advice
-from olora_ray.analysis.chapters import Chapter, one_split
-from olora_ray.analysis.correlations import PREDICTORS
-from olora_ray.analysis.intervals import HIGHER, LOWER, SAME, SMALL
-from olora_ray.analysis.labels import readable, readable_form
-from olora_ray.analysis.more_seeds import command_for
-from olora_ray.analysis.sweeps import TREND
-from olora_ray.analysis.wording import CONTRAST, METRIC_NAMES, count, figure, listed, rival
+from olora_ray.analysis.report import wording
+from olora_ray.analysis.report.advice import advice
+from olora_ray.analysis.report.chapter import Chapter, one_split
+from olora_ray.analysis.report.seed_command import command_for
+from olora_ray.analysis.report.wording import CONTRAST, METRIC_NAMES, count, figure, listed, rival
+from olora_ray.analysis.stats.intervals import HIGHER, LOWER, SAME, SMALL
+from olora_ray.analysis.tables.correlations import PREDICTORS
+from olora_ray.analysis.tables.names import readable, readable_form
+from olora_ray.analysis.tables.sweeps import TREND
 from olora_ray.domain.accuracy_matrix import matrix_metrics
 from olora_ray.domain.labels import Label
 

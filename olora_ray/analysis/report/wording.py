@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis.intervals import HIGHER, LOWER, MOST_SEEDS, SAME, SMALL
-from olora_ray.analysis.labels import readable, readable_form
-from olora_ray.analysis.sweeps import TREND
+from olora_ray.analysis.stats.intervals import HIGHER, LOWER, MOST_SEEDS, SAME, SMALL
+from olora_ray.analysis.tables.names import readable, readable_form
+from olora_ray.analysis.tables.sweeps import TREND
 from olora_ray.domain.labels import Label
 
 CONTRAST = ["study", "role", "label", "against"]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.arms import runs_of
-from olora_ray.analysis.labels import order_name, readable
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables.arms import runs_of
+from olora_ray.analysis.tables.names import order_name, readable
 from olora_ray.domain.labels import Label
 from olora_ray.methods.forms import UNCONSTRAINED
 

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from olora_ray.analysis.contrasts import measured
-from olora_ray.analysis.intervals import judged
-from olora_ray.analysis.labels import readable
-from olora_ray.analysis.pairing import as_reference, differences
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.stats.intervals import judged
+from olora_ray.analysis.stats.pairing import as_reference, differences
+from olora_ray.analysis.tables.contrasts import measured
+from olora_ray.analysis.tables.names import readable
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.domain.labels import Label
 from olora_ray.utils.errors import InputError, quote, suggest

@@ -12,8 +12,6 @@ HIGHER, LOWER, TOO_FEW = "higher", "lower", "too few seeds to say"
 DESCRIPTIVE, SAME = "one seed: descriptive only", "the same runs"
 SMALL = "no difference above"
 """Followed by the margin."""
-MARGIN = 2.0
-"""Points of accuracy that are too few to matter, unless the user says otherwise."""
 MOST_SEEDS = 1000
 """Where `seeds_needed` stops counting."""
 PAIR = ["first_task", "seed"]

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.effects import form_of
-from olora_ray.analysis.featured import Stream, best_trials
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels
-from olora_ray.analysis.labels import readable, readable_form
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.featured import Stream, best_trials
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.summaries import title_of
+from olora_ray.analysis.tables.effects import form_of
+from olora_ray.analysis.tables.names import readable, readable_form
+from olora_ray.analysis.tables.summaries import title_of
 
 # Their counts have no common factor, so 45 names each get a look of their own.
 _MARKERS, _COLOURS = "os^DvP<X>", (BLUE, ORANGE, GREEN, PINK, GREY)

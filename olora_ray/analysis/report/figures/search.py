@@ -5,12 +5,12 @@ import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.featured import Stream, best_trials
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREEN, GREY, ORANGE, panels
-from olora_ray.analysis.labels import order_name
-from olora_ray.analysis.siblings import comparable_outcomes
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.featured import Stream, best_trials
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import BLUE, GREEN, GREY, ORANGE, panels
+from olora_ray.analysis.stats.siblings import comparable_outcomes
+from olora_ray.analysis.tables.names import order_name
 from olora_ray.domain.labels import Label
 
 

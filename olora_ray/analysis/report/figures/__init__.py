@@ -11,9 +11,9 @@ from functools import partial
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.figures import contrasts, front, modules, search, streams, sweeps
-from olora_ray.analysis.figures.style import STYLE
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.figures import contrasts, front, modules, search, streams, sweeps
+from olora_ray.analysis.report.figures.style import STYLE
 
 
 @dataclass(frozen=True)

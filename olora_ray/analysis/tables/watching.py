@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from olora_ray.analysis.labels import schedule_names
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables.names import schedule_names
 from olora_ray.domain.labels import EVALUATED
 
 _KEYS = ["setup", "method", "schedule", "task_order", "eval_task"]

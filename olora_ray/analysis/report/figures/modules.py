@@ -3,10 +3,10 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.chapters import Chapter, one_split
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREY, ORANGE, panels
-from olora_ray.analysis.labels import readable
+from olora_ray.analysis.report.chapter import Chapter, one_split
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import BLUE, GREY, ORANGE, panels
+from olora_ray.analysis.tables.names import readable
 from olora_ray.utils.text import short
 
 _PANEL = ["method", "schedule", "task_order"]

@@ -4,7 +4,7 @@ import shlex
 from itertools import count, islice
 
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.sweeps import TRAINED
+from olora_ray.analysis.tables.sweeps import TRAINED
 
 _MOST_LISTED = 12
 

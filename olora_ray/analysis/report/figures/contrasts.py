@@ -6,14 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from olora_ray.analysis import wording
-from olora_ray.analysis.chapters import Chapter, headline_metrics, one_split
-from olora_ray.analysis.contrasts import ALL_ORDERS
-from olora_ray.analysis.correlations import PREDICTORS, stage_drops
-from olora_ray.analysis.effects import OUTCOMES, SETTINGS, best_supported
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREY, ORANGE, panels
-from olora_ray.analysis.labels import readable_form
+from olora_ray.analysis.report import wording
+from olora_ray.analysis.report.chapter import Chapter, headline_metrics, one_split
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import BLUE, GREY, ORANGE, panels
+from olora_ray.analysis.tables.contrasts import ALL_ORDERS
+from olora_ray.analysis.tables.correlations import PREDICTORS, stage_drops
+from olora_ray.analysis.tables.effects import OUTCOMES, SETTINGS, best_supported
+from olora_ray.analysis.tables.names import readable_form
 
 _MOST_ROWS = 40
 _VERDICTS = {

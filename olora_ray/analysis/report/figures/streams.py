@@ -5,11 +5,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.effects import SETTINGS
-from olora_ray.analysis.featured import Stream, best_trials
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import ARM_STYLES, panels
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.featured import Stream, best_trials
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import ARM_STYLES, panels
+from olora_ray.analysis.tables.effects import SETTINGS
 
 _TERMS = {
     "cross_entropy": "cross-entropy",

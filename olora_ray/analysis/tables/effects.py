@@ -11,9 +11,9 @@ from functools import lru_cache
 
 import pandas as pd
 
-from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results, fingerprint
-from olora_ray.analysis.siblings import comparable_outcomes
+from olora_ray.analysis.stats.intervals import over_seeds
+from olora_ray.analysis.stats.siblings import comparable_outcomes
 from olora_ray.domain.labels import Label
 from olora_ray.utils.errors import choose
 

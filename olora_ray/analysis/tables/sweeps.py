@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.labels import setting_name
-from olora_ray.analysis.pairing import DIFFERENCE
 from olora_ray.analysis.results import Results, equal_rows
+from olora_ray.analysis.stats.pairing import DIFFERENCE
+from olora_ray.analysis.tables.names import setting_name
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.domain.labels import Label
 from olora_ray.methods import forms

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from olora_ray.analysis import wording
-from olora_ray.analysis.chapters import Chapter, one_split
-from olora_ray.analysis.contrasts import ALL_ORDERS
-from olora_ray.analysis.figures import style
-from olora_ray.analysis.figures.style import BLUE, GREY, panels
-from olora_ray.analysis.labels import readable_form
+from olora_ray.analysis.report import wording
+from olora_ray.analysis.report.chapter import Chapter, one_split
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import BLUE, GREY, panels
+from olora_ray.analysis.tables.contrasts import ALL_ORDERS
+from olora_ray.analysis.tables.names import readable_form
 
 
 def sweeps(chapter: Chapter) -> Iterator[tuple[str, Figure]]:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from olora_ray.analysis import published
-from olora_ray.analysis.labels import by_study, schedule_names
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables import published
+from olora_ray.analysis.tables.names import by_study, schedule_names
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.domain.labels import TRANSFERRED, Label
 from olora_ray.methods import METHODS

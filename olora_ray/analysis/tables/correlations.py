@@ -4,9 +4,9 @@ import math
 
 import pandas as pd
 
-from olora_ray.analysis.effects import SETTINGS
-from olora_ray.analysis.intervals import over_seeds
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.stats.intervals import over_seeds
+from olora_ray.analysis.tables.effects import SETTINGS
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 
 PREDICTORS = {"overlap": "subspace overlap", "update_norm": "update size", "forecast": "forecast"}

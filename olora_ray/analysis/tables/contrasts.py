@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.intervals import estimates, judged
-from olora_ray.analysis.labels import by_value
-from olora_ray.analysis.pairing import CONFIRMATIONS, CONTRAST, planned_pairs
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.sweeps import TREND, sweeps, trend_pairs
+from olora_ray.analysis.stats.intervals import estimates, judged
+from olora_ray.analysis.stats.pairing import CONFIRMATIONS, CONTRAST, planned_pairs
+from olora_ray.analysis.tables.names import by_value
+from olora_ray.analysis.tables.sweeps import TREND, sweeps, trend_pairs
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 from olora_ray.domain.labels import Label
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import jinja2
 
-from olora_ray.analysis import answer, display
-from olora_ray.analysis.chapters import Chapter, chapters
 from olora_ray.analysis.formats import is_numeric
+from olora_ray.analysis.report import answer, display
+from olora_ray.analysis.report.chapter import Chapter, chapters
+from olora_ray.analysis.report.wording import count
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.wording import count
 from olora_ray.store.files import FORMAT
 
 
@@ -67,7 +67,7 @@ def render(results: Results) -> str:
 
 def page(results: Results, parts: Sequence[Chapter]) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("olora_ray.analysis", "."),
+        loader=jinja2.PackageLoader("olora_ray.analysis.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -78,7 +78,7 @@ def page(results: Results, parts: Sequence[Chapter]) -> str:
         "count": count,
     }
     environment.tests["numeric"] = is_numeric
-    return environment.get_template("report.html").render(
+    return environment.get_template("page.html").render(
         chapters=[_contents(chapter) for chapter in parts],
         damaged=results.damaged,
         generated=answer.GENERATED,
@@ -87,7 +87,7 @@ def page(results: Results, parts: Sequence[Chapter]) -> str:
 
 
 def _contents(chapter: Chapter) -> dict[str, object]:
-    from olora_ray.analysis.figures import pictures  # matplotlib takes a second to import.
+    from olora_ray.analysis.report.figures import pictures  # matplotlib takes a second to import.
 
     drawn, tables = pictures(chapter), display.tables(chapter)
     sections = []

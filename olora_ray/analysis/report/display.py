@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis import wording
-from olora_ray.analysis.chapters import Chapter, headline_metrics, one_split
-from olora_ray.analysis.correlations import PREDICTORS
-from olora_ray.analysis.effects import SETTINGS
-from olora_ray.analysis.intervals import HIGHER, LOWER
-from olora_ray.analysis.labels import by_value, order_name, readable, readable_form
-from olora_ray.analysis.summaries import title_of
+from olora_ray.analysis.report import wording
+from olora_ray.analysis.report.chapter import Chapter, headline_metrics, one_split
+from olora_ray.analysis.stats.intervals import HIGHER, LOWER
+from olora_ray.analysis.tables.correlations import PREDICTORS
+from olora_ray.analysis.tables.effects import SETTINGS
+from olora_ray.analysis.tables.names import by_value, order_name, readable, readable_form
+from olora_ray.analysis.tables.summaries import title_of
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS, METRICS
 from olora_ray.methods.forms import UNCONSTRAINED
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from olora_ray.analysis.chapters import Chapter
-from olora_ray.analysis.intervals import HIGHER, LOWER, SAME
-from olora_ray.analysis.labels import readable, readable_form, setting_name
-from olora_ray.analysis.sweeps import TREND
-from olora_ray.analysis.wording import in_brackets
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.wording import in_brackets
+from olora_ray.analysis.stats.intervals import HIGHER, LOWER, SAME
+from olora_ray.analysis.tables.names import readable, readable_form, setting_name
+from olora_ray.analysis.tables.sweeps import TREND
 from olora_ray.domain.labels import Label
 
 

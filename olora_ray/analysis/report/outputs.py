@@ -7,10 +7,11 @@ from functools import partial
 
 import pandas as pd
 
-from olora_ray.analysis import answer, display, formats
-from olora_ray.analysis.chapters import FRAMES, Chapter
+from olora_ray.analysis import formats
+from olora_ray.analysis.report import answer, display
+from olora_ray.analysis.report.chapter import FRAMES, Chapter
+from olora_ray.analysis.report.wording import MARKS, count
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.wording import MARKS, count
 from olora_ray.store.files import FORMAT
 from olora_ray.utils.text import short
 
@@ -148,7 +149,7 @@ def table_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str,
 
 
 def figure_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str, bytes]]:
-    from olora_ray.analysis.figures import pictures  # matplotlib takes a second to import.
+    from olora_ray.analysis.report.figures import pictures  # matplotlib takes a second to import.
 
     for prefix, chapter in _prefixed(chapters):
         for picture in pictures(chapter, suffix):

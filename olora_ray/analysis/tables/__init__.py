@@ -1,0 +1,1 @@
+"""Functions that take `Results` and return a data frame, with unrounded numbers."""
