@@ -17,11 +17,11 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks.in_process import SETTINGS, in_process
 from benchmarks.local_cluster import Weather, bucket
 from olora_ray import train
 from olora_ray.store.files import Files
 
+SETTINGS = {"backend": "torch", "train_rows": 16, "validation_rows": 8, "test_rows": 8}
 _TIMED = """
 import sys, time
 from olora_ray.train import main
@@ -55,8 +55,8 @@ def main() -> None:
     flags += ["--seed", *map(str, range(args.runs))]
     with tempfile.TemporaryDirectory() as folder, bucket(weather := Weather()) as location:
         logging.disable(logging.INFO)
-        with in_process(), redirect_stdout(io.StringIO()):
-            train.main([*flags, "--results", folder])
+        with redirect_stdout(io.StringIO()):
+            train.main([*flags, "--results", folder, "--local"])
         local, remote = Files(folder), Files(location("study"))
         for name in local.sizes(""):
             remote.write(name.lstrip("/"), local.read(name) or b"")

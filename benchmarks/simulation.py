@@ -24,7 +24,7 @@ from olora_ray.runs.planner import scored_tasks
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.runs.schedules import published
 from olora_ray.runs.settings import Settings
-from olora_ray.search.problem import Keep, Pending, Problem, StoppedError, TrialResult
+from olora_ray.search.problem import Pending, Problem, Pruner, StoppedError, TrialResult
 from olora_ray.search.space.reading import read_space
 from olora_ray.search.space.space import Space
 from olora_ray.store.stages import Record, StageResult
@@ -108,7 +108,7 @@ class Simulation:
             ids.append(self._ids[key])
         return ids[1:]
 
-    def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending:
+    def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
         paths = [self.stage_ids(run) for run in runs]
         outcomes = [
             RunResult(r, digest(r.label, p), (StageResult(Record()),))
@@ -117,7 +117,7 @@ class Simulation:
         for position in range(1, len(paths[0]) + 1):
             outcomes = [self._step(o, path) for o, path in zip(outcomes, paths, strict=True)]
             if any(o.error for o in outcomes) or (
-                position < len(paths[0]) and keep and not keep(outcomes)
+                position < len(paths[0]) and pruner and pruner.prunes(outcomes)
             ):
                 break
         future: Pending = Future()

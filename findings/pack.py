@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from olora_ray import analysis
 from olora_ray.store import tables
 from olora_ray.store.files import Files
-from olora_ray.store.studies import read_study
+from olora_ray.store.studies import read_study, write_study
 
 
 def pack(results: str, folder: str, studies: list[str]) -> None:
@@ -31,7 +31,7 @@ def pack(results: str, folder: str, studies: list[str]) -> None:
         record = read_study(loaded.files, study)
         if record and record["winners"]:
             kept = {key: record[key] for key in ("study", "winners", "adaptive") if key in record}
-            target.write_json(f"studies/{study}/study.json", kept)
+            write_study(target, study, kept)
 
 
 def _part(files: Files, table: str, part: str) -> pa.Table:

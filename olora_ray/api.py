@@ -14,9 +14,9 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from olora_ray.plugins.loading import named_and_installed
+from olora_ray.data import metrics as _built_in_metrics  # noqa: F401 (They register first.)
 from olora_ray.plugins.registry import constraint, method, metric, strategy
 from olora_ray.settings.rules import Setting
 from olora_ray.studies.arguments import (
@@ -26,9 +26,8 @@ from olora_ray.studies.arguments import (
     PredictArguments,
     TrainArguments,
     TuneArguments,
-    checked,
-    listed,
 )
+from olora_ray.studies.keywords import checked, flags_of
 from olora_ray.studies.study import Best, Study
 from olora_ray.trained.outputs import Export, Predictions
 from olora_ray.utils.errors import InputError, StudyError
@@ -63,18 +62,22 @@ R = TypeVar("R")
 
 
 def _takes(arguments: Callable[P, A]) -> Callable[[Callable[[A], R]], Callable[P, R]]:
-    """Give a function the fields of `arguments` as its parameters, and load their plug-ins."""
+    """Turn a function of one checked object into one that takes its fields as keywords."""
+    signature = inspect.signature(arguments)
+    printing_only = [name for name, flag in flags_of(arguments).items() if not flag.is_keyword]
+    keywords = [one for one in signature.parameters.values() if one.name not in printing_only]
 
     def decorate(work: Callable[[A], R]) -> Callable[P, R]:
-        def call(*values: P.args, **keywords: P.kwargs) -> R:
-            given: Any = checked(arguments, *values, **keywords)
-            with _progress_shown(), named_and_installed(listed(given.plugins)):
+        def call(*values: P.args, **named: P.kwargs) -> R:
+            for name in named.keys() & set(printing_only):
+                raise InputError(f"there is no keyword {name}: only the command prints.")
+            given = checked(arguments, *values, **named)
+            with _progress_shown():
                 return work(given)
 
         call.__name__, call.__qualname__, call.__doc__ = work.__name__, work.__name__, work.__doc__
         returns = inspect.signature(work).return_annotation
-        signature = inspect.signature(arguments).replace(return_annotation=returns)
-        call.__dict__["__signature__"] = signature
+        call.__dict__["__signature__"] = inspect.Signature(keywords, return_annotation=returns)
         return call
 
     return decorate
@@ -139,16 +142,17 @@ def cluster() -> Iterator[None]:
     """Keep Ray and the workers, with their model loaded, between the calls inside this block.
 
     The first call that trains lays out the groups. Only `groups=` or `workers=` starts others.
+    Calls with `local=True` keep their model loaded too.
     """
-    from olora_ray.execution.ray.cluster import open_cluster
+    from olora_ray.execution.opening import shared_backends
 
-    with _progress_shown(), open_cluster():
+    with _progress_shown(), shared_backends():
         yield
 
 
 @contextmanager
 def _progress_shown() -> Iterator[None]:
-    """Print the `olora_ray` logger's lines, as far as the caller has not set up logging."""
+    """Print the `olora_ray` logger's lines, unless the caller has set up logging."""
     log = logging.getLogger("olora_ray")
     with ExitStack() as cleanup:
         if not log.hasHandlers():

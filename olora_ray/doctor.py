@@ -1,26 +1,15 @@
 """Check a cluster with one real stage, and say how long a search would take on it."""
 
 import sys
-from argparse import Namespace
 from collections.abc import Sequence
 
-from olora_ray.cli.command import Parser, run
-from olora_ray.cli.flags import add_cluster_flags, add_input_flags, keywords
-from olora_ray.studies.arguments import StudyArguments, checked
+from olora_ray.cli.command import run
+from olora_ray.cli.training import doctor
+from olora_ray.studies.arguments import ClusterArguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser("doctor", __doc__)
-    add_input_flags(parser)
-    add_cluster_flags(parser)
-    return run(parser, argv, _examine)
-
-
-def _examine(flags: Namespace) -> None:
-    arguments = checked(StudyArguments, **keywords(flags))
-    from olora_ray.studies.doctor import examine
-
-    examine(arguments)
+    return run("doctor", __doc__, ClusterArguments, doctor, argv)
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def test_no_import_runs_upward():
 
 
 def test_only_the_ray_back_end_imports_ray():
-    assert {path.parts[0] for path, name in imports() if name[0] == "ray"} == {"execution"}
+    assert {str(path.parent) for path, name in imports() if name[0] == "ray"} == {"execution/ray"}
 
 
 def test_only_one_module_imports_deepspeed():

@@ -1,6 +1,5 @@
 """Parse a command line, do the work, and turn what happens into an exit status."""
 
-import argparse
 import atexit
 import gc
 import io
@@ -9,43 +8,32 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import TypeVar
 
-from olora_ray.utils.errors import InputError, StudyError, suggest
+from olora_ray.cli.flags import parse_arguments
+from olora_ray.utils.errors import InputError, StudyError
+
+A = TypeVar("A")
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-class Parser(argparse.ArgumentParser):
-    """An argument parser whose errors are `InputError`s that suggest the nearest flag."""
-
-    def __init__(self, name: str, description: str | None) -> None:
-        # Abbreviations would stop working whenever a flag is added.
-        super().__init__(f"olora-ray {name}", description=description, allow_abbrev=False)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}\nSee `{self.prog} --help`.")
-
-    def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
-        arguments, unknown = self.parse_known_args(argv)
-        if unknown and unknown[0].startswith("--"):
-            flag = unknown[0].partition("=")[0]
-            hint = suggest(flag, self._option_string_actions)
-            raise InputError(f"there is no flag {flag}.\n{hint}")
-        if unknown:
-            self.error(f"{unknown[0]} belongs to no flag.")
-        return arguments
-
-
 def run(
-    parser: Parser,
+    name: str,
+    description: str | None,
+    arguments: type[A],
+    work: Callable[[A], None],
     argv: Sequence[str] | None,
-    work: Callable[[argparse.Namespace], None],
     *,
     rows_on_stdout: bool = False,
 ) -> int:
-    """With `rows_on_stdout`, messages go to standard error, so that the rows can be piped."""
+    """Run one command, and return its exit status.
+
+    Args:
+        arguments: the class from which its flags derive, and which `work` is called with.
+        rows_on_stdout: send messages to standard error, so that the rows can be piped.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has a λ.
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("olora_ray")
@@ -57,7 +45,7 @@ def run(
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        work(parser.parse(argv))
+        work(parse_arguments(name, description, arguments, argv))
     except (InputError, StudyError) as error:
         print("error:", textwrap.indent(str(error), " " * 7).lstrip(), file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED

@@ -4,9 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from datetime import timedelta
 
-import pandas as pd
-
-from olora_ray.analysis.formats import as_terminal
+from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.analysis.report import GENERATED
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.studies.inventory.overview import Entry
@@ -23,7 +21,7 @@ def studies(entries: Sequence[Entry]) -> str:
         | {"last active (UTC)": (entry["active_at"] or "")[:16].replace("T", " ")}
         for entry in entries
     ]
-    return _table(rows) or "No study has started here yet."
+    return rows_as_terminal(rows) or "No study has started here yet."
 
 
 def runs(entries: Sequence[Entry]) -> str:
@@ -36,7 +34,7 @@ def runs(entries: Sequence[Entry]) -> str:
         | {"split": run.get("split"), "worker time": _duration(run.get("worker_seconds"))}
         for run in entries
     ]
-    return _table(rows) or "No run has started yet."
+    return rows_as_terminal(rows) or "No run has started yet."
 
 
 def study(entry: Entry) -> str:
@@ -66,8 +64,10 @@ def run(entry: Entry) -> str:
         entry["error"] and f"Cause: {entry['error']}",
         entry["log"] and f"Log:\n{entry['log'].rstrip()}",
         textwrap.fill(f"Settings: {settings}", 100, break_long_words=False, break_on_hyphens=False),
-        _table([{k.replace("_", " "): v for k, v in row.items()} for row in entry["metrics"]]),
-        _table(_by_task(entry)),
+        rows_as_terminal(
+            [{k.replace("_", " "): v for k, v in row.items()} for row in entry["metrics"]]
+        ),
+        rows_as_terminal(_by_task(entry)),
         scores([score for score in entry["scores"] if score["split"] == EVALUATED]),
         entry["replay"] and f"Replay it: {entry['replay']}",
     )
@@ -77,7 +77,9 @@ def scores(entries: Sequence[Entry]) -> str:
     """Those of `evaluate`."""
     names = {"eval_task": "evaluated on", "position": "after task", "metric": "metric"}
     names |= {"accuracy": "score", "examples": "rows"}
-    return _table([{name: score[key] for key, name in names.items()} for score in entries])
+    return rows_as_terminal(
+        [{name: score[key] for key, name in names.items()} for score in entries]
+    )
 
 
 def _by_task(entry: Entry) -> list[Entry]:
@@ -102,16 +104,6 @@ def _progress(entry: Entry) -> str:
 
 def _duration(seconds: float | None) -> str:
     return "" if seconds is None else str(timedelta(seconds=round(seconds)))
-
-
-def _table(rows: Sequence[Entry]) -> str:
-    """Columns with nothing in them are dropped."""
-    cells = pd.DataFrame([{name: _cell(value) for name, value in row.items()} for row in rows])
-    return as_terminal(cells.loc[:, (cells != "").any()]) if rows else ""
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else f"{value:z.1f}" if isinstance(value, float) else str(value)
 
 
 def _paragraphs(*texts: str | None) -> str:

@@ -17,7 +17,7 @@ import numpy as np
 
 from olora_ray.settings.declarations import PER_TASK, STAGE, StageSettings, StatisticsSettings
 
-NamedSettings = Mapping[str, Any]
+NamedSettings = dict[str, Any]
 """The settings that go into a study's name, as `named_settings` returns them."""
 
 

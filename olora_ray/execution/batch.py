@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
+from olora_ray.execution.recorder import Recorder
 from olora_ray.runs.cursor import RunCursor, due
 from olora_ray.runs.run import Run, RunResult
-from olora_ray.search.problem import Keep, Pending
+from olora_ray.search.problem import Pending, Pruner
 from olora_ray.store.stages import Job, StageResult
 
-_SEARCHED = ("trial", "baseline")
+_ROLES_OF_TRIALS = ("trial", "baseline")
 
 
 @dataclass(eq=False)
@@ -20,45 +20,42 @@ class RunBatch:
 
     runs: Sequence[Run]
     cursors: list[RunCursor]
-    keep: Keep | None
-    priority: int
+    pruner: Pruner | None
+    recorder: Recorder
     future: Pending = field(default_factory=Future)
-    in_flight: Any = None
-    """Ray's reference to the results of `jobs()`, once the dispatcher has them."""
 
     @property
     def is_trial(self) -> bool:
-        return self.runs[0].role in _SEARCHED
-
-    @property
-    def is_tuned(self) -> bool:
-        """Whether Ray Tune steps it. A further round of scoring is no new trial."""
-        return self.is_trial and not self.runs[0].round
+        return self.runs[0].role in _ROLES_OF_TRIALS
 
     def jobs(self) -> list[Job]:
+        """Return the jobs that the batch needs next. They can be done side by side."""
         return [cursor.job() for cursor in due(self.cursors)]
 
-    def advance(self, results: Sequence[StageResult]) -> bool:
-        """Take the results of `jobs()`. Returns False if the runs end here or are pruned."""
+    def advance(self, results: Sequence[StageResult], *, were_stored: bool = False) -> None:
+        """Take the results of `jobs()`. If the runs end or are pruned here, resolve the future."""
         for cursor, result in zip(due(self.cursors), results, strict=True):
+            self.recorder.job_ended(cursor.job(), result, were_stored, is_trial=self.is_trial)
             cursor.add(result)
-        positions = {cursor.position for cursor in self.cursors}
-        if not due(self.cursors):
-            return False
-        is_boundary = len(positions) == 1 and min(positions) > 0
-        return not (self.keep and is_boundary) or self.keep(self.results())
+        has_ended = not due(self.cursors) or self._is_pruned()
+        self.recorder.runs_advanced(self.results(), has_ended)
+        if has_ended:
+            with suppress(InvalidStateError):  # It has been given up meanwhile.
+                self.future.set_result(self.results())
 
     def results(self) -> list[RunResult]:
-        """The runs as they stand."""
+        """Return the runs as they stand."""
         return [
-            RunResult(run, cursor.plan.run_id, tuple(cursor.results), cursor.error)
+            RunResult(run, cursor.planned.run_id, tuple(cursor.results), cursor.error)
             for run, cursor in zip(self.runs, self.cursors, strict=True)
         ]
-
-    def finish(self) -> None:
-        with suppress(InvalidStateError):
-            self.future.set_result(self.results())
 
     def fail(self, error: BaseException) -> None:
         with suppress(InvalidStateError):
             self.future.set_exception(error)
+
+    def _is_pruned(self) -> bool:
+        """Ask the pruner, but only where all runs have just learned the same task."""
+        positions = {cursor.position for cursor in self.cursors}
+        is_boundary = len(positions) == 1 and min(positions) > 0
+        return self.pruner is not None and is_boundary and self.pruner.prunes(self.results())

@@ -18,6 +18,8 @@ class StudyFolder:
     command: str
     identity: Mapping[str, str]
     """What makes it this study and no other."""
+    inputs: Mapping[str, Any]
+    """The keywords of `train` that say where its rows and code came from."""
     adaptive: bool = False
     """Whether `--confirm auto` chooses its number of seeds. Analysis has to allow for that."""
 
@@ -27,10 +29,14 @@ class StudyFolder:
         return dict((read_study(self.files, self.study) or {}).get("winners", {}))
 
     @property
-    def allows_rounds(self) -> bool:
-        """Not if a version without them began the study, which would now take another path."""
-        record = read_study(self.files, self.study)
-        return record is None or bool(record.get("rounds"))
+    def scores_in_rounds(self) -> bool:
+        """Whether siblings may be scored in rounds. A study that began without them goes on so."""
+        return self._began_with("rounds")
+
+    @property
+    def confirms_on_all_rows(self) -> bool:
+        """Whether confirmation may hold out no rows. A study that began otherwise goes on so."""
+        return self._began_with("all_rows")
 
     def begin(self) -> None:
         self.files.read_json("store.json")  # Refuses the store of a later version.
@@ -61,6 +67,10 @@ class StudyFolder:
         self.files.write(path, content.encode() if isinstance(content, str) else content)
         return self.files.describe(path)
 
+    def _began_with(self, rule: str) -> bool:
+        record = read_study(self.files, self.study)
+        return record is None or bool(record.get(rule))
+
     def _update(self, winners: Mapping[str, str], ended_at: str | None) -> None:
         before = read_study(self.files, self.study) or {}
         former = [*before.get("replaced", []), *before.get("winners", {}).values()]
@@ -68,8 +78,10 @@ class StudyFolder:
             "study": self.study,
             "command": self.command,
             "identity": dict(self.identity),
+            "inputs": dict(self.inputs),
             "adaptive": self.adaptive or before.get("adaptive", False),
             "rounds": before.get("rounds", not before),
+            "all_rows": before.get("all_rows", not before),
             "ended_at": ended_at,
             "winners": dict(winners),
             "replaced": [run for run in dict.fromkeys(former) if run not in winners.values()],

@@ -22,6 +22,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.recorder import Listener
 from olora_ray.execution.runner import Runner
 from olora_ray.search.problem import Problem, TrialResult, has_no_error, is_complete
 from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Range
@@ -38,12 +39,12 @@ def journal_of(runner: Runner, problems: Sequence[Problem]) -> Iterator[None]:
         yield
         return
     with closing(Journal(runner.folder, problems)) as journal:
-        runner.on_record.append(journal.add)
+        runner.recorder.listeners.append(journal)
         yield
-        runner.on_record.remove(journal.add)
+        runner.recorder.listeners.remove(journal)
 
 
-class Journal:
+class Journal(Listener):
     """Collects the trials of some problems, and keeps a copy in the study's folder."""
 
     def __init__(self, folder: StudyFolder, problems: Sequence[Problem]) -> None:
@@ -63,7 +64,7 @@ class Journal:
         self._saved_at = 0.0
         self._lock = threading.Lock()
 
-    def add(self, trial: TrialResult) -> None:
+    def trial_recorded(self, trial: TrialResult) -> None:
         run = trial[0].run
         # A curriculum's trials are on orders of its own making, but it has only one problem.
         index = next((i for i, p in enumerate(self._problems) if run.order == p.order), 0)

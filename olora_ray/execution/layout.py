@@ -1,31 +1,37 @@
 """What a cluster has, and how groups of workers are laid on it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from olora_ray.utils.errors import InputError
 from olora_ray.utils.text import counted
 
-ON_HEAD = {"node:__internal_head__": 0.001}
-"""Keeps an actor off the nodes that may be taken away, and holds no CPU."""
-
-PATIENCE_SECONDS = 30
-"""How long a command waits for hardware before it says so, and says so again."""
-GIVE_UP_SECONDS = 3600
-"""How long it waits for nodes that the cluster does not have."""
-
 # Groups of one core do the most work, but each holds a model. So a larger machine gives them two.
 _FEW_CORES = 4
 _MOST_WORKERS = 4
-"""By default. With more, a step of 64 rows waits for kernel launches, and the GPUs only bill."""
+"""The most in a group, by default. With more, a step of 64 rows only waits for kernel launches."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """The processors of one machine."""
+    """The processors and memory of one machine."""
 
     cpus: int
     gpus: int = 0
+    memory: float | None = field(default=None, compare=False)
+    """The bytes that workers may use. None where the cluster does not say."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a command asks of the hardware. The layout fills in what is None."""
+
+    workers: int | None = None
+    groups: int | None = None
+    parallel: int = 1
+    """How many runs the command can offer at once."""
+    worker_memory: float = 0
+    """The bytes of its machine's memory that one worker needs."""
 
 
 @dataclass(frozen=True)
@@ -34,32 +40,38 @@ class Layout:
 
     groups: int
     workers: int
-    """In each group."""
+    """The number in each group."""
     threads: int
-    """For each worker."""
+    """The number for each worker."""
     on_gpu: bool
+    is_local: bool = False
+    """Whether the one worker is the calling process itself."""
 
     def __str__(self) -> str:
         each = "a GPU" if self.on_gpu else counted(self.threads, "core")
+        if self.is_local:
+            return f"this process, with {each}"
         workers = counted(self.workers, "worker")
         return f"{counted(self.groups, 'group')} of {workers} with {each} each"
 
 
-def lay_out(
-    nodes: Sequence[Node], workers: int | None, groups: int | None, parallel: int
-) -> Layout:
-    """Fill in what the user left open.
+def lay_out(nodes: Sequence[Node], demand: Demand) -> Layout:
+    """Choose the numbers of groups, workers and threads that the user left open.
 
-    Separate groups never wait for each other, so they come first, up to the `parallel` runs that
-    the study can offer at once. GPUs that are left over make the groups larger, up to a point.
+    Separate groups never wait for each other, so they come first, up to the runs that the command
+    can offer at once and the workers that the memory holds. GPUs that are left over make the
+    groups larger.
     """
     on_gpu = any(node.gpus for node in nodes)
-    slots = sum(min(node.gpus, node.cpus) if on_gpu else node.cpus for node in nodes)
+    slots = sum(_slots(node, on_gpu) for node in nodes)
+    in_memory = workers_in_memory(nodes, demand.worker_memory)
+    workers, groups = demand.workers, demand.groups
     if groups is None:
-        fitting = slots // ((workers or 1) * (1 if on_gpu or slots <= _FEW_CORES else 2))
-        groups = max(min(fitting, parallel), 1)
+        slots_a_worker = 1 if on_gpu or slots <= _FEW_CORES else 2
+        fitting = min(slots // slots_a_worker, in_memory) // (workers or 1)
+        groups = max(min(fitting, demand.parallel), 1)
     if workers is None:
-        workers = min(max(slots // groups, 1), _MOST_WORKERS) if on_gpu else 1
+        workers = min(max(in_memory // groups, 1), _MOST_WORKERS) if on_gpu else 1
     if groups * workers > slots:
         unit = "GPU" if on_gpu else "CPU"
         raise InputError(
@@ -74,3 +86,20 @@ def lay_out(
         if sum(node.cpus // count for node in nodes) >= groups * workers
     )
     return Layout(groups, workers, threads, on_gpu)
+
+
+def workers_in_memory(nodes: Sequence[Node], worker_memory: float) -> int:
+    """Count the workers for which the nodes have both a processor and the memory."""
+    on_gpu = any(node.gpus for node in nodes)
+
+    def fitting(node: Node) -> int:
+        if node.memory is None or not worker_memory:
+            return _slots(node, on_gpu)
+        return min(_slots(node, on_gpu), int(node.memory // worker_memory))
+
+    return sum(map(fitting, nodes))
+
+
+def _slots(node: Node, on_gpu: bool) -> int:
+    """Count the workers that a node has processors for. One with a GPU needs a CPU too."""
+    return min(node.gpus, node.cpus) if on_gpu else node.cpus

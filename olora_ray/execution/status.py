@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from olora_ray.execution.runner import Runner
+from olora_ray.runs.run import RunResult
 from olora_ray.search.problem import StoppedError
 from olora_ray.store.studies import BEAT_SECONDS, LOG, write_status
 
@@ -58,14 +59,14 @@ class _Reporter(logging.Handler):
                 self.write("running", None)
 
     def write(self, state: str, error: str | None) -> None:
-        progress, is_running = self._runner.progress, state == "running"
+        progress, is_running = self._runner.recorder.progress, state == "running"
         status: dict[str, Any] = {
             "state": state,
             "error": error,
             "stages_done": progress.done,
             "stages": progress.total,
             "seconds_left": progress.seconds_left() if is_running else None,
-            "runs": self._runner.under_way() if is_running else [],
+            "runs": list(map(_entry, self._runner.under_way())) if is_running else [],
         }
         files, new = self._folder.files, [self._lines.popleft() for _ in range(len(self._lines))]
         with suppress(OSError):  # The study's own writes will say what is wrong.
@@ -73,3 +74,17 @@ class _Reporter(logging.Handler):
             if new := new + [f"error: {error}"] * bool(error):
                 before = (files.read(self._folder.name_of(LOG)) or b"").decode(errors="replace")
                 self._folder.save(LOG, "\n".join([*before.splitlines(), *new][-_LOG_LINES:]) + "\n")
+
+
+def _entry(result: RunResult) -> dict[str, Any]:
+    """Describe a run that is under way, as `list` shows it."""
+    run = result.run
+    return {
+        "run_id": result.run_id,
+        "role": run.role,
+        "label": str(run.label),
+        "seed": run.seed,
+        "task_order": run.order.name,
+        "positions": result.position,
+        "tasks": len(run.order),
+    }

@@ -2,8 +2,8 @@
 
 import gc
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -23,8 +23,7 @@ from olora_ray.engine.engine import Engine
 from olora_ray.execution.history import Link, LostWeightsError, States, path_of
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.base import State
-from olora_ray.plugins import loading as plugins
-from olora_ray.plugins.source import PluginSource
+from olora_ray.plugins.loading import place_of
 from olora_ray.settings.declarations import StatisticsSettings
 from olora_ray.store.files import Files
 from olora_ray.store.models import on_this_machine
@@ -41,15 +40,10 @@ class Worker:
         self._open = lru_cache(maxsize=1)(self._open_store)
         self._loaded: tuple[Any, Engine] | None = None
         self._statistics: dict[object, State] = {}
-        self._plugins: tuple[PluginSource, ...] = ()
-        self._plugin_scope = ExitStack()
 
     def do(self, job: Job) -> StageResult:
+        """Train and score whatever the store lacks of a job. Its plug-ins must be loaded."""
         self._store, self._states = self._open(job.results)
-        if not set(job.plugins) <= set(self._plugins):
-            self._plugin_scope.close()
-            self._plugin_scope.enter_context(plugins.loaded(job.plugins))
-            self._plugins = job.plugins
         try:
             record = self._stage(job) if job.stages else Record()
             if record.error:
@@ -185,6 +179,12 @@ class Worker:
                 "On several nodes, --results must be a shared folder, or an s3:// or gs:// URI."
             )
         return (store := StageStore(files)), States(store, self._team)
+
+
+def failure_of(job: Job, error: Exception) -> StageResult:
+    """Turn the exception that is being handled into the result of the job that raised it."""
+    cause = f"{place_of(error, job.plugins)}{type(error).__name__}: {error}"
+    return StageResult(Record(error=cause), traceback=traceback.format_exc())
 
 
 def _divergence(stage: Stage, steps: NDArray[np.float32]) -> str:

@@ -40,7 +40,7 @@ class PlannedRun:
 class RunCursor:
     """How far a run has got, and the job that it needs next."""
 
-    plan: PlannedRun
+    planned: PlannedRun
     results: list[StageResult] = field(default_factory=list)
     """By position, from 0. One that has no stage gets an empty result."""
     error: str | None = None
@@ -53,25 +53,25 @@ class RunCursor:
 
     @property
     def is_finished(self) -> bool:
-        return len(self.results) == len(self.plan.evaluations)
+        return len(self.results) == len(self.planned.evaluations)
 
     def job(self) -> Job:
-        plan, position = self.plan, self._next()
-        stages = tuple(stage for stage in plan.stages if stage.position <= position)
-        evaluations, earlier = plan.evaluations[position], {stage.task for stage in stages[:-1]}
+        planned, position = self.planned, self._next()
+        stages = tuple(stage for stage in planned.stages if stage.position <= position)
+        evaluations, earlier = planned.evaluations[position], {stage.task for stage in stages[:-1]}
         return Job(
-            plan.results,
-            plan.run_id,
-            plan.base,
-            plan.root,
+            planned.results,
+            planned.run_id,
+            planned.base,
+            planned.root,
             stages,
             tuple(self.results[stage.position].record.checksum for stage in stages[:-1]),
             evaluations,
-            plan.execution,
-            plan.initial,
-            tuple(rows for rows in evaluations if plan.drift and rows.task in earlier),
-            plan.forecast if earlier else None,
-            plan.plugins,
+            planned.execution,
+            planned.initial,
+            tuple(rows for rows in evaluations if planned.drift and rows.task in earlier),
+            planned.forecast if earlier else None,
+            planned.plugins,
         )
 
     def add(self, result: StageResult) -> None:
@@ -88,7 +88,7 @@ class RunCursor:
             self.results += [StageResult(Record())] * (self._next() - len(self.results)) + [result]
 
     def _next(self) -> int:
-        return min(p for p in (0, *(s.position for s in self.plan.stages)) if p > self.position)
+        return min(p for p in (0, *(s.position for s in self.planned.stages)) if p > self.position)
 
 
 def due(cursors: Sequence[RunCursor]) -> list[RunCursor]:

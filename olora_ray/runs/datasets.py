@@ -13,7 +13,7 @@ from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
 from olora_ray.domain.examples import Examples
 from olora_ray.runs.settings import Settings
-from olora_ray.utils.errors import choose, quote
+from olora_ray.utils.errors import InputError, choose, quote
 from olora_ray.utils.text import printable
 
 if TYPE_CHECKING:
@@ -81,6 +81,12 @@ class Datasets:
         if part == "test":
             return self._tested(task, settings.test_rows)
         train, validation = self._carved(task, settings.train_rows, settings.validation_rows)
+        if part == "validation" and not validation:
+            raise InputError(
+                f"validation_rows is 0, but {task} must be scored on validation rows here.\n"
+                "Set it to 1 or more. Only `train` and `ablate` can do without, on tasks that "
+                "have test rows."
+            )
         return train if part == "train" else validation
 
     def describe(self) -> None:

@@ -36,7 +36,7 @@ def mean_cost(planner: Planner, runs: Sequence[Run], stored: Collection[str]) ->
             cells = plan.evaluations[stage.position]
             rows = sum(len(planner.datasets.by_id[cell.rows]) for cell in cells)
             disk = 4 * _kept_numbers(planner, run.settings, stage) + _BYTES_PER_ANSWER * rows
-            disk += _statistics_bytes(planner, run.settings)
+            disk += statistics_bytes(planner, run.settings)
             trained, scored = tokens_of(planner, stage, cells)
             rate = rates[plan.base]
             seconds = trained * rate["train"] + scored * rate["score"] if rate else None
@@ -88,6 +88,10 @@ def _bases(planner: Planner, runs: Sequence[Run]) -> set[ModelSpec]:
     return {planner.plan(run).base for run in runs}
 
 
+def state_bytes(planner: Planner, settings: Settings, stage: Stage) -> float:
+    return 4 * _kept_numbers(planner, settings, stage)
+
+
 def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
     """The size of a stage's weights. Of whole models, a run keeps only the last."""
     unused, skeleton = settings.unused, planner.model(settings.model).skeleton
@@ -106,7 +110,7 @@ def _kept_numbers(planner: Planner, settings: Settings, stage: Stage) -> float:
     return float(copies * skeleton.num_parameters() / (len(settings.rank) if keeps_last else 1))
 
 
-def _statistics_bytes(planner: Planner, settings: Settings) -> int:
+def statistics_bytes(planner: Planner, settings: Settings) -> int:
     """At most, since projections may share their inputs."""
     if not (settings.keeps_statistics or settings.forecast):
         return 0

@@ -55,6 +55,11 @@ class ModelInfo:
         return getattr(config, "max_position_embeddings", None)
 
     @cached_property
+    def linear_inputs(self) -> int:
+        """The sum of the input widths of all linear layers."""
+        return sum(layer.in_features for layer in projections(self.skeleton).values())
+
+    @cached_property
     def chat_frame(self) -> Frame:
         return self.stored_chat_frame or chat_frame(self.tokenizer)
 

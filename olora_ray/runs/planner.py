@@ -2,11 +2,10 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from olora_ray.domain import ids
 from olora_ray.domain.evaluation import EXACT, Evaluation, Metric
@@ -35,6 +34,13 @@ ALL_TASKS = "all tasks"
 log = logging.getLogger(__name__)
 
 
+class Hardware(Protocol):
+    """What the planner asks of a back end, and only for `precision=auto`."""
+
+    @property
+    def has_fast_bf16(self) -> bool: ...
+
+
 class Planner:
     """Plans the runs of one study. `strategy` is the one that it searches with, if any."""
 
@@ -43,7 +49,7 @@ class Planner:
         study: str,
         files: Files,
         datasets: Datasets,
-        auto_precision: Callable[[], Precision],
+        hardware: Hardware,
         init_adapter: Path | None = None,
         strategy: Component | None = None,
     ) -> None:
@@ -51,7 +57,7 @@ class Planner:
         self.study, self.files, self.datasets = study, files, datasets
         self.model = cache(_inspect)
         self.shapes = cache(lambda model, targets: self.model(model).shapes(targets))
-        self._auto_precision, self._init_adapter = cache(auto_precision), init_adapter
+        self._hardware, self._init_adapter = hardware, init_adapter
         self._initial = cache(self._read_adapter)
         self._cached_plan = lru_cache(maxsize=1024)(self._plan)
         self._supplied: set[object] = set()
@@ -206,7 +212,7 @@ class Planner:
         asked: Precision | Literal["auto"] = settings.precision
         if asked != "auto":
             return asked
-        return "fp32" if settings.trains_all else self._auto_precision()
+        return "bf16" if not settings.trains_all and self._hardware.has_fast_bf16 else "fp32"
 
     def _check_fit(self, settings: Settings, model: "ModelInfo") -> None:
         if self._init_adapter and not settings.method_spec.stacks_adapters:

@@ -13,10 +13,13 @@ class Preset:
     """A model, sizes and a budget that suit each other."""
 
     summary: str
+    """What it is for. It names no model, since `--model` may replace the preset's."""
     settings: dict[str, Any]
     trials: int
     confirm: int
     generated: bool = False
+    """Whether its tasks are generated stand-ins, unless `--data` says otherwise."""
+    needs_gpu: bool = False
     first_learning_rate: float | None = None
     """For the first task, where it differs."""
     full_rate: float = 0.1
@@ -37,7 +40,7 @@ DEMO_SETTINGS: dict[str, object] = {
 
 PRESETS = {
     "demo": Preset(
-        "a tiny model, for minutes on a laptop",
+        "a few rows, for minutes on a laptop",
         {"model": "demo", "precision": "fp32", "validation_rows": 40, "test_rows": 40}
         | {"encoder": "demo", "extractor": "demo"}
         | DEMO_SETTINGS,
@@ -47,7 +50,7 @@ PRESETS = {
         full_rate=0.001,  # More would wreck its weights, which are set and not trained.
     ),
     "small": Preset(
-        "t5-small on part of the benchmark",
+        "a sample of each task, with short prompts",
         {
             "model": "google-t5/t5-small",
             "train_rows": 320,
@@ -69,12 +72,29 @@ PRESETS = {
             "mov": {"learning_rate": 0.03},
         },
     ),
-    "paper": Preset("T5-large and the published recipe", {}, trials=12, confirm=3),
+    "large": Preset(
+        "a sample of each task, for one modest GPU or a patient CPU",
+        {
+            "model": "google-t5/t5-large",
+            "train_rows": 256,
+            "validation_rows": 100,
+            "test_rows": 100,
+            "max_source_tokens": 512,
+            # That makes 32 steps a task, which O-LoRA's penalty needs to settle.
+            "batch_size": 8,
+            "dropout": 0.0,
+            "lora_dropout": 0.0,
+        },
+        trials=6,
+        confirm=3,
+    ),
+    "paper": Preset("all rows and the published recipe", {}, trials=12, confirm=3, needs_gpu=True),
     "llama": Preset(
-        "LLaMA-7B and the published recipe",
+        "all rows and the published recipe for decoder-only models",
         {"model": "huggyllama/llama-7b", "learning_rate": 1e-4, "gradient_checkpointing": True},
         trials=6,
         confirm=3,
+        needs_gpu=True,
         first_learning_rate=1e-3,
     ),
 }
@@ -97,4 +117,6 @@ def starting_point(preset: Preset, order: Order, choice: dict[str, Any], version
         share = preset.full_rate if settings.trains_all else 1
         rates = [round(share * value, 12) for value in (first, *[rate] * (len(order) - 1))]
         settings = settings.updated({"learning_rate": rates}, "")
-    return settings.updated(published(order, version, settings.method), "").fitted(order, "")
+    if about.published_schedules:
+        settings = settings.updated(published(order, version), "")
+    return settings.fitted(order, "")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from olora_ray import __version__
 from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.domain.ids import run_content_id, statistics_id
 from olora_ray.domain.labels import REPLACED
-from olora_ray.execution.layout import Layout
 from olora_ray.methods import method_class
 from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.planner import Planner
@@ -25,8 +24,15 @@ from olora_ray.store.stages import Job, StageResult
 _LOGGED_STEPS = 20
 
 
+class TrainedOn(NamedTuple):
+    """What a run's row says of the group that trained it."""
+
+    workers: int
+    on_gpu: bool
+
+
 def record(
-    planner: Planner, outcome: RunResult, layout: Layout, absorbed_runs: Collection[str] = ()
+    planner: Planner, outcome: RunResult, trained_on: TrainedOn, absorbed_runs: Collection[str] = ()
 ) -> None:
     """Write the rows, unless they are there already.
 
@@ -41,7 +47,9 @@ def record(
         "stages": lambda: _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
         "scores": lambda: _scores(plan, outcome),
         "watched": lambda: _watched(planner, plan, outcome),
-        "runs": lambda: [_run(planner, plan, outcome, layout)],  # Last: it makes the run visible.
+        "runs": lambda: [
+            _run(planner, plan, outcome, trained_on)
+        ],  # Last: it makes the run visible.
     }
     if not outcome.run.settings.watch:
         del parts["watched"]
@@ -91,7 +99,9 @@ def plugin_tags(planner: Planner, run: Run) -> list[str]:
     return sorted(component.tag for component in planner.components(run) if component.tag)
 
 
-def _run(planner: Planner, plan: PlannedRun, outcome: RunResult, layout: Layout) -> dict[str, Any]:
+def _run(
+    planner: Planner, plan: PlannedRun, outcome: RunResult, trained_on: TrainedOn
+) -> dict[str, Any]:
     run, helpers = outcome.run, planner.helpers(outcome.run.settings)
     has_prelude, is_chat = run.settings.prelude and outcome.results, run.settings.chat_template
     return {
@@ -127,9 +137,9 @@ def _run(planner: Planner, plan: PlannedRun, outcome: RunResult, layout: Layout)
         "error": outcome.error,
         "positions": outcome.position,
         "ended_at": datetime.now(UTC),
-        "workers": layout.workers,
-        "device": "cuda" if layout.on_gpu else "cpu",
-        "tf32": run.settings.tf32 and layout.on_gpu,
+        "workers": trained_on.workers,
+        "device": "cuda" if trained_on.on_gpu else "cpu",
+        "tf32": run.settings.tf32 and trained_on.on_gpu,
         **_versions(),
     }
 

@@ -95,8 +95,11 @@ class RunSummary:
     error: str | None
     metrics: dict[Split, dict[str, float]]
     watched: dict[str, tuple[float, float]]
+    update_norms: tuple[float | None, ...]
+    """The norm of the update that each position made."""
 
     @classmethod
     def of(cls, outcome: RunResult) -> Self:
         metrics = {split: outcome.metrics(split) for split in outcome.run.splits}
-        return cls(outcome.run, outcome.run_id, outcome.error, metrics, outcome.watched())
+        norms = tuple(stage.record.update_norm for stage in outcome.results[1:])
+        return cls(outcome.run, outcome.run_id, outcome.error, metrics, outcome.watched(), norms)

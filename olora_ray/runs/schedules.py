@@ -27,10 +27,8 @@ def _published() -> dict[str, dict[Any, dict[str, Any]]]:
     return read_mapping(Path(__file__).with_name("published.yaml"))
 
 
-def published(order: Order, version: str = "paper", method: str = "olora") -> dict[str, Any]:
-    """Only O-LoRA has a schedule. Another method's published values are its defaults."""
-    if method != "olora":
-        return {}
+def published(order: Order, version: str = "paper") -> dict[str, Any]:
+    """Return O-LoRA's λ values for an order, as the paper or the authors' scripts have them."""
     by_order = {str(n): v for n, v in (_published()["paper"] | _published()[version]).items()}
     return by_order.get(order.name, by_order["otherwise"])
 

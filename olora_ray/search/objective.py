@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from olora_ray.domain.evaluation import Answers
+from olora_ray.domain.ids import Spelled, spell_objective
 from olora_ray.runs.run import RunResult
 
 TIE_POINTS = 1.0
@@ -45,6 +46,9 @@ class Objective:
     pareto: bool = False
     rank_cost: float = 0.0
     """Points of accuracy for each unit of total rank."""
+
+    def spelled(self) -> Spelled:
+        return spell_objective(self.pareto, self.rank_cost)
 
     def value(self, outcomes: Sequence[RunResult], position: int | None = None) -> float:
         """Mean accuracy over the tasks seen, less the tie-break and the cost of rank."""

@@ -1,6 +1,6 @@
 """What every strategy is given, and what it leaves: one search, on one or more streams."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from olora_ray.data.orders import Order
 from olora_ray.domain.ids import seed_of
 from olora_ray.domain.labels import Label
+from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Role, Run, RunResult
 from olora_ray.runs.schedules import Match, carried
 from olora_ray.runs.settings import Settings
@@ -22,27 +23,56 @@ from olora_ray.utils.errors import InputError
 Pending = Future[list[RunResult]]
 TrialResult = list[RunResult]
 """One schedule on each stream of a search. The first is on the order that the space is laid on."""
-Keep = Callable[[TrialResult], bool]
-"""Asked at each task boundary but the last. False prunes."""
 
 
 class StoppedError(Exception):
     """The time is up, or the study was called off."""
 
 
+class Pruner(Protocol):
+    """Decides whether a trial is worth going on with."""
+
+    def prunes(self, trial: TrialResult) -> bool:
+        """Say whether to stop the trial. It is asked after each task but the last."""
+
+
 class Executor(Protocol):
-    """Trains and records the runs that a strategy asks for. `Runner` explains each method."""
+    """Trains and records the runs that a strategy asks for."""
 
-    width: int
+    @property
+    def width(self) -> int:
+        """How many stages can train at once."""
 
-    def stage_ids(self, run: Run) -> list[str]: ...
-    def submit(self, runs: Sequence[Run], keep: Keep | None = None) -> Pending: ...
-    def finished(self, pending: Collection[Pending]) -> list[Pending]: ...
-    def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None: ...
-    def release(self, outcomes: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None: ...
-    def say(self, line: str) -> None: ...
-    def read_state(self, name: str) -> dict[str, Any] | None: ...
-    def write_state(self, name: str, state: dict[str, Any]) -> None: ...
+    @property
+    def planner(self) -> Planner:
+        """Has the study's rows and models, for a strategy that looks at them itself."""
+
+    def stage_ids(self, run: Run) -> list[str]:
+        """Return the ids that a run's stages have or will have, without training any."""
+
+    def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
+        """Start runs that keep in step, and are pruned or fail together."""
+
+    def finished(self, pending: Collection[Pending]) -> list[Pending]:
+        """Wait until at least one has ended, and return all that have."""
+
+    def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
+        """Write runs into the tables. The stages of `absorbed_runs` count as their own."""
+
+    def record_rows(self, table: str, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
+        """Write a run's rows of a further table, unless it has some there already."""
+
+    def release(self, results: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
+        """Say that nothing more will be built on these runs, except where they overlap `keep`."""
+
+    def say(self, line: str) -> None:
+        """Print a line of progress."""
+
+    def read_state(self, name: str) -> dict[str, Any] | None:
+        """Read what an earlier session of this study saved with `write_state`."""
+
+    def write_state(self, name: str, state: dict[str, Any]) -> None:
+        """Save JSON values that the strategy needs to take the same steps when it is resumed."""
 
 
 @dataclass
@@ -99,6 +129,7 @@ class Problem:
         return [self.objective.value(trial) if is_complete(trial) else None for trial in ended]
 
     def check_one_kind(self, strategy: str) -> None:
+        """Refuse a space with several kinds of constraint."""
         if self.space.branches:
             raise InputError(
                 f"--strategy {strategy} works with one kind of constraint, but {self.space.where} "

@@ -1,5 +1,6 @@
 """Optuna's TPE as a function: what it proposes depends on the given history alone."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState, create_trial
 
 from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Point, Range
+from olora_ray.utils.environment import log_levels
 
-optuna.logging.set_verbosity(optuna.logging.ERROR)
+QUIET_OPTUNA = {"optuna": logging.ERROR}
+"""For `log_levels`. Optuna would announce each of the many studies that we make."""
 
 RANDOM_STARTS = 4
 """Optuna's default of 10 is more than most budgets of whole streams."""
@@ -39,7 +42,8 @@ def proposals(
     sampler = optuna.samplers.TPESampler(
         seed=seed % 2**32, n_startup_trials=random_starts, constant_liar=True
     )
-    study = optuna.create_study(sampler=sampler, directions=["maximize"] * objectives)
+    with log_levels(QUIET_OPTUNA):
+        study = optuna.create_study(sampler=sampler, directions=["maximize"] * objectives)
     for seen in history:
         study.add_trial(
             create_trial(

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from statistics import fmean
@@ -25,17 +25,20 @@ def needed_accuracy(planner: Planner, settings: Settings, task: str) -> float:
     return 100 * (share + math.sqrt(share * (1 - share) / len(rows)))
 
 
-def novelty(planner: Planner, settings: Settings) -> Callable[[str, Sequence[str]], float]:
-    """1 minus the cosine between a task's description and the nearest learned one's."""
-    encoder = planner.helpers(settings)["encoder"]
-    base = replace(encoder.base(), source=str(encoder.folder or encoder.name))
+class Novelty:
+    """Measures how unlike the learned tasks a task is, by the embeddings of their prompts."""
 
-    @cache
-    def described(task: str) -> torch.Tensor:
-        text = prompt(planner.datasets.task(task), "", settings.name_dataset)
-        return load_embedder(base, torch.device("cpu"))([text])[0]
+    def __init__(self, planner: Planner, settings: Settings) -> None:
+        encoder = planner.helpers(settings)["encoder"]
+        self._encoder = replace(encoder.base(), source=str(encoder.folder or encoder.name))
+        self._planner, self._settings = planner, settings
+        self._embedded = cache(self._embed)
 
-    def measure(task: str, learned: Sequence[str]) -> float:
-        return 1 - max((float(described(task) @ described(old)) for old in learned), default=0.0)
+    def __call__(self, task: str, learned: Sequence[str]) -> float:
+        """Return 1 minus the cosine between the task and the nearest learned one."""
+        cosines = [float(self._embedded(task) @ self._embedded(old)) for old in learned]
+        return 1 - max(cosines, default=0.0)
 
-    return measure
+    def _embed(self, task: str) -> torch.Tensor:
+        text = prompt(self._planner.datasets.task(task), "", self._settings.name_dataset)
+        return load_embedder(self._encoder, torch.device("cpu"))([text])[0]

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from olora_ray.store.files import Files
+from olora_ray.store.migrations import may_have_won
 from olora_ray.store.stages import INITIAL
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
@@ -47,7 +48,11 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
             raise InputError(f"--keep: there is no run or study {quote(name)}.\n{hint}")
     kept = {run for study in studies.values() for run in study.get("winners", {}).values()}
     kept |= {run for study in studies.values() for run in study.get("replaced", [])}
-    kept |= {run for run, about in runs.items() if about and _may_have_won(about, studies)}
+    kept |= {
+        run
+        for run, about in runs.items()
+        if about and may_have_won(about, studies.get(about["study"], {}))
+    }
     kept |= {
         run
         for run, about in runs.items()
@@ -62,17 +67,6 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
         {name: size for name, size in weights.items() if name not in spare},
         spare,
         [name for name, study in studies.items() if not study.get("ended_at")],
-    )
-
-
-def _may_have_won(run: dict[str, Any], studies: dict[str, dict[str, Any]]) -> bool:
-    """Whether it is a whole trial of a search whose winner is not on record.
-
-    Earlier versions gave one name to searches of different tasks, and kept only the last winner.
-    """
-    winners = studies.get(run["study"], {}).get("winners", {})
-    return bool(
-        (run["role"], run["status"]) == ("trial", "complete") and run["task_order"] not in winners
     )
 
 

@@ -16,8 +16,8 @@ from olora_ray.utils.errors import InputError
 
 T = TypeVar("T")
 
-FORMAT = 1
-"""The version of everything that is stored. Every file carries it."""
+FORMAT = 2
+"""The version of everything that is stored. Every file carries it, for `migrations.py`."""
 
 
 class Stamp(NamedTuple):
@@ -133,18 +133,28 @@ class Files:
             self.request(lambda: self.system.delete_dir(self.path(name)))
 
     def read_json(self, name: str) -> dict[str, Any] | None:
-        """A record, or None if it is missing or damaged."""
+        """Read a record, or return None if it is missing or damaged."""
+        found = self.read_versioned(name)
+        return found[0] if found else None
+
+    def read_versioned(self, name: str) -> tuple[dict[str, Any], int] | None:
+        """Read a record and its format's number, or return None if it is missing or damaged."""
         try:
             record: dict[str, Any] = json.loads(self.read(name) or b"")
             version = int(record.pop("format"))
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
         check_format(version, self.describe(name))
-        return record
+        return (record, version) if version > 0 else None
 
     def write_json(self, name: str, record: dict[str, Any], *, replace: bool = True) -> None:
         content = json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False)
         self.write(name, content.encode(), replace=replace)
+
+
+def default_location() -> str:
+    """Return the store that commands use without `--results`."""
+    return os.environ.get("OLORA_RAY_RESULTS") or str(Path.home() / "olora_results")
 
 
 def _impatient(uri: str) -> str:

@@ -17,7 +17,7 @@ from olora_ray.domain.ids import checksum_of, statistics_id
 from olora_ray.domain.stage import ModelSpec, Stage
 from olora_ray.plugins.source import PluginSource
 from olora_ray.settings.declarations import Execution, StatisticsSettings
-from olora_ray.store import tables
+from olora_ray.store import migrations, tables
 from olora_ray.store.files import Files
 
 INITIAL = "initial"
@@ -59,7 +59,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Record:
-    """What is known of a trained stage. It is written last, and makes the stage visible."""
+    """What is known of a trained stage. It is written last, and makes the stage visible.
+
+    A stored record that lacks a field counts as damaged. So a new field needs a migration.
+    """
 
     checksum: str = ""
     parent_checksum: str = ""
@@ -72,7 +75,7 @@ class Record:
     """Why it has no weights. Only divergence is stored, since only that would happen again."""
     recipe: dict[str, Any] = field(default_factory=dict)
     facts: dict[str, int] = field(default_factory=dict)
-    """What the method counted. A record may lack this key."""
+    """What the method counted, for further columns of `stages`."""
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,11 @@ class StageStore:
         return self.files.exists(_record_name(stage_id))
 
     def record(self, stage_id: str, parent_checksum: str) -> Record | None:
-        content = self.files.read_json(_record_name(stage_id))
-        if content is None or {*content, "facts"} != {field.name for field in fields(Record)}:
+        """Return a stage's record, unless it is missing, damaged or built on other weights."""
+        if (found := self.files.read_versioned(_record_name(stage_id))) is None:
+            return None
+        content = migrations.upgraded("stage", *found)
+        if content.keys() != {field.name for field in fields(Record)}:
             return None
         if tables.is_damaged(self.files, "steps", stage_id):  # Only training can write it again.
             return None

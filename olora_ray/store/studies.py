@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from olora_ray.domain.ids import digest
+from olora_ray.store import migrations
 from olora_ray.store.files import Files
 
 BEAT_SECONDS = 15
@@ -20,11 +21,13 @@ _SILENCE = timedelta(minutes=2)
 
 
 def read_study(files: Files, name: str) -> dict[str, Any] | None:
-    """None if no copy is whole. Earlier versions wrote one, with no checksum."""
+    """Read a study's record, or return None if no copy of it is whole."""
     for copy in _COPIES:
-        record = files.read_json(f"studies/{name}/{copy}")
-        if record and record.pop("checksum", None) in (None, digest(record)):
-            return record
+        record, version = files.read_versioned(f"studies/{name}/{copy}") or ({}, 0)
+        checksum = record.pop("checksum", None)
+        is_whole = checksum == digest(record) if checksum else migrations.may_lack_checksum(version)
+        if record and is_whole:
+            return migrations.upgraded("study", record, version)
     return None
 
 

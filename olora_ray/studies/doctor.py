@@ -3,39 +3,57 @@
 import logging
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from olora_ray.execution.layout import lay_out
+from olora_ray.execution.layout import Demand, lay_out
+from olora_ray.execution.opening import open_backend
 from olora_ray.execution.ray import probe
-from olora_ray.execution.ray.cluster import Cluster, open_cluster
-from olora_ray.plugins.loading import named_and_installed
+from olora_ray.execution.ray.backend import RayBackend
 from olora_ray.runs.estimates import speed_in
-from olora_ray.search.strategies.stagewise import ROUND
+from olora_ray.runs.memory import worker_memory
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import Run
+from olora_ray.search.strategies.stagewise import CONSTANTS_AT_ONCE
 from olora_ray.settings.declarations import PER_TASK
 from olora_ray.store.files import Files
-from olora_ray.studies.arguments import StudyArguments, TrainArguments, TuneArguments, listed
-from olora_ray.studies.inputs import RunOptions, on_an_order
+from olora_ray.studies.arguments import (
+    ClusterArguments,
+    StudyArguments,
+    TrainArguments,
+    TuneArguments,
+)
+from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.orders import OrderChoice
+from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.studies.train import train
 from olora_ray.studies.tune.command import tune
+from olora_ray.utils.environment import log_levels
 from olora_ray.utils.errors import InputError, StudyError
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 900  # A cloud's node has to boot, and to install the packages.
 _STEPS, _SCORED_ROWS = 16, 200
+_QUIET = {"olora_ray": logging.WARNING, "olora_ray.execution.ray": logging.INFO}
+"""Hides what the commands say as they work, except for warnings and waits."""
 
 log = logging.getLogger(__name__)
 
 
-def examine(arguments: StudyArguments) -> None:
-    with named_and_installed(listed(arguments.plugins)), open_cluster() as cluster:
+@with_plugins
+def examine(arguments: ClusterArguments) -> None:
+    with open_backend() as cluster:
+        assert isinstance(cluster, RayBackend)
+        given = vars(arguments)
+        if OrderChoice.of(arguments) is None:
+            given = given | {"order": OrderChoice.whole_benchmark(arguments.benchmark).numbers}
         scratch = f".doctor-{uuid.uuid4().hex[:8]}"
-        with _quiet():
-            options = RunOptions.of(on_an_order(arguments), cluster)
-            doctor = _Doctor(options, cluster, Files(options.files.describe(scratch)))
+        with log_levels(_QUIET):
+            inputs = Inputs.of(StudyArguments(**given), cluster)
+            doctor = _Doctor(inputs, cluster, Files(inputs.files.describe(scratch)))
         # Devices come first, since on a cloud that is what brings the nodes up.
         checks = [doctor.devices, doctor.collectives, doctor.versions, doctor.results]
         try:
@@ -44,7 +62,7 @@ def examine(arguments: StudyArguments) -> None:
                 doctor.estimate()
         finally:
             with suppress(OSError, StudyError):  # It has said so, if the location fails.
-                options.files.delete_folder(scratch)
+                inputs.files.delete_folder(scratch)
     if failed:
         raise StudyError(f"the cluster is not ready: see {', '.join(failed)}.")
 
@@ -52,15 +70,17 @@ def examine(arguments: StudyArguments) -> None:
 class _Doctor:
     """Each check returns what it found, or raises an error that names the remedy."""
 
-    def __init__(self, options: RunOptions, cluster: Cluster, scratch: Files) -> None:
-        self._options, self._cluster, self._scratch = options, cluster, scratch
-        self._order = options.orders()[0]
-        self._settings = options.settings(self._order)
-        asked = options.arguments
-        layout = lay_out(cluster.nodes, asked.workers, asked.groups, ROUND)  # As a search would.
-        self._arguments = replace(
-            asked, results=scratch.location, workers=layout.workers, groups=layout.groups
-        )
+    def __init__(self, inputs: Inputs, cluster: RayBackend, scratch: Files) -> None:
+        self._inputs, self._scratch = inputs, scratch
+        self._cluster: RayBackend = cluster
+        self._order = inputs.orders()[0]
+        self._settings = inputs.settings(self._order)
+        asked = inputs.arguments
+        self._planner = Planner("doctor", scratch, inputs.datasets(), cluster)
+        self._demand = Demand(asked.workers, asked.groups, CONSTANTS_AT_ONCE)
+        lay_out(cluster.nodes, self._demand)  # Refuses what can never fit, before Ray starts.
+        self._arguments = replace(asked, results=scratch.location)
+
         nodes = [node for node in cluster.nodes if node.cpus]
         gpus, cpus = sum(min(n.gpus, n.cpus) for n in nodes), sum(n.cpus for n in nodes)
         self._workers = gpus or min(max(len(nodes), 2), cpus)
@@ -68,7 +88,7 @@ class _Doctor:
     @cached_property
     def _group(self) -> tuple[list[probe.Member], str | None]:
         """One that has every GPU, or else a worker for each node."""
-        pool = self._cluster.pool(self._cluster.layout(self._workers, 1, 1))
+        pool = self._cluster.pool(self._cluster.layout(Demand(self._workers, groups=1)))
         return pool.members(_PATIENCE_SECONDS)
 
     def devices(self) -> str:
@@ -83,9 +103,9 @@ class _Doctor:
                 f"{len(members)} of {self._workers} workers came in {_PATIENCE_SECONDS // 60} "
                 "minutes.\nSee `ray status` for other jobs, and the cloud's GPU quota."
             )
-        if not self._cluster.has_gpu and self._options.preset_name in ("paper", "llama"):
+        if not self._cluster.has_gpu and self._inputs.preset.needs_gpu:
             raise StudyError(
-                f"Ray sees no GPU, and the {self._options.preset_name} preset needs one.\nAsk the "
+                f"Ray sees no GPU, and the {self._inputs.preset_name} preset needs one.\nAsk the "
                 "scheduler for one, see nvidia-smi and CUDA_VISIBLE_DEVICES, or use --preset small."
             )
         kinds = Counter(f"{member.device} on {member.host}" for member in members)
@@ -116,10 +136,10 @@ class _Doctor:
         return f"alike on {len(found)} node(s): {named}"
 
     def results(self) -> str:
-        location = self._options.files.location
+        location = self._inputs.files.location
         try:
             self._scratch.write("probe", b"")
-            self._cluster.check_shared_storage(self._options.files)
+            self._cluster.check_store(self._inputs.files)
         except OSError as error:
             raise StudyError(
                 f"{location} cannot be written: {error}\n"
@@ -129,24 +149,32 @@ class _Doctor:
 
     def stage(self) -> str:
         """A few steps of the order's middle task, in a store that is deleted afterwards."""
+        self._lay_out_as_a_search()
         position, settings = (len(self._order) + 1) // 2, self._settings
         task, own = self._order.tasks[position - 1], settings.stage(position)
         few = {
             name: getattr(own, name) if name in PER_TASK else value
-            for name, value in self._options.pinned.items()
+            for name, value in self._inputs.pinned.items()
         }
         few |= {"train_rows": min(_STEPS * own.batch_size, settings.train_rows or 10**9)}
         few |= {"validation_rows": min(_SCORED_ROWS, settings.validation_rows)}
         few |= {"test_rows": min(_SCORED_ROWS, settings.test_rows or 10**9)}
-        with _quiet():
+        with log_levels(_QUIET):
             train(replace(self._as(TrainArguments), order=None, tasks=[task], settings=few))
         trains, scores = speed_in(self._scratch)
         return f"on {task}, a group trains {trains:,.0f} tokens a second, and scores {scores:,.0f}"
 
     def estimate(self) -> None:
         log.info("\nA search on %s, as `tune --dry-run` has it:", self._order)
-        with _quiet(but="olora_ray.studies.session"):
+        with log_levels(_QUIET | {"olora_ray.studies.sizing": logging.INFO}):
             tune(replace(self._as(TuneArguments), dry_run=True))
+
+    def _lay_out_as_a_search(self) -> None:
+        """Fix the groups that a search would get, so that the timed stage has a search's speed."""
+        run = Run(self._order, 1, self._settings, "train", "", splits=())
+        memory = worker_memory(self._planner, [run], on_gpu=self._cluster.has_gpu).host
+        layout = lay_out(self._cluster.nodes, replace(self._demand, worker_memory=memory))
+        self._arguments = replace(self._arguments, workers=layout.workers, groups=layout.groups)
 
     def _as(self, kind: Callable[..., T]) -> T:
         return kind(**vars(self._arguments))
@@ -161,18 +189,3 @@ def _failing(checks: Sequence[Callable[[], str]]) -> list[str]:
             log.info("FAILED  %-12s%s", check.__name__, str(error).replace("\n", "\n" + " " * 20))
             failed.append(check.__name__)
     return failed
-
-
-@contextmanager
-def _quiet(but: str = "") -> Iterator[None]:
-    """Hide what the commands say as they work, except for warnings and waits."""
-    levels = {"olora_ray": logging.WARNING, "olora_ray.execution.ray": logging.INFO}
-    levels |= {but: logging.INFO} if but else {}
-    before = {name: logging.getLogger(name).level for name in levels}
-    try:
-        for name, level in levels.items():
-            logging.getLogger(name).setLevel(level)
-        yield
-    finally:
-        for name, level in before.items():
-            logging.getLogger(name).setLevel(level)

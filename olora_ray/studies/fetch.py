@@ -7,12 +7,13 @@ from pathlib import Path
 
 from huggingface_hub import constants, snapshot_download
 
-from olora_ray.execution.ray.cluster import open_cluster
-from olora_ray.plugins.loading import named_and_installed
+from olora_ray.execution.opening import open_backend
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run
-from olora_ray.studies.arguments import StudyArguments, listed
-from olora_ray.studies.inputs import RunOptions, on_an_order
+from olora_ray.studies.arguments import InputArguments, StudyArguments
+from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.orders import OrderChoice
+from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.utils.cache import cache_folder
 from olora_ray.utils.errors import StudyError
 
@@ -21,17 +22,19 @@ _WEIGHTS = ["model*.safetensors", "model.safetensors.index.json", "generation_co
 log = logging.getLogger(__name__)
 
 
-def fetch(arguments: StudyArguments) -> None:
-    if not (arguments.preset or os.environ.get("OLORA_RAY_PRESET")):
-        arguments = replace(arguments, preset="paper")  # A log-in node has no GPU to go by.
-    with named_and_installed(listed(arguments.plugins)), open_cluster() as cluster:
-        options = RunOptions.of(on_an_order(arguments), cluster)
-        planner = Planner("fetch", options.files, options.datasets(), lambda: "fp32")
-        models, orders = dict[str, str](), options.orders()
+@with_plugins
+def fetch(arguments: InputArguments) -> None:
+    # A log-in node has no GPU to go by.
+    preset = arguments.preset or (None if os.environ.get("OLORA_RAY_PRESET") else "paper")
+    with open_backend() as backend:
+        inputs = Inputs.of(replace(StudyArguments(**vars(arguments)), preset=preset), backend)
+        planner = Planner("fetch", inputs.files, inputs.datasets(), backend)
+        models = dict[str, str]()
+        orders = inputs.orders(OrderChoice.whole_benchmark(arguments.benchmark))
         for order in orders:
-            settings = options.settings(order)
-            # A plan reads every row, configuration and tokenizer.
-            planner.plan(Run(order, 1, settings, "train", "", options.splits(orders)))
+            settings = inputs.settings(order)
+            # Planning a run reads every row, configuration and tokenizer.
+            planner.plan(Run(order, 1, settings, "train", "", inputs.splits(orders, settings)))
             own = planner.model(settings.model), *planner.helpers(settings).values()
             models |= {model.name: model.revision for model in own if not model.folder}
     planner.datasets.describe()

@@ -1,69 +1,94 @@
 """A study's name, and the check that a name is not another study's."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from olora_ray.data.orders import Order
-from olora_ray.domain.ids import digest
+from olora_ray.domain import ids
+from olora_ray.store import migrations
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
+from olora_ray.studies.inputs import Inputs
 from olora_ray.utils.errors import InputError, quote
 
 VARIANT = "variant "
-"""With its label, the key of a plan's variant in an identity."""
+"""With a label after it, the key of a plan's variant among a study's facts."""
 
 
-def automatic_name(kind: str, orders: Sequence[Order], parts: Sequence[str], files: Files) -> str:
-    """A name that only the same `parts` on the same orders get."""
-    numbers = [order.name for order in orders if order.name.isdecimal()]
-    stream = f"order{'-'.join(numbers)}" if numbers else f"{len(orders[0])}tasks"
-    start = re.sub(r"[^\w.-]", "_", f"{kind}-{stream}-")
-    if numbers:
-        return start + digest(*parts)[:6]
-    # Earlier versions left the tasks out. Such a study goes on under its name, if it is this one.
-    former = start + digest(*parts)[:6]
-    record = read_study(files, former)
-    if record and _is_about(record, orders[0]):
-        return former
-    return start + digest(*parts, orders[0].tasks)[:8]
+@dataclass(frozen=True)
+class Identity:
+    """What makes a study that study, besides its data and plug-ins."""
+
+    command: str
+    orders: Sequence[Order]
+    fingerprint: str
+    """From `domain.ids`. The automatic name hashes it, so that a command resumes its own study."""
+    settings_by_order: Sequence[ids.NamedSettings]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What else may not change. A refusal names the facts and the settings that differ."""
+    plan_name: str | None = None
+    """For `ablate`, where it is part of the automatic name."""
 
 
-def identity_of(facts: Mapping[str, Any], recipes: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    """What may not change within a study, as text. `recipes` has the settings of each order."""
-    names = dict.fromkeys(name for recipe in recipes for name in recipe)
-    settings = {name: _once([_once(r.get(name)) for r in recipes]) for name in names}
+def name_study(
+    identity: Identity, inputs: Inputs, plugin_tags: Sequence[str]
+) -> tuple[str, dict[str, str]]:
+    """Return the study's name, and its identity as its record keeps it.
+
+    A `--study` that names another study is refused.
+    """
+    adapter = str(Path(inputs.arguments.init_adapter)) if inputs.arguments.init_adapter else None
+    facts = {
+        "command": identity.command,
+        "tasks": " ".join(order.name for order in identity.orders),
+        "data": inputs.source.name,
+        "init_adapter": adapter,
+        "plug-ins": plugin_tags or None,
+        **identity.facts,
+    }
+    described = _as_text(facts, identity.settings_by_order)
+    if name := inputs.arguments.study:
+        return name, _continued(inputs.files, name, described)
+    automatic = partial(
+        ids.study_name,
+        command="-".join(filter(None, [identity.command, identity.plan_name])),
+        order_numbers=[order.name for order in identity.orders if order.name.isdecimal()],
+        tasks=identity.orders[0].tasks,
+        fingerprint=identity.fingerprint,
+        data_source=inputs.source.name,
+        adapter=adapter,
+        plugin_tags=plugin_tags,
+    )
+    name, first_name = automatic(), automatic(hash_tasks=False)
+    if first_name != name and migrations.is_study_of(
+        read_study(inputs.files, first_name), identity.orders[0].name
+    ):
+        return first_name, described
+    return name, described
+
+
+def _as_text(facts: Mapping[str, Any], by_order: Sequence[ids.NamedSettings]) -> dict[str, str]:
+    names = dict.fromkeys(name for settings in by_order for name in settings)
+    settings = {name: _once([_once(own.get(name)) for own in by_order]) for name in names}
     both = {**facts, **settings}
     return {
         name: json.dumps(value, default=repr) for name, value in both.items() if value is not None
     }
 
 
-def continued(
-    files: Files, name: str, identity: Mapping[str, str], command: str, orders: Sequence[Order]
-) -> dict[str, str]:
-    """The identity with which the study of this name goes on. Another study is refused.
+def _continued(files: Files, name: str, identity: Mapping[str, str]) -> dict[str, str]:
+    """Return the identity with which the study of this name goes on, or refuse another study.
 
     A plan may gain and lose variants, as long as each label keeps its meaning.
     """
     if (record := read_study(files, name)) is None:
         return dict(identity)
-    if (before := record.get("identity")) is not None:
-        now = _variants(before) | dict(identity)
-        _check_same(name, _variants(now) | before, now)
-        return now
-    # An earlier version kept only the command line and the winners.
-    before = {"command": " ".join(record.get("command", command).split()[:2])}
-    now = {"command": " ".join(command.split()[:2])}
-    if record.get("winners") and "curriculum" not in identity.get("strategy", ""):
-        before["tasks"] = ", ".join(sorted(record["winners"]))
-        now["tasks"] = ", ".join(sorted(order.name for order in orders))
-    _check_same(name, before, now)
-    return dict(identity)
-
-
-def _check_same(name: str, before: Mapping[str, str], now: Mapping[str, str]) -> None:
+    now = _variants(record.get("identity", {})) | dict(identity)
+    before = _variants(now) | migrations.whole_identity(record, now)
     differences = [
         f"{key} was {_shown(before.get(key))}, and is now {_shown(now.get(key))}"
         for key in {**before, **now}
@@ -75,26 +100,20 @@ def _check_same(name: str, before: Mapping[str, str], now: Mapping[str, str]) ->
             "Choose a new name; its stages are still shared. Only trials, seeds, hours and the "
             "hardware may change, and a plan may get new variants."
         )
+    return now
 
 
 def _variants(identity: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in identity.items() if key.startswith(VARIANT)}
 
 
-def _is_about(record: Mapping[str, Any], order: Order) -> bool:
-    if "identity" in record:
-        return bool(record["identity"].get("tasks") == json.dumps(order.name))
-    tasks = re.search(r"--tasks[ =]('[^']*'|\S+)", record.get("command", ""))
-    typed = re.sub(r"[\s']", "", tasks[1]).casefold() if tasks else None
-    # Tasks that came from a plan's file went by the plan's name, which is part of the study's.
-    return order.name in record.get("winners", {}) or typed in (None, order.name.casefold())
-
-
 def _once(values: Any) -> Any:
-    """A list of equal values, as that value."""
+    """Shorten a list of equal values to that value."""
     is_flat = isinstance(values, list | tuple) and all(value == values[0] for value in values)
     return values[0] if is_flat and values else values
 
 
 def _shown(text: str | None) -> str:
-    return "the default" if text is None else text if len(text) <= 80 else quote(text)[1:-1]
+    if text is None:
+        return "the default"
+    return text if len(text) <= 80 else quote(text)[1:-1]

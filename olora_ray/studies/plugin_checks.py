@@ -1,16 +1,36 @@
-"""Refuse settings of plug-ins that would clash with ours, or that have no effect."""
+"""Load a command's plug-ins, and refuse their settings that clash with ours or have no effect."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import TypeVar
 
 from olora_ray.analysis.results import ADDED_COLUMNS
+from olora_ray.data import metrics  # noqa: F401 (The built-in ones register before any plug-in.)
+from olora_ray.plugins.loading import named_and_installed
 from olora_ray.plugins.registry import REGISTRIES
 from olora_ray.plugins.specs import Component
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import COMPONENT_SETTINGS
 from olora_ray.store.tables import SCHEMAS
+from olora_ray.studies.arguments import InputArguments, RunArguments
+from olora_ray.studies.keywords import listed
 from olora_ray.utils.errors import InputError
 
 _SPACE_KEYS = ("kind", "kinds", "overrides")
+
+A = TypeVar("A", bound=InputArguments | RunArguments)
+R = TypeVar("R")
+
+
+def with_plugins(command: Callable[[A], R]) -> Callable[[A], R]:
+    """Make a command load the plug-ins that its arguments name, for as long as it runs."""
+
+    @wraps(command)
+    def call(arguments: A) -> R:
+        with named_and_installed(listed(arguments.plugins)):
+            return command(arguments)
+
+    return call
 
 
 def check_setting_names() -> None:

@@ -1,9 +1,7 @@
 """The `train` command that makes a stored run again."""
 
 import json
-import shlex
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,39 +10,53 @@ from olora_ray.data.benchmarks import superni
 from olora_ray.methods import METHODS
 from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.settings import ALPHA_PER_RANK
-from olora_ray.settings.declarations import BUILT_IN, HELPERS
+from olora_ray.settings.declarations import BUILT_IN
 from olora_ray.store.files import Files
+from olora_ray.studies.arguments import TrainArguments
+from olora_ray.studies.keywords import command_line
 
-_PLACES = ("--benchmark", "--data", "--general", "--init-adapter", "--plugin")
-# Their defaults depend on the order, the constraint or the hardware.
+# These are always given, since their defaults depend on the order, constraint or hardware.
 _ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
 
 
+def train_command(inputs: Mapping[str, Any], order: str, **keywords: Any) -> str:
+    """Write a `train` command on a study's inputs, as its record has them.
+
+    Args:
+        order: the name of an order: its number, or its tasks.
+        keywords: further keywords of `train`.
+    """
+    tasks = {"order" if order.isdecimal() else "tasks": order}
+    return command_line("train", TrainArguments(**{**inputs, **tasks, **keywords}))
+
+
 def replay_command(
-    run: Mapping[str, Any], settings: Mapping[str, Any], study_command: str | None, files: Files
+    run: Mapping[str, Any], settings: Mapping[str, Any], inputs: Mapping[str, Any], files: Files
 ) -> str:
-    """`run` is its row of `runs`. Only the study's command knows the folders that it read."""
-    given = list(pairwise(shlex.split(study_command or "")))
+    """Write the command that makes a stored run again.
+
+    Args:
+        run: its row of `runs`.
+        inputs: those of its study. Empty where the store has only the tables.
+    """
     source = run["data_source"]
-    preset = dict(given).get("--preset", "demo" if source == "generated" else "paper")
-    order = ("--order", run["task_order"])
-    if not run["task_order"].isdecimal():
-        order = ("--tasks", run["task_order"])
-    flags = [order, ("--seed", str(run["seed"])), ("--preset", preset)]
-    flags += [pair for pair in given if pair[0] in _PLACES]
-    if source.startswith("folder:") and "--data" not in dict(given):
-        flags.append(("--data", source.removeprefix("folder:")))
-    flags.append(("--results", files.location))
-    start = PRESETS[preset].settings | (
-        superni.SETTINGS if ("--benchmark", "superni") in given else {}
-    )
+    guessed = {"preset": "demo" if source == "generated" else "paper"}
+    if source.startswith("folder:"):
+        guessed["data"] = source.removeprefix("folder:")
+    inputs = guessed | dict(inputs)
+    start = dict(PRESETS[inputs["preset"]].settings)
+    if inputs.get("benchmark") == superni.NAME:
+        start |= superni.SETTINGS
     if run["device"] != "cuda":  # There it is recorded as false, whatever was asked.
         start["tf32"] = False
-    for name, value in _unlike_defaults(settings, start).items():
-        is_text = name in ("model", *HELPERS) or (name in BUILT_IN and isinstance(value, str))
-        text = value if is_text else json.dumps(value, separators=(",", ":"))
-        flags.append(("--set", f"{name}={text}"))
-    return shlex.join(["olora-ray", "train", *(word for pair in flags for word in pair)])
+    changed = _unlike_defaults(settings, start)
+    # A plug-in's text is quoted, or the command line would read "1" or "true" as something else.
+    changed |= {
+        n: json.dumps(v) for n, v in changed.items() if n not in BUILT_IN and type(v) is str
+    }
+    return train_command(
+        inputs, run["task_order"], seed=run["seed"], results=files.location, settings=changed
+    )
 
 
 def _unlike_defaults(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """The tables that sum up a study when it ends."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 import pandas as pd
 
-from olora_ray.analysis.formats import as_terminal
+from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.contrasts import comparisons
 from olora_ray.data.orders import Order
@@ -24,10 +23,6 @@ _METRICS = {
 }
 
 
-def table(rows: Sequence[Mapping[str, object]]) -> str:
-    return as_terminal(pd.DataFrame(rows).map(_text))
-
-
 def schedules(order: Order, best: Settings, published: Settings, names: Iterable[str]) -> str:
     per_task = [name for name in names if name in PER_TASK]
     rows = [
@@ -37,7 +32,7 @@ def schedules(order: Order, best: Settings, published: Settings, names: Iterable
         for position, task in enumerate(order.tasks, start=1)
     ]
     whole = [f"{name}: {getattr(best, name)}" for name in names if name not in PER_TASK]
-    return "\n".join([table(rows), *whole])
+    return "\n".join([rows_as_terminal(rows), *whole])
 
 
 def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
@@ -78,8 +73,7 @@ def contrasts(
         failed = own[own.status == "failed"].sort_values("seed").itertuples()
         row |= {"failed": "; ".join(f"seed {run.seed}: {run.error}" for run in failed)}
         rows.append(row | {"note": own.caveat.iloc[-1]})
-    idle = [name for name in ("constraint", "failed", "note") if not any(r[name] for r in rows)]
-    return table([{name: row[name] for name in row if name not in idle} for row in rows])
+    return rows_as_terminal(rows)
 
 
 def failures(runs: Sequence[RunSummary]) -> str:
@@ -98,7 +92,11 @@ def watched(runs: Sequence[RunSummary], caveat: str) -> str:
         | {"after": fmean(p[1] for p in pairs)}
         for key, pairs in groups.items()
     ]
-    return f"Accuracy on tasks that were only watched{caveat}:\n{table(rows)}" if rows else ""
+    return (
+        f"Accuracy on tasks that were only watched{caveat}:\n{rows_as_terminal(rows)}"
+        if rows
+        else ""
+    )
 
 
 def require_success(errors: Sequence[str | None]) -> None:
@@ -109,9 +107,3 @@ def require_success(errors: Sequence[str | None]) -> None:
 
 def _plain(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _text(value: object) -> str:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.1f}"
-    return str(value)

@@ -1,10 +1,12 @@
 """`train`: one schedule through each order, on each seed."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.data.orders import Order
-from olora_ray.execution.ray.cluster import open_cluster
-from olora_ray.execution.runner import Runner
+from olora_ray.domain.ids import train_fingerprint
+from olora_ray.execution.opening import open_backend
 from olora_ray.methods.forms import OLORA
 from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.schedules import PUBLISHED, ScheduleFile
@@ -12,69 +14,81 @@ from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import COMPONENT_SETTINGS
 from olora_ray.studies import summary
 from olora_ray.studies.arguments import TrainArguments
-from olora_ray.studies.inputs import RunOptions
-from olora_ray.studies.session import Experiment, Identity
+from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.naming import Identity
+from olora_ray.studies.plugin_checks import with_plugins
+from olora_ray.studies.session import Session
+from olora_ray.studies.sizing import Workload
 from olora_ray.studies.study import Study
 
 
+@with_plugins
 def train(arguments: TrainArguments) -> Study:
-    schedule = str(arguments.schedule)
-    with open_cluster() as cluster:
-        options = RunOptions.of(arguments, cluster)
-        orders = options.orders()
-        schedules = {order: _settings(options, schedule, order) for order in orders}
-        splits = options.splits(orders)
+    with open_backend(local=arguments.local) as backend:
+        inputs = Inputs.of(arguments, backend)
+        orders, schedule = inputs.orders(), str(arguments.schedule)
+        by_order = {order: _settings(inputs, schedule, order) for order in orders}
+        label, splits = _label(inputs, schedule), inputs.splits(orders, by_order[orders[0]])
         runs = [
-            Run(order, seed, settings, "train", _label(options, schedule), splits)
-            for seed in options.seeds()
-            for order, settings in schedules.items()
+            Run(order, seed, settings, "train", label, splits)
+            for seed in inputs.seeds()
+            for order, settings in by_order.items()
         ]
-        recipes = [settings.named() for settings in schedules.values()]
-        identity = Identity((recipes,), recipes)
-        experiment = Experiment("train", options, cluster, orders, identity, runs)
-        ended: list[RunSummary] = []
-
-        def work(runner: Runner) -> None:
+        named = [settings.named() for settings in by_order.values()]
+        session = Session(inputs, Identity("train", orders, train_fingerprint(named), named), runs)
+        with session.running(Workload(runs, parallel=len(runs))) as runner:
             runner.require_weights(runs)
             runner.expect(runs)
-            ended.extend(map(RunSummary.of, runner.complete(runs)))
+            runner.complete(runs)
+    if arguments.dry_run:
+        return session.dry_study()
 
-        if not experiment.run(work, runs, parallel=len(runs)):
-            return experiment.planned()
-    whole = sorted((s for s in ended if s.error is None), key=lambda s: runs.index(s.run))
-    text = [f"Accuracy{options.caveat}:\n{summary.table(_rows(whole))}"] if whole else []
-    text.append(summary.failures(ended))
-    text.append(summary.watched(whole, options.caveat))
-    ranked = sorted(whole, key=lambda scored: scored.metrics["validation"]["average_accuracy"])
-    study = experiment.end(text, {s.run.order.name: s.run_id for s in ranked}, report=False)
+    ended = sorted(runner.completed, key=lambda scored: runs.index(scored.run))
+    whole = [scored for scored in ended if scored.error is None]
+    session.end(_best_on_each_order(whole))
+    accuracy = f"Accuracy{inputs.caveat}:\n{_table(whole)}" if whole else ""
+    study = session.summed_up(
+        [accuracy, summary.failures(ended), summary.watched(whole, inputs.caveat)]
+    )
     summary.require_success([scored.error for scored in ended])
     return study
 
 
-def _settings(options: RunOptions, schedule: str, order: Order) -> Settings:
+def _settings(inputs: Inputs, schedule: str, order: Order) -> Settings:
     if schedule.casefold() in PUBLISHED:
-        settings = options.settings(order, version=schedule.casefold())
+        settings = inputs.settings(order, version=schedule.casefold())
     else:
         values = ScheduleFile.read(schedule).for_order(order)
-        settings = options.settings(order, (values, schedule))
+        settings = inputs.settings(order, (values, schedule))
         settings.check_used(values, schedule)
-    settings.check_used(options.pinned, "--set")
+    settings.check_used(inputs.pinned, "--set")
     return settings
 
 
-def _label(options: RunOptions, schedule: str) -> str:
-    """A schedule that `--set` has changed does not go by its old name."""
+def _label(inputs: Inputs, schedule: str) -> str:
+    """Name the runs for their schedule, and for what `--set` has changed of it."""
     label = "published" if schedule.casefold() == "paper" else Path(schedule).stem
     telling = "lambda1", "lambda2", "rank", "energy", *OLORA, *COMPONENT_SETTINGS
-    changed = [f"{key}={value}" for key, value in options.pinned.items() if key in telling]
+    changed = [f"{key}={value}" for key, value in inputs.pinned.items() if key in telling]
     return ", ".join(changed if changed and label == "published" else [label, *changed])
 
 
-def _rows(runs: list[RunSummary]) -> list[dict[str, object]]:
-    return [
-        {"run_id": scored.run_id, "order": scored.run.order.name, "seed": scored.run.seed}
-        | ({"constraint": scored.run.settings.form} if scored.run.settings.form else {})
-        | {"split": split, **summary.metrics(scored, split)}
-        for scored in runs
-        for split in scored.run.splits
-    ]
+def _best_on_each_order(runs: Sequence[RunSummary]) -> dict[str, str]:
+    """Choose by validation accuracy. Without validation rows, take the first seed: never test."""
+    if all("validation" in scored.metrics for scored in runs):
+        ranked = sorted(runs, key=lambda scored: scored.metrics["validation"]["average_accuracy"])
+    else:
+        ranked = list(reversed(runs))
+    return {scored.run.order.name: scored.run_id for scored in ranked}
+
+
+def _table(runs: Sequence[RunSummary]) -> str:
+    return rows_as_terminal(
+        [
+            {"run_id": scored.run_id, "order": scored.run.order.name, "seed": scored.run.seed}
+            | {"constraint": scored.run.settings.form, "split": split}
+            | summary.metrics(scored, split)
+            for scored in runs
+            for split in scored.run.splits
+        ]
+    )

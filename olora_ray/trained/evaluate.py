@@ -1,8 +1,6 @@
 """`evaluate`: score a stored run on any tasks, and add that to the `scores` table."""
 
 import logging
-import shlex
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +12,8 @@ from olora_ray.data.sources import BUILT_IN_SOURCES, Source, open_source
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.domain.stage import Stage
-from olora_ray.execution.ray.cluster import open_cluster
-from olora_ray.execution.ray.scoring import score_stored
+from olora_ray.execution.layout import Demand
+from olora_ray.execution.opening import open_backend
 from olora_ray.plugins.registry import METRICS
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.planner import evaluation_of
@@ -25,7 +23,10 @@ from olora_ray.settings.declarations import EXECUTION, PromptSettings, StageSett
 from olora_ray.store import tables
 from olora_ray.store.stages import Job, StageStore
 from olora_ray.store.studies import read_study
-from olora_ray.studies.arguments import EvaluateArguments, listed
+from olora_ray.studies.arguments import EvaluateArguments
+from olora_ray.studies.inputs import check_fixed_settings
+from olora_ray.studies.keywords import listed
+from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.utils.errors import InputError, StudyError, choose
 
@@ -34,6 +35,7 @@ _READING = ("test_rows", "validation_rows", "scoring", *PromptSettings.__datacla
 log = logging.getLogger(__name__)
 
 
+@with_plugins
 def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     run = chosen_run(arguments)
     source, settings = WithDerivedTasks(_source(arguments, run)), _settings(arguments, run)
@@ -45,16 +47,12 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     evaluations = _evaluations(run, tasks, datasets, settings)
     datasets.describe()
     job, store = _job(run, evaluations, settings), StageStore(run.files)
-    if store.result(job) is None:
-        for task in tasks if run.method_spec.needs_task_id else [None]:
-            run.weights(task)  # It says what is missing.
-        # Without its record, a worker would set out to train the stage.
-        if (record := store.record(job.stage_id, job.parent_checksum)) is None or (
-            record.checksum != run.stages[-1]["checksum"]
-        ):
-            raise run.lost(f"stages/{job.stage_id}/record.json")
-    with open_cluster() as cluster:
-        result = score_stored(job, datasets.by_id, store, cluster, arguments.workers)
+    with open_backend(local=arguments.local) as backend:
+        check_fixed_settings(arguments.settings, backend)
+        if (result := store.result(job)) is None:
+            _check_weights(run, tasks, job)
+            backend.check_store(run.files)
+            result = backend.do_job(job, datasets.by_id, backend.layout(Demand(arguments.workers)))
     if result.record.error or result.lost_weights:
         raise StudyError(f"run {run.id} was not scored: {result.record.error or 'weights lost'}")
     rows = [
@@ -67,14 +65,23 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     return pd.DataFrame(rows).assign(generated=source.name == "generated")
 
 
+def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:
+    """Say what is missing of the run's model, before any worker starts."""
+    for task in tasks if run.method_spec.needs_task_id else [None]:
+        run.weights(task)
+    # Without its record, a worker would set out to train the stage.
+    record = StageStore(run.files).record(job.stage_id, job.parent_checksum)
+    if record is None or record.checksum != run.stages[-1]["checksum"]:
+        raise run.lost(f"stages/{job.stage_id}/record.json")
+
+
 def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
     """By default, that of the run."""
     if arguments.data is not None:
         return open_source(arguments.data)
     if run.row["data_source"] in BUILT_IN_SOURCES:
         return BUILT_IN_SOURCES[run.row["data_source"]]()
-    command = (read_study(run.files, run.row["study"]) or {}).get("command", "")
-    folder = dict(pairwise(shlex.split(command))).get("--data")
+    folder = (read_study(run.files, run.row["study"]) or {}).get("inputs", {}).get("data")
     if folder and Path(folder).expanduser().is_dir():
         return open_source(folder)
     raise InputError(f"run {run.id} read its tasks from a folder. Say where they are with --data.")

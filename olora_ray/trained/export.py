@@ -4,11 +4,13 @@ import tempfile
 from pathlib import Path
 
 from olora_ray.studies.arguments import ExportArguments
+from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.trained.outputs import Export
 from olora_ray.utils.errors import InputError
 
 
+@with_plugins
 def export(arguments: ExportArguments) -> Export:
     if "://" in str(arguments.to):
         raise InputError(f"--to is {arguments.to}, but it must be a folder on this machine.")

@@ -15,11 +15,12 @@ from olora_ray.plugins.specs import MethodSpec
 from olora_ray.runs import task_records
 from olora_ray.runs.plugin_records import source_folder
 from olora_ray.settings.declarations import PromptSettings
-from olora_ray.store.files import Files
+from olora_ray.store import migrations
+from olora_ray.store.files import Files, default_location
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
-from olora_ray.studies.arguments import RunArguments, default_results
+from olora_ray.studies.arguments import RunArguments
 from olora_ray.utils.errors import InputError, StudyError, choose, quote
 
 BEST = "best"
@@ -82,9 +83,7 @@ class TrainedRun:
             for task_id in (task_id for task_id, task in found.items() if task is None):
                 raise self.lost(task_records.name_of(task_id))
             return {task.name: task for task in found.values() if task}
-        # Earlier versions kept one definition of each task for a whole study.
-        name = f"studies/{self.row['study']}/tasks.json"
-        known = (self.files.read_json(name) or {}).get("tasks", {})
+        known, name = migrations.tasks_of_study(self.files, self.row["study"])
         if not known.keys() >= set(self.row["tasks"]):
             raise self.lost(name)
         return {task: Task(**known[task]) for task in self.row["tasks"]}
@@ -153,7 +152,7 @@ class TrainedRun:
 
 
 def chosen_run(arguments: RunArguments) -> TrainedRun:
-    location = str(arguments.results or default_results())
+    location = str(arguments.results or default_location())
     order = None if arguments.order is None else str(arguments.order)
     return find_run(location, arguments.run, arguments.study, order, arguments.position)
 

@@ -9,7 +9,9 @@ from statistics import fmean
 import pandas as pd
 
 from olora_ray.analysis.formats import as_csv
-from olora_ray.studies.arguments import PredictArguments, listed
+from olora_ray.studies.arguments import PredictArguments
+from olora_ray.studies.keywords import listed
+from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.trained.lookup import chosen_run
 from olora_ray.trained.outputs import Predictions
 from olora_ray.trained.questions import PREDICTION, read_questions
@@ -18,6 +20,7 @@ from olora_ray.utils.errors import InputError
 log = logging.getLogger(__name__)
 
 
+@with_plugins
 def predict(arguments: PredictArguments) -> Predictions:
     target = _checked(Path(arguments.to).expanduser()) if arguments.to else None
     trained, file = chosen_run(arguments), Path(arguments.file).expanduser()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from olora_ray.execution.layout import Node
-from olora_ray.execution.ray.cluster import open_cluster
+from olora_ray.execution.opening import open_backend
 
 # A few steps a stage: these tests are about what is run and stored, not about what is learned.
 QUICK = ["--set", "train_rows=32", "--set", "validation_rows=12", "--set", "test_rows=12"]
@@ -39,7 +39,7 @@ class Store:
 @pytest.fixture(scope="package")
 def cluster():
     """One private Ray. Commands that are called in a test share it, and its warm groups."""
-    with open_cluster() as shared:
+    with open_backend() as shared:
         # With more, a worker's threads would spin while the other test process holds a core.
         shared.nodes = [Node(cpus=1)]
         yield shared

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from olora_ray.execution.ray import probe
-from olora_ray.execution.ray.cluster import Cluster
+from olora_ray.execution.ray.backend import RayBackend
 
 DOCTOR = "doctor --preset demo --tasks CB,RTE,QQP"
 
@@ -22,7 +22,7 @@ def test_it_passes_measures_and_leaves_nothing(store):
     [(probe.versions() | {"torch": "1.0"}, "torch on far is 1.0"), (None, "far cannot run")],
 )
 def test_a_node_that_differs_fails_with_the_remedy(store, monkeypatch, node, cause):
-    monkeypatch.setattr(Cluster, "on_every_node", lambda *_: {"far": node})
+    monkeypatch.setattr(RayBackend, "on_every_node", lambda *_: {"far": node})
     said = store(DOCTOR, status=1)
     assert cause in said
     assert "pip install" in said

@@ -70,14 +70,14 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(
     store.path, record = tmp_path / "broken", Runner.record
 
     def interrupted(self, *arguments, **options):
-        if len(self.progress.worked) > 4:
+        if len(self.recorder.progress.worked) > 4:
             self._deadline = 0  # As if --max-hours had run out.
         record(self, *arguments, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(Runner, "record", interrupted)
         # The groups are shared with the next test, and idle soon enough.
-        patch.setattr("olora_ray.execution.ray.cluster.Cluster.release", lambda self: None)
+        patch.setattr("olora_ray.execution.ray.backend.RayBackend.release", lambda self: None)
         output = store(command, "--max-hours", 5)
     assert "Stopped at --max-hours 5" in output
     assert ("Best schedule for" in output) == (strategy != "relax")

@@ -1,7 +1,8 @@
 import pytest
 
-from olora_ray.execution.layout import GIVE_UP_SECONDS, Layout
+from olora_ray.execution.layout import Layout
 from olora_ray.execution.ray.dispatcher import Status
+from olora_ray.execution.ray.placement import GIVE_UP_SECONDS
 from olora_ray.execution.ray.watchdog import Watchdog
 from olora_ray.utils.errors import StudyError
 

@@ -10,7 +10,7 @@ import pytest
 import ray
 
 from olora_ray.__main__ import main
-from olora_ray.execution.ray.cluster import Cluster
+from olora_ray.execution.ray.backend import RayBackend
 from tests.data.folders import folder_of
 
 ROWS = "text,label\n" + "".join(f"row {i},{'ab'[i % 2]}\n" for i in range(10))
@@ -174,7 +174,7 @@ def refused(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(folder_of(tmp_path, FILES))
     monkeypatch.setenv("OLORA_RAY_RESULTS", "results")
     monkeypatch.setenv("OLORA_RAY_PRESET", "demo")
-    for owner, name in (ray, "init"), (Cluster, "pool"):
+    for owner, name in (ray, "init"), (RayBackend, "pool"):
         monkeypatch.setattr(owner, name, lambda *_, **__: pytest.fail("Ray was started"))
 
     def run(command):

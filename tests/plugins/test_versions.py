@@ -4,6 +4,7 @@ import pytest
 
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import Generated
+from olora_ray.execution.local import LocalBackend
 from olora_ray.plugins.loading import named_and_installed
 from olora_ray.plugins.source import read_plugin
 from olora_ray.runs.datasets import Datasets
@@ -15,7 +16,7 @@ from olora_ray.store.files import Files
 from tests.plugins.files import EXAMPLES, METRIC, PENALTY, saved
 
 ORDER = Order.of(["CB", "RTE", "MNLI"])
-PLANNER = Planner("study", Files("results"), Datasets(Generated()), lambda: "fp32")
+PLANNER = Planner("study", Files("results"), Datasets(Generated()), LocalBackend())
 HELPED = PENALTY.replace("1.0 *", "scale() *") + "def scale():\n    from tools import sizes\n"
 
 

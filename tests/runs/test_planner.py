@@ -4,6 +4,7 @@ import pytest
 
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import Generated
+from olora_ray.execution.local import LocalBackend
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.presets import PRESETS
@@ -17,7 +18,7 @@ ORDER = Order.of(["CB", "RTE", "MNLI"])
 
 def plan(source=None, seed=1, study="one", results="results", **changes):
     settings = Settings().updated(PRESETS["demo"].settings | changes, "").fitted(ORDER, "")
-    planner = Planner(study, Files(results), Datasets(source or Generated()), lambda: "")
+    planner = Planner(study, Files(results), Datasets(source or Generated()), LocalBackend())
     return planner.plan(Run(ORDER, seed, settings, "train", "mine"))
 
 

@@ -9,8 +9,9 @@ from benchmarks.simulation import Simulation, Stream
 from olora_ray.data.orders import Order
 from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.runs.run import RunResult
-from olora_ray.search.strategies.curriculum import Curriculum, shuffled
+from olora_ray.search.strategies.curriculum import Curriculum
 from olora_ray.store.stages import Record, StageResult
+from olora_ray.studies.tune.order_search import shuffled
 
 STREAM = Stream(0, 4)
 A, B, C, D = STREAM.order.tasks
@@ -22,7 +23,7 @@ class Dictated(Simulation):
         super().__init__(STREAM)
         self.loss, self.accuracy = loss, accuracy
 
-    def submit(self, runs, keep=None):
+    def submit(self, runs, pruner=None):
         [run] = runs
         tasks, results, error = run.order.tasks, [], None
         scores = {

@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 from optuna.trial import TrialState
 
 from benchmarks.simulation import Simulation, Stream
+from olora_ray.execution.local import LocalBackend
 from olora_ray.search import sampler
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import StoppedError, is_complete
 from olora_ray.search.strategies import joint, relax, stagewise
-from olora_ray.studies.tune import confirmation
+from olora_ray.studies.arguments import TuneArguments
+from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.tune.best_constants import ConstantSweep
 from olora_ray.studies.tune.fresh_seeds import FreshSeeds
 
 STRATEGIES = {"stagewise": stagewise.search, "joint": joint.search, "relax": relax.search}
@@ -232,12 +235,12 @@ def test_relax_does_not_look_at_earlier_tasks():
 @pytest.mark.parametrize(("strategy", "swept"), [("joint", 3), ("stagewise", 0)])
 def test_the_best_constant_is_constant_and_swept_for_only_if_needed(strategy, swept):
     problem, trials = search(strategy, Stream(0, 4), 8)
-    (constant,) = confirmation.best_constants(
-        problem, problem.winner[0].run.settings, trials
-    ).values()
+    (constant,) = ConstantSweep(problem, problem.winner[0].run.settings, trials).best().values()
     assert len(set(constant.lambda1)) == 1
     assert sum(o.run.label == "constant sweep" for o in trials.recorded.values()) == swept
 
 
 def test_fresh_seeds_are_none_of_the_search():
-    assert FreshSeeds.of(2, 3, None, [1, 1002]) == FreshSeeds((1001, 1003), (1004,))
+    arguments = TuneArguments(preset="demo", seed=[1, 1002], confirm="auto", max_seeds=4)
+    fresh = FreshSeeds.of(arguments, Inputs.of(arguments, LocalBackend()), orders=[])
+    assert fresh == FreshSeeds((1001, 1003, 1004), (1005,))

@@ -4,29 +4,40 @@ import math
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from benchmarks.in_process import SETTINGS, in_process
 from olora_ray import analysis, api, clean
 from olora_ray.data.benchmarks.demo_tasks import generate
+from olora_ray.execution.local import LocalBackend
+from olora_ray.execution.opening import shared_backends
 from olora_ray.search.problem import StoppedError
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
 
+SETTINGS = {"train_rows": 16, "validation_rows": 8, "test_rows": 8}
 
-class Lab:
+
+class Lab(LocalBackend):
+    """It is the back end of every command too, so that it can count their jobs and stop them."""
+
     def __init__(self, folder):
+        super().__init__()
         self.results, self.data = folder / "results", folder / "data"
         self.jobs_left, self.stop_with, self.jobs = math.inf, StoppedError, 0
 
-    def before_job(self, runner):
-        self.jobs, self.runner = self.jobs + 1, runner
+    def open_queue(self, layout, planner, folder):
+        self.release()  # Each command gets a new worker, which holds nothing in memory.
+        return super().open_queue(layout, planner, folder)
+
+    def do_job(self, job, rows, layout):
+        self.jobs += 1
         self.jobs_left -= 1
         if self.jobs_left < 0:
             raise self.stop_with
+        return super().do_job(job, rows, layout)
 
     def __call__(self, command, *plan, settings=None, stop_after=math.inf, **keywords):
         """`stop_after` jobs, it is as if `--max-hours` ran out."""
         self.jobs_left, self.jobs = stop_after, 0
-        defaults = {"results": self.results, "preset": "demo", "max_hours": 9}
+        defaults = {"results": self.results, "preset": "demo", "max_hours": 9, "local": True}
         defaults |= {"confirm": 0, "trials": 2} if command == "tune" else {}
         settings = SETTINGS | (settings or {})
         return getattr(api, command)(*plan, settings=settings, **defaults | keywords)
@@ -59,5 +70,6 @@ class Lab:
 def lab_in(folder):
     lab = Lab(folder)
     # Drawing the page takes longer than a whole study of these.
-    with in_process(lab.before_job), patch("olora_ray.analysis.report.render", lambda *_: ""):
+    with shared_backends() as backends, patch("olora_ray.analysis.report.render", lambda *_: ""):
+        backends.use(lab)
         yield lab

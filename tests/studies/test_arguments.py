@@ -7,9 +7,9 @@ from importlib import import_module
 import pytest
 
 from olora_ray import api
-from olora_ray.studies.arguments import flag_of
 
 COMMANDS = ("train", "tune", "ablate", "export", "predict", "evaluate")
+OTHER_FLAGS = {"settings": "--set", "plugins": "--plugin"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -18,7 +18,11 @@ def test_a_functions_keywords_are_its_commands_flags(command, capsys):
         import_module(f"olora_ray.{command}").main(["--help"])
     flags = set(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out)) - {"--json"}
     parameters = inspect.signature(getattr(api, command)).parameters.values()
-    assert {flag_of(p.name) for p in parameters if p.kind is p.KEYWORD_ONLY} == flags
+    assert {
+        OTHER_FLAGS.get(p.name, f"--{p.name.replace('_', '-')}")
+        for p in parameters
+        if p.kind is p.KEYWORD_ONLY
+    } == flags
 
 
 @pytest.mark.parametrize(
@@ -37,6 +41,7 @@ def test_a_functions_keywords_are_its_commands_flags(command, capsys):
         (lambda: api.tune(order=1, space={"rank": {"lgo": [1, 2]}}), "Did you mean log?"),
         (lambda: api.ablate(order=1), "plan is required"),
         (lambda: api.ablate(5, order=1), "plan: it cannot be 5"),
+        (lambda: api.evaluate("best", tasks="CB", json=True), "no keyword json"),
         (lambda: api.export("best"), "--to is required"),
     ],
 )

@@ -1,6 +1,7 @@
 """`list`, `show` and `remove`, more seeds for a study, and the time left."""
 
 import json
+import logging
 import shlex
 from datetime import UTC, datetime, timedelta
 
@@ -51,7 +52,9 @@ def test_a_study_is_seen_while_it_runs_and_is_not_removed_then(lab, ask, monkeyp
     def look(self, stage_id, cost):
         advance(self, stage_id, cost)
         if len(self.worked) == 2:
-            status._Reporter(lab.runner).write("running", None)
+            handlers = logging.getLogger("olora_ray").handlers
+            (reporter,) = (one for one in handlers if isinstance(one, status._Reporter))
+            reporter.write("running", None)
             seen.extend([ask("list", "--json"), ask("remove", "live", "--yes", status=2)])
             raise KeyboardInterrupt
 

@@ -40,6 +40,8 @@ class Status:
     """For each job under way: its task, and its seconds so far."""
     looking_up: int
     """Jobs that wait for the store, or for another request of their stage."""
+    answered: int = 0
+    """How many jobs have been answered so far."""
 
 
 class Dispatcher:
@@ -57,7 +59,7 @@ class Dispatcher:
         self._changed = asyncio.Event()
         self._stopped = asyncio.Event()
         self._fatal: str | None = None
-        self._unanswered = 0
+        self._unanswered = self._answered = 0
         self._mail: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self._store = cache(lambda results: StageStore(Files(results, known=True)))
 
@@ -73,6 +75,7 @@ class Dispatcher:
             return await asyncio.gather(*(self._result(job, priority) for job in jobs))
         finally:
             self._unanswered -= len(jobs)
+            self._answered += len(jobs)
 
     async def send(self, trial: str, message: Any) -> None:
         """Tell a Tune trial what its next step is. Tune itself has no way to."""
@@ -101,7 +104,7 @@ class Dispatcher:
             for q in self._working.values()
         ]
         others = self._unanswered - len(self._queue) - len(working)
-        return Status(len(self._holds), len(self._queue), working, others)
+        return Status(len(self._holds), len(self._queue), working, others, self._answered)
 
     async def members(self) -> tuple[list[Member], str | None]:
         """The workers of the latest group that started, and why no group can, if none can."""

@@ -4,9 +4,8 @@ import gc
 import os
 import threading
 import time
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +16,8 @@ import torch
 
 from olora_ray.execution.ray import probe
 from olora_ray.execution.ray.ray_internals import ControllerCallback
-from olora_ray.plugins.loading import place_of
-from olora_ray.store.stages import Record, StageResult
+from olora_ray.plugins.loading import loaded
+from olora_ray.plugins.source import PluginSource
 from olora_ray.utils.errors import StudyError
 
 
@@ -37,10 +36,24 @@ class RegisterController(ControllerCallback):
             os._exit(0)
 
 
+class _LoadedPlugins:
+    """Keeps the plug-ins of the last job loaded, until a job needs others."""
+
+    def __init__(self) -> None:
+        self._plugins: tuple[PluginSource, ...] = ()
+        self._scope = ExitStack()
+
+    def require(self, plugins: tuple[PluginSource, ...]) -> None:
+        if not set(plugins) <= set(self._plugins):
+            self._scope.close()
+            self._scope.enter_context(loaded(plugins))
+            self._plugins = plugins
+
+
 def serve(config: dict[str, Any]) -> None:
     with _loading_libraries():  # Here, in the worker: the driver need not load the engine.
         from olora_ray.backbone.team import Team
-        from olora_ray.execution.worker import Worker
+        from olora_ray.execution.worker import Worker, failure_of
 
     dispatcher, name = ray.get_actor(config["dispatcher"]), config["name"]
     context = ray.train.get_context()
@@ -52,6 +65,7 @@ def serve(config: dict[str, Any]) -> None:
     dispatcher.introduce.remote(name, team.rank, member := probe.member_of(team))
     dispatcher.introduce.remote(name, team.rank, replace(member, sums_agree=probe.sums_agree(team)))
     worker = Worker(team, lambda rows: ray.get(dispatcher.examples.remote(rows)))
+    plugins = _LoadedPlugins()
     while True:
         job = team.broadcast(ray.get(dispatcher.next_job.remote(name)) if team.rank == 0 else None)
         if job == "stop":
@@ -59,6 +73,7 @@ def serve(config: dict[str, Any]) -> None:
         if job == "wait":
             continue
         try:
+            plugins.require(job.plugins)
             result = worker.do(job)
         except (StudyError, OSError) as error:  # The store or the model is out of reach for all.
             ray.get(dispatcher.abort.remote(str(error)))
@@ -66,9 +81,7 @@ def serve(config: dict[str, Any]) -> None:
         except Exception as error:
             # A broken collective means that a peer died, and its job deserves another try.
             if team.size == 1 or not _is_collective_failure(error):
-                cause = f"{place_of(error, job.plugins)}{type(error).__name__}: {error}"
-                failure = StageResult(Record(error=cause), traceback=traceback.format_exc())
-                ray.get(dispatcher.finish.remote(name, failure))
+                ray.get(dispatcher.finish.remote(name, failure_of(job, error)))
             raise  # Peers may be stuck and the device in any state: a new group takes over.
         if team.rank == 0:
             ray.get(dispatcher.finish.remote(name, result))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,15 @@ _MOST_NODES = 10_000  # KubeRay writes "no limit" as 2³¹ − 1.
 log = logging.getLogger(__name__)
 
 
+def node_with(resources: Mapping[str, float]) -> Node:
+    """Describe a node by its Ray resources."""
+    cpus, gpus = (int(resources.get(name, 0)) for name in ("CPU", "GPU"))
+    if not resources.get("memory"):
+        return Node(cpus, gpus)
+    # Ray sets a third aside for its object store, which holds only our rows and stays empty.
+    return Node(cpus, gpus, resources["memory"] + resources.get("object_store_memory", 0))
+
+
 def at_full_size(alive: list[Node]) -> list[Node]:
     """The cluster once it has grown as far as it may. A job's driver runs on the head."""
     return max(alive, planned(_autoscaling_config()), key=_size)
@@ -24,9 +34,9 @@ def planned(config: dict[str, Any]) -> list[Node]:
     """The head and the most workers of a launcher's settings. Those with more GPUs count first."""
     head, workers = [], []
     for name, kind in config.get("available_node_types", {}).items():
-        resources = kind.get("resources", {})
-        node = Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
-        head += [node] * (name == config.get("head_node_type"))
+        node = node_with(kind.get("resources", {}))
+        if name == config.get("head_node_type"):
+            head.append(node)
         workers += [node] * min(kind.get("max_workers", config["max_workers"]), _MOST_NODES)
     workers.sort(key=lambda node: _size([node]), reverse=True)
     return head + workers[: config.get("max_workers")]

@@ -21,9 +21,10 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.v2.api.exceptions import PreemptionError
 
 from olora_ray.domain.examples import Examples
-from olora_ray.execution.layout import ON_HEAD, PATIENCE_SECONDS, Layout
+from olora_ray.execution.layout import Layout
 from olora_ray.execution.ray.dispatcher import Dispatcher
 from olora_ray.execution.ray.group import RegisterController, serve
+from olora_ray.execution.ray.placement import ON_HEAD, PATIENCE_SECONDS
 from olora_ray.execution.ray.probe import Member
 from olora_ray.execution.ray.ray_internals import (
     DatasetsCallback,

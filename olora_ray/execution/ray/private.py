@@ -6,7 +6,7 @@ import secrets
 import site
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,10 +16,14 @@ import ray
 from olora_ray.execution.ray.ray_internals import (
     AuthenticationTokenLoader,
     get_num_cpus,
+    get_system_memory,
     ray_constants,
 )
+from olora_ray.utils.environment import environment
 
 _TOKEN = secrets.token_hex(32)
+_USABLE_SHARE = 0.95  # Above it, Ray's memory monitor kills workers.
+_DRIVER_AND_RAY_BYTES = 2.5e9
 
 
 def own_cpus() -> int:
@@ -27,6 +31,11 @@ def own_cpus() -> int:
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     limits = get_num_cpus(), allowed and len(allowed), os.environ.get("SLURM_CPUS_ON_NODE")
     return min(int(limit) for limit in limits if limit)
+
+
+def own_memory() -> float:
+    """Return the bytes of this machine or container that are left for workers."""
+    return max(_USABLE_SHARE * float(get_system_memory()) - _DRIVER_AND_RAY_BYTES, 0)
 
 
 @contextmanager
@@ -69,18 +78,3 @@ def private_ray() -> Iterator[None]:
             parent.shutdown()
             AuthenticationTokenLoader.instance().reset_cache()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled
-
-
-@contextmanager
-def environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for a while."""
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

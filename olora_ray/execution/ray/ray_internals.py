@@ -24,6 +24,7 @@ MODULES = {
         "ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator"
     ),
     "get_num_cpus": "ray._private.utils",
+    "get_system_memory": "ray._common.utils",
     "WorkerGroupStartupTimeoutError": f"{_TRAIN}.exceptions",
     "ray_constants": "ray._private",
 }

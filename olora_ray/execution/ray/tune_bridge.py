@@ -8,7 +8,6 @@ import logging
 import queue
 import tempfile
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,12 +17,12 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from olora_ray.execution.batch import RunBatch
 from olora_ray.execution.folder import StudyFolder
-from olora_ray.execution.layout import ON_HEAD
+from olora_ray.execution.ray.batch_queue import DispatchedBatch
+from olora_ray.execution.ray.placement import ON_HEAD
 from olora_ray.execution.ray.pool import Pool
-from olora_ray.execution.ray.private import environment
 from olora_ray.execution.ray.trainable import StageTrainable
+from olora_ray.utils.environment import environment, log_levels
 from olora_ray.utils.errors import StudyError
 
 _IDLE_SECONDS = 0.2
@@ -41,22 +40,21 @@ Config = dict[str, Any]
 
 
 class TuneBridge:
-    """Runs batches as Tune trials. After each stage, Tune's scheduler calls `resume(batch)`."""
+    """Runs batches as Tune trials. After each stage, Tune's scheduler resumes the batch."""
 
-    def __init__(self, pool: Pool, folder: StudyFolder, resume: Callable[[RunBatch], None]) -> None:
-        self._searcher = _Searcher(pool, resume)
+    def __init__(self, pool: Pool, folder: StudyFolder) -> None:
+        self._searcher = _Searcher(pool)
         self._pool, self._folder = pool, folder
         self._error: Exception | None = None
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        logging.getLogger("ray.tune").setLevel(logging.ERROR)
         self._thread = threading.Thread(target=self._fit, daemon=True)
         self._thread.start()
 
-    def add(self, batch: RunBatch, config: Config) -> None:
-        """The batch's next jobs must be with the dispatcher."""
-        self._searcher.proposed.put((batch, config))
+    def add(self, dispatched: DispatchedBatch, config: Config) -> None:
+        """Make a trial of a batch whose first jobs have been sent."""
+        self._searcher.proposed.put((dispatched, config))
         if self._error:
-            batch.fail(self._error)
+            dispatched.batch.fail(self._error)
 
     def close(self) -> None:
         self._searcher.closed = True
@@ -69,14 +67,14 @@ class TuneBridge:
         pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(self._pool.layout.groups)}
         cause = "it ended early"
         try:
-            with environment(_ENVIRONMENT | pending):
+            with environment(_ENVIRONMENT | pending), log_levels({"ray.tune": logging.ERROR}):
                 self._tuner().fit()
         except Exception as error:
             cause = str(error)
         self._error = StudyError(f"Ray Tune has failed: {cause}")
         for trial in [*self._searcher.active.values(), *self._searcher.proposed.queue]:
             if trial:
-                trial[0].fail(self._error)
+                trial[0].batch.fail(self._error)
 
     def _upload(self, path: Path) -> None:
         self._folder.save(f"tune/{path.relative_to(self._scratch.name)}", path.read_bytes())
@@ -108,11 +106,11 @@ class TuneBridge:
 class _Searcher(Searcher):
     """Suggests to Tune what the strategies have proposed, one trial for each group."""
 
-    def __init__(self, pool: Pool, resume: Callable[[RunBatch], None]) -> None:
+    def __init__(self, pool: Pool) -> None:
         super().__init__()
-        self._pool, self._resume = pool, resume
-        self.proposed: queue.Queue[tuple[RunBatch, Config] | None] = queue.Queue()
-        self.active: dict[str, tuple[RunBatch, Config]] = {}
+        self._pool = pool
+        self.proposed: queue.Queue[tuple[DispatchedBatch, Config] | None] = queue.Queue()
+        self.active: dict[str, tuple[DispatchedBatch, Config]] = {}
         self.closed = False
 
     def suggest(self, trial_id: str) -> Config | str | None:
@@ -132,15 +130,14 @@ class _Searcher(Searcher):
 
     def step_done(self, trial_id: str) -> bool:
         """Advance the trial's batch. Returns whether it goes on."""
-        batch, _ = self.active[trial_id]
-        self._resume(batch)
-        if goes_on := not batch.future.done():
+        dispatched, _ = self.active[trial_id]
+        if goes_on := dispatched.resume():
             self._send_step(trial_id)
         return goes_on
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         trial = self.active.pop(trial_id, None)
-        if trial and error and not trial[0].future.done():
+        if trial and error and not trial[0].batch.future.done():
             self.proposed.put(trial)  # Its actor died. It goes on where it was, as a new trial.
 
     def save(self, checkpoint_path: str) -> None:
@@ -151,9 +148,9 @@ class _Searcher(Searcher):
         return Searcher, ()
 
     def _send_step(self, trial_id: str) -> None:
-        batch, _ = self.active[trial_id]
-        stages = batch.jobs()[0].stages
-        step = stages[-1].position if stages else 0, batch.in_flight
+        dispatched, _ = self.active[trial_id]
+        stages = dispatched.batch.jobs()[0].stages
+        step = stages[-1].position if stages else 0, dispatched.in_flight
         self._pool.dispatcher.send.remote(trial_id, step)
 
 

@@ -1,14 +1,19 @@
 """Says what a study is waiting for, and gives up once nothing can come."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from olora_ray.execution.layout import GIVE_UP_SECONDS, Layout
+import ray
+
+from olora_ray.execution.layout import Layout
 from olora_ray.execution.ray.dispatcher import Status
+from olora_ray.execution.ray.placement import GIVE_UP_SECONDS
 from olora_ray.utils.errors import StudyError
 from olora_ray.utils.text import counted
 
 LONG_SECONDS = 300
 """A job that takes longer is mentioned, and again after each such time."""
+STALL_SECONDS = 600
 
 
 class Watchdog:
@@ -52,6 +57,37 @@ class Watchdog:
             self._spoke_at = now
             return f"Still training or scoring: {', '.join(slow)}."
         return None
+
+
+class StallCheck:
+    """Gives up if runs are waited for while no job has been queued or under way for long."""
+
+    def __init__(self, dispatcher: Any, now: float) -> None:
+        self._dispatcher, self._answered = dispatcher, 0
+        self._active_at, self._was_idle = now, False
+
+    def saw_progress(self, now: float) -> None:
+        self._active_at, self._was_idle = now, False
+
+    def check(self, now: float) -> None:
+        if now < self._active_at + STALL_SECONDS:
+            return
+        try:
+            status = ray.get(self._dispatcher.status.remote(), timeout=STALL_SECONDS)
+        except ray.exceptions.RayError as error:
+            raise StudyError(f"the cluster's head does not answer: {error}") from None
+        is_busy = status.queued or status.working or status.looking_up
+        if is_busy or status.answered != self._answered:
+            self._answered = status.answered
+            self.saw_progress(now)
+        elif self._was_idle:
+            raise StudyError(
+                "no stage is queued or training, but Ray Tune has not gone on with its trials for "
+                f"{STALL_SECONDS // 60} minutes.\n"
+                "The head may be out of memory. Run the same command."
+            )
+        else:  # The last job may only just have ended.
+            self._was_idle = True
 
 
 def _since(start: float | None, holds: bool, now: float) -> float | None:

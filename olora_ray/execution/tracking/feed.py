@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from statistics import fmean
 
+from olora_ray.execution.recorder import Listener
 from olora_ray.execution.tracking import TRACKERS
 from olora_ray.execution.tracking.base import Points, RunInfo, TrackedRun
 from olora_ray.runs.planner import Planner
@@ -29,7 +30,7 @@ class _OpenRun:
     steps: int = 0
 
 
-class TrackerFeed:
+class TrackerFeed(Listener):
     """After its first error it warns once and sends nothing more."""
 
     def __init__(self, name: str, planner: Planner) -> None:
@@ -41,9 +42,9 @@ class TrackerFeed:
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    def update(self, outcome: RunResult, has_ended: bool) -> None:
+    def run_advanced(self, run: RunResult, has_ended: bool) -> None:
         if not self._is_off:
-            self._updates.put((outcome, has_ended))
+            self._updates.put((run, has_ended))
 
     def close(self) -> None:
         self._updates.put(None)

@@ -8,6 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from olora_ray.domain import ids
+
 ZERO_BAND = 0.15
 """The share of a range with `zero: true` that stands for exactly 0."""
 KIND, SEPARATOR = "kind", "/"
@@ -48,6 +50,9 @@ class Span:
         share = (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
         return min(ZERO_BAND + share * (1 - ZERO_BAND), 1.0) if self.zero else share
 
+    def spelled(self) -> ids.Spelled:
+        return ids.spell_span(self.low, self.high, self.log, self.zero, self.whole)
+
     def extremes(self) -> list[Any]:
         return [self.value(0), self.value(ZERO_BAND), self.value(1)]
 
@@ -70,6 +75,9 @@ class Choice:
         if value not in self.values:
             return None
         return (self.values.index(value) + 0.5) / len(self.values)
+
+    def spelled(self) -> ids.Spelled:
+        return ids.spell_choice(self.values)
 
     def extremes(self) -> list[Any]:
         return list(self.values)

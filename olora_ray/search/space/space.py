@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from olora_ray.domain.ids import SpelledRanges
 from olora_ray.methods.forms import OLORA
 from olora_ray.runs.settings import Settings
 from olora_ray.search.space.ranges import ZERO_BAND, Choice, Point, Range, Span
@@ -55,8 +56,11 @@ class Space:
         return self
 
     def identity(self) -> tuple[object, ...]:
-        """What goes into the automatic name of a study."""
-        return self.base.named(), self.dimensions()
+        """Return what the automatic name of a study hashes of this space."""
+        return self.base.named(), self.spelled_ranges()
+
+    def spelled_ranges(self) -> SpelledRanges:
+        return {name: span.spelled() for name, span in self.dimensions().items()}
 
     def around(self, key: str, guess: float | None) -> "Space":
         """With `key` from a tenth of `guess` to ten times it, if it is searched."""

@@ -7,13 +7,14 @@ other settings, then put back once, and in the end kept at its best.
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 
 import numpy as np
 
 from olora_ray.data.orders import Order
 from olora_ray.domain.labels import Label
+from olora_ray.plugins.registry import strategy
 from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import (
@@ -24,7 +25,7 @@ from olora_ray.search.problem import (
     is_complete,
     run_all,
 )
-from olora_ray.utils.errors import StudyError
+from olora_ray.utils.errors import InputError, StudyError
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,28 @@ class Attempt:
     accuracy: float | None
     needed: float
     result: str
+
+
+def _check(problem: Problem) -> None:
+    problem.check_one_kind("curriculum")
+    if "encoder" not in problem.space.base.helpers:
+        raise InputError(
+            f"--strategy curriculum measures novelty with an encoder, which "
+            f"{problem.space.base.method} does not have.\nUse it with --method voyager."
+        )
+
+
+@strategy("curriculum", parallel=lambda problem: 1, check=_check, flags=(), chooses_order=True)
+def search(problem: Problem, executor: Executor) -> None:
+    from olora_ray.search import skills  # It imports torch.
+
+    planner, base = executor.planner, problem.space.base
+    needed = {task: skills.needed_accuracy(planner, base, task) for task in problem.order.tasks}
+    curriculum = Curriculum(problem, executor, skills.Novelty(planner, base), needed)
+    curriculum.follow()
+    rows = [{"step": n, **asdict(attempt)} for n, attempt in enumerate(curriculum.attempts, 1)]
+    for result in problem.winner or []:
+        executor.record_rows("curriculum", result.run_id, rows)
 
 
 @dataclass
@@ -150,14 +173,6 @@ class Curriculum:
     def _record(self, ended: Sequence[TrialResult]) -> None:
         for trial in ended:
             self.executor.record(trial)
-
-
-def shuffled(chosen: Order, seed: int) -> Order:
-    """A random order as a control, and so another than the chosen one wherever there is another."""
-    rng, tasks = np.random.default_rng(seed), tuple(chosen.tasks)
-    while tasks == tuple(chosen.tasks) and len(set(tasks)) > 1:
-        tasks = tuple(rng.permutation(sorted(tasks)).tolist())
-    return Order.of(tasks)
 
 
 def _accuracy(trial: TrialResult, task: str) -> float:

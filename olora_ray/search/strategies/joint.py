@@ -6,7 +6,7 @@ from statistics import median
 
 from optuna.trial import TrialState
 
-from olora_ray.domain.ids import digest
+from olora_ray.domain.ids import proposals_name
 from olora_ray.domain.labels import Label
 from olora_ray.plugins.registry import strategy
 from olora_ray.runs.run import Run
@@ -39,6 +39,16 @@ class Proposal:
     curve: tuple[float, ...] = ()
 
 
+@dataclass(frozen=True)
+class _PrunedAsBefore:
+    """Stops a trial where an earlier session did, if it did."""
+
+    position: int | None
+
+    def prunes(self, trial: TrialResult) -> bool:
+        return trial[0].position == self.position
+
+
 @strategy("joint", parallel=lambda problem: RANDOM_STARTS)
 def search(problem: Problem, executor: Executor, *, random_starts: int = RANDOM_STARTS) -> None:
     _Joint(problem, executor, random_starts).run()
@@ -54,9 +64,11 @@ class _Joint:
         shared = len(problem.published) > 1
         point = None if shared else problem.space.locate(problem.published[problem.order])
         self.all = [Proposal(point, problem.baseline_runs())]
-        self.name = "trials-" + digest(
+        self.name = proposals_name(
             [executor.stage_ids(run) for run in self.all[0].runs],
-            repr([self.dimensions, problem.objective, problem.match]),
+            problem.space.spelled_ranges(),
+            problem.objective.spelled(),
+            problem.match,
         )
         self.notes = (executor.read_state(self.name) or {"trials": []})["trials"]
 
@@ -106,16 +118,11 @@ class _Joint:
 
     def _submit(self, trial: Proposal) -> Pending:
         note = self.notes[len(self.all) - 2]
+        pruner = _PrunedAsBefore(note["pruned_at"]) if note["ended"] else self
+        return self.executor.submit(trial.runs, pruner)
 
-        def keep(tried: TrialResult) -> bool:
-            if note["ended"]:
-                return bool(tried[0].position != note["pruned_at"])
-            return self._is_promising(tried)
-
-        return self.executor.submit(trial.runs, keep)
-
-    def _is_promising(self, tried: TrialResult) -> bool:
-        """The median rule, against ended trials at the same position.
+    def prunes(self, tried: TrialResult) -> bool:
+        """Apply the median rule, against ended trials at the same position.
 
         Forgetting takes a few tasks to show, so nothing is pruned in the first fifth of an order.
         """
@@ -123,8 +130,8 @@ class _Joint:
         rivals = [t.curve[position - 1] for t in self.all if len(t.curve) >= position]
         too_early = position < max(len(self.problem.order) / 5, 2)
         if objective.pareto or too_early or len(rivals) < MIN_RIVALS:
-            return True
-        return objective.value(tried) >= median(rivals)
+            return False
+        return objective.value(tried) < median(rivals)
 
     def _end(self, trial: Proposal, tried: TrialResult) -> None:
         reached, failed = min(o.position for o in tried), not has_no_error(tried)

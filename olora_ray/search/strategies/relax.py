@@ -34,7 +34,13 @@ def _check(problem: Problem) -> None:
         raise InputError("--trials is 1, but --strategy relax needs 2: one is unconstrained.")
 
 
-@strategy("relax", parallel=lambda problem: 1, check=_check)
+@strategy(
+    "relax",
+    parallel=lambda problem: 1,
+    check=_check,
+    flags=("keep_share", "match", "rank_cost"),
+    replaces_winner=True,  # To choose between two winners, it would have to look at old tasks.
+)
 def search(problem: Problem, executor: Executor) -> None:
     (baseline,) = run_all(executor, [problem.baseline_runs()])
     problem.accept(executor, baseline, may_win=False)

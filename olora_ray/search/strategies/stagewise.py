@@ -32,16 +32,28 @@ from olora_ray.search.space.ranges import Point
 from olora_ray.search.space.space import WEIGHTS, Space
 from olora_ray.settings.declarations import PER_TASK
 
-ROUND = 4
+CONSTANTS_AT_ONCE = 4
 """Constants proposed at once. It is fixed, so that results do not depend on the hardware."""
 _MAX_DRAWS = 30
 
 
 def _at_once(problem: Problem) -> int:
-    return max(min(problem.streams // 2 - 1, ROUND), entrant_count(problem), 1)
+    return max(min(problem.streams // 2 - 1, CONSTANTS_AT_ONCE), entrant_count(problem), 1)
 
 
-@strategy("stagewise", parallel=_at_once)
+def _certain_constants(problem: Problem) -> int:
+    """Count the constant values of λ1 that are tried, whatever they score."""
+    space = problem.space
+    return problem.streams // 2 if "lambda1" in space.rules and not space.branches else 0
+
+
+@strategy(
+    "stagewise",
+    parallel=_at_once,
+    flags=("cells", "match", "rank_cost"),
+    tries_constants=_certain_constants,
+    races_kinds=True,
+)
 def search(problem: Problem, executor: Executor) -> None:
     length, space = len(problem.order), problem.space
     budget, history, first_trial = problem.streams * length, [], 2
@@ -99,7 +111,7 @@ def _try_constants(
                 known.add(last)
                 points.append(point)
                 bundles.append(runs)
-            if len(points) == min(ROUND, count - spent):
+            if len(points) == min(CONSTANTS_AT_ONCE, count - spent):
                 break
         ended = problem.try_all(executor, bundles)[len(bundles) - len(points) :]
         if not points:

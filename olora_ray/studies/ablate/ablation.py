@@ -1,90 +1,125 @@
-"""Carry out a plan: a base run and its variants, for each order and seed."""
+"""The runs of a plan: a base run and its variants, for each order and seed."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from olora_ray.data.orders import Order
-from olora_ray.domain.examples import Split
+from olora_ray.domain import ids
 from olora_ray.domain.labels import Label
 from olora_ray.execution.runner import Runner
 from olora_ray.runs.planner import Planner
-from olora_ray.runs.run import Run, RunResult, RunSummary
+from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.studies.ablate.plan import Plan, Variant
+from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.naming import VARIANT, Identity
+from olora_ray.studies.orders import OrderChoice
+from olora_ray.studies.sizing import Workload
+from olora_ray.utils.errors import choose
 
 
-@dataclass(frozen=True)
 class Ablation:
-    """The runs of a plan."""
+    """Carries out a plan, or the part of it that `--only` names."""
 
-    plan: Plan
-    orders: Sequence[Order]
-    settings: Callable[[Order, Mapping[str, Any]], Settings]
-    """The base's, with some changes. Another method brings its own defaults."""
-    seeds: Sequence[int]
-    splits: tuple[Split, ...]
-
-    def check_used(self, names: Iterable[str], where: str) -> None:
-        """Each of `names` must act on some run, and each change of a variant on that variant."""
-        base, *variants = [self.settings(self.orders[0], {})] + [
-            self.settings(self.orders[0], variant.changes) for variant in self.plan.variants
+    def __init__(self, plan: Plan, inputs: Inputs, only: Sequence[str] = ()) -> None:
+        self._plan, self._inputs = plan, inputs
+        self.orders = inputs.orders(OrderChoice(plan.where, plan.orders, plan.tasks))
+        for order in self.orders:
+            plan.check_fits(order)
+        self.splits = inputs.splits(self.orders, self._settings(self.orders[0]))
+        self.labels = [str(Label.BASE), *(variant.label for variant in plan.variants)]
+        """The labels of the whole plan, the base's first."""
+        chosen = [
+            label if label in self.labels else choose(label, self.labels, "variant", "--only")
+            for label in only
         ]
-        for variant, settings in zip(self.plan.variants, variants, strict=True):
-            settings.check_used(variant.changes, f"{self.plan.where}: {variant.label}")
-        base.check_used(set(names).intersection(*(s.unused for s in variants)), where)
+        self._chosen = set(chosen or self.labels)
+        self._variants = [variant for variant in plan.variants if variant.label in self._chosen]
+        self._check_settings_act()
+
+    def identity(self) -> Identity:
+        """Describe the whole plan, so that every part of it goes into the same study."""
+        named, variants = [self._settings(o).named() for o in self.orders], self._plan.variants
+        spelled = [ids.spell_variant(v.label, v.changes, v.matches_norms) for v in variants]
+        facts = {VARIANT + variant.label: variant.changes for variant in variants}
+        fingerprint = ids.ablation_fingerprint(named, spelled)
+        return Identity("ablate", self.orders, fingerprint, named, facts, self._plan.name)
 
     def examples(self) -> list[Run]:
-        """A run of the base and of each variant, on each order."""
+        """Return a run of the base and of every variant of the plan, on each order."""
         return [
-            replace(base, settings=self.settings(base.order, changes))
+            replace(base, settings=self._settings(base.order, changes))
             for base in self._base_runs()[: len(self.orders)]
-            for changes in ({}, *(variant.changes for variant in self.plan.variants))
+            for changes in ({}, *(variant.changes for variant in self._plan.variants))
         ]
 
-    def runs(self, planner: Planner) -> list[Run]:
-        """All but those that take their norms from a base run, seed by seed."""
-        runs = []
+    def workload(self, planner: Planner) -> Workload:
+        runs = self._first_runs(planner)
+        return Workload(runs, parallel=len(runs), unknown_stages=self._norm_matched_stages())
+
+    def run(self, runner: Runner) -> None:
+        """Do the runs that are known beforehand, then those that copy their twin's norms."""
+        runs = self._first_runs(runner.planner)
+        runner.expect(runs, self._norm_matched_stages())
+        twins = [s for s in runner.complete(runs) if s.run.twin_id is None and s.error is None]
+        runner.complete([run for twin in twins for run in self._norm_matched(twin)])
+
+    def _first_runs(self, planner: Planner) -> list[Run]:
+        """List, seed by seed, all runs but those that take their norms from a base run."""
+        runs, plain = list[Run](), [v for v in self._variants if not v.matches_norms]
         for base in self._base_runs():
-            runs.append(base)
-            runs += self._twins(base, planner.plan(base).run_id, None)
+            base_id = planner.plan(base).run_id
+            variants = [self._variant_of(base, base_id, v, v.changes) for v in plain]
+            differing = [run for run in variants if run.settings != base.settings]
+            # The base run also gives others their norms, and stands for a variant that equals it.
+            needs_base = Label.BASE in self._chosen or len(differing) < len(self._variants)
+            runs += [base, *differing] if needs_base else differing
         return runs
 
-    def later_stages(self) -> int:
-        matched = sum(variant.matches_norms for variant in self.plan.variants)
-        return matched * len(self.seeds) * sum(map(len, self.orders))
+    def _norm_matched(self, twin: RunSummary) -> Iterator[Run]:
+        position, norms = self._plan.position, list(twin.update_norms)
+        for variant in self._variants:
+            if variant.matches_norms:
+                changes = variant.changes | {
+                    "update_norm": norms[position - 1] if position else norms
+                }
+                yield self._variant_of(twin.run, twin.run_id, variant, changes)
 
-    def run(self, runner: Runner) -> Iterator[RunSummary]:
-        runs = self.runs(runner.planner)
-        runner.expect(runs, self.later_stages())
-        matched: list[Run] = []
-        for outcome in runner.complete(runs):
-            if outcome.run.twin_id is None and outcome.status == "complete":
-                matched += self._twins(outcome.run, outcome.run_id, outcome)
-            yield RunSummary.of(outcome)
-        yield from map(RunSummary.of, runner.complete(matched))
+    def _norm_matched_stages(self) -> int:
+        count = sum(variant.matches_norms for variant in self._variants)
+        return count * sum(len(base.order) for base in self._base_runs())
 
     def _base_runs(self) -> list[Run]:
         return [
-            Run(order, seed, self.settings(order, {}), "ablation", Label.BASE, self.splits)
-            for seed in self.seeds
+            Run(order, seed, self._settings(order), "ablation", Label.BASE, self.splits)
+            for seed in self._inputs.seeds(self._plan.seeds)
             for order in self.orders
         ]
 
-    def _twins(self, base: Run, base_id: str, outcome: RunResult | None) -> Iterator[Run]:
-        for variant in self.plan.variants:
-            if variant.matches_norms == (outcome is not None):
-                settings = self._settings(variant, base, outcome)
-                if settings != base.settings:
-                    yield replace(base, settings=settings, label=variant.label, twin_id=base_id)
+    def _variant_of(
+        self, base: Run, base_id: str, variant: Variant, changes: Mapping[str, Any]
+    ) -> Run:
+        settings = self._settings(base.order, changes)
+        if position := self._plan.position:
+            values = settings.at(position)
+            names = "lambda1", "lambda2", *changes  # A constraint brings its own λ values.
+            at_position = {name: values[name] for name in names}
+            settings = base.settings.changed_at(position, at_position, self._plan.where)
+        return replace(base, settings=settings, label=variant.label, twin_id=base_id)
 
-    def _settings(self, variant: Variant, base: Run, outcome: RunResult | None) -> Settings:
-        changes, position, where = dict(variant.changes), self.plan.position, self.plan.where
-        if outcome:
-            norms = [result.record.update_norm for result in outcome.results[1:]]
-            changes["update_norm"] = norms[position - 1] if position else norms
-        if position:
-            own = self.settings(base.order, changes).at(position)  # A constraint brings its λs.
-            names = "lambda1", "lambda2", *changes
-            return base.settings.changed_at(position, {n: own[n] for n in names}, where)
-        return self.settings(base.order, changes)
+    def _settings(self, order: Order, changes: Mapping[str, Any] | None = None) -> Settings:
+        """Return the base's settings with some changes. Another method brings its own defaults."""
+        base, where = self._plan.base, self._plan.where
+        return self._inputs.settings(
+            order, (base, f"{where}: base"), variant=(changes or {}, where)
+        )
+
+    def _check_settings_act(self) -> None:
+        """Each change of a variant must act on that variant, and each `--set` on some run."""
+        idle = set(self._inputs.pinned)
+        for variant in self._plan.variants:
+            settings = self._settings(self.orders[0], variant.changes)
+            settings.check_used(variant.changes, f"{self._plan.where}: {variant.label}")
+            idle &= settings.unused
+        self._settings(self.orders[0]).check_used(idle, "--set")

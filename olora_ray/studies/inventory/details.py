@@ -6,7 +6,7 @@ from olora_ray.analysis.report import chapters, sentences
 from olora_ray.analysis.results import plugin_settings
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.settings.declarations import BUILT_IN
-from olora_ray.store.studies import LOG, run_log
+from olora_ray.store.studies import LOG, read_study, run_log
 from olora_ray.studies.inventory.overview import Entry, Overview, as_entries
 from olora_ray.studies.replay import replay_command
 from olora_ray.utils.errors import InputError, quote, suggest
@@ -51,7 +51,7 @@ def _run(found: Overview, entry: Entry) -> Entry:
     (row,) = as_entries(results.runs)
     names = [*BUILT_IN, *plugin_settings(results.runs)]
     settings = {name: _one_if_all_equal(name, row[name]) for name in names if row[name] is not None}
-    command = found.study(entry["study"])["command"]
+    inputs = (read_study(results.files, entry["study"]) or {}).get("inputs", {})
     is_imported = row["role"] == "imported"
     return {
         **{name: row[name] for name in ("setup", "caveat", "plugins")},
@@ -60,7 +60,7 @@ def _run(found: Overview, entry: Entry) -> Entry:
         "settings": settings,
         "metrics": as_entries(results.metrics[["split", *METRICS]]),
         "scores": as_entries(results.scores[_SCORE]),
-        "replay": None if is_imported else replay_command(row, settings, command, results.files),
+        "replay": None if is_imported else replay_command(row, settings, inputs, results.files),
         "log": _text(found, entry["study"], run_log(entry["run_id"])) if row["error"] else None,
     }
 

@@ -1,32 +1,35 @@
-"""The winner of an earlier call, which stands until a search that ends finds a better one."""
+"""The winner of an earlier session, which stands until a search that ends finds a better one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from olora_ray.data.orders import Order
-from olora_ray.domain.labels import Label
 from olora_ray.execution.runner import Runner
+from olora_ray.plugins.specs import StrategySpec
 from olora_ray.search.problem import Problem, StoppedError, TrialResult, is_complete, run_all
 from olora_ray.store.tables import read_part
 
 
 @contextmanager
-def defending(problem: Problem, runner: Runner, *, contends: bool = True) -> Iterator[None]:
-    """Around a strategy: leaves the right winner in `problem`, with all of its weights.
+def keep_previous_winner(
+    problem: Problem, runner: Runner, strategy: StrategySpec
+) -> Iterator[None]:
+    """Wrap a strategy, and leave the better of its winner and the previous one in `problem`.
 
-    The strategy is not told of the standing winner, so it takes the steps that it would in a new
-    study, and can be repeated.
+    The strategy is not told of the previous winner, so it takes the steps that it would in a new
+    study. Weights that the final winner has lost are trained again.
     """
-    standing = _standing(problem, runner)
+    previous = _previous_winner(problem, runner, strategy)
     try:
         yield
     except StoppedError:
-        problem.winner = standing or problem.winner
+        problem.winner = previous or problem.winner
         raise
     found, value = problem.winner, problem.objective.value
-    if standing and (found is None or (contends and value(standing) >= value(found))):
-        problem.winner = standing
+    may_stay = not strategy.replaces_winner
+    if previous and (found is None or (may_stay and value(previous) >= value(found))):
+        problem.winner = previous
     if problem.winner and runner.require_weights(runs := [o.run for o in problem.winner]):
         (again,) = run_all(runner, [runs])
         runner.record(again)
@@ -34,16 +37,18 @@ def defending(problem: Problem, runner: Runner, *, contends: bool = True) -> Ite
         problem.winner = again if is_complete(again) else None
 
 
-def _standing(problem: Problem, runner: Runner) -> TrialResult | None:
-    """Its schedule on today's seeds and rows. Unless those have changed, it is all stored."""
+def _previous_winner(
+    problem: Problem, runner: Runner, strategy: StrategySpec
+) -> TrialResult | None:
+    """Run the previous winner on the current seeds and data, which trains only what is new."""
     winners = runner.folder.winners
-    # A curriculum's winner is on an order of its own making.
+    # A strategy that chooses the order has its winner under the name of that order.
     run_id = winners.get(problem.order.name, next(iter(winners.values()), None))
     if run_id is None or (stored := read_part(runner.folder.files, "runs", run_id)) is None:
         return None
     (row,) = stored[0].to_pylist()
     order = Order.of(row["tasks"])
-    if order != problem.order and row["label"] != Label.CURRICULUM:
+    if order != problem.order and not strategy.chooses_order:
         return None
     names = {"lambda1", "lambda2", "rank", *problem.space.names}
     values = {name: row[name] for name in names if row.get(name) is not None}

@@ -1,27 +1,34 @@
-"""The Ray that a command works on: a running cluster if there is one, else a private one."""
+"""The default back end: a running Ray cluster if there is one, and otherwise a private Ray."""
 
 import logging
 import os
 import signal
 import threading
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from olora_ray.execution.layout import GIVE_UP_SECONDS, PATIENCE_SECONDS, Layout, Node, lay_out
-from olora_ray.execution.ray.growth import at_full_size
-from olora_ray.execution.ray.private import own_cpus, private_ray
+from olora_ray.domain.examples import Examples
+from olora_ray.execution.backend import Backend, BatchQueue
+from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.layout import Demand, Layout, Node, lay_out, workers_in_memory
+from olora_ray.execution.ray.growth import at_full_size, node_with
+from olora_ray.execution.ray.placement import GIVE_UP_SECONDS, PATIENCE_SECONDS
+from olora_ray.execution.ray.private import own_cpus, own_memory, private_ray
 from olora_ray.execution.ray.ray_internals import (
     NvidiaGPUAcceleratorManager,
     find_bootstrap_address,
     find_gcs_addresses,
 )
+from olora_ray.runs.planner import Planner
 from olora_ray.store.files import Files
+from olora_ray.store.stages import Job, StageResult
+from olora_ray.utils.environment import log_levels
 from olora_ray.utils.errors import InputError, StudyError
 
 if TYPE_CHECKING:
@@ -32,8 +39,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Cluster:
-    """A Ray cluster and our groups on it. Nothing starts until there is something to train."""
+class RayBackend(Backend):
+    """A Ray cluster, and our pool of groups on it."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
@@ -56,18 +63,20 @@ class Cluster:
         if self._is_private:
             visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
             gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
-            return [Node(own_cpus(), gpus if visible is None else min(gpus, len(visible)))]
+            return [
+                Node(
+                    own_cpus(),
+                    min(gpus, len(visible)) if visible is not None else gpus,
+                    own_memory(),
+                )
+            ]
         self._connect()
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        return at_full_size([Node(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in alive])
-
-    @property
-    def has_gpu(self) -> bool:
-        return any(node.gpus for node in self.nodes)
+        return at_full_size(list(map(node_with, alive)))
 
     @cached_property
     def has_fast_bf16(self) -> bool:
-        """Asked where workers run, since the head may be another kind of machine."""
+        """The question goes to a worker's node, since the head may be another kind of machine."""
         if self._is_private:
             return _fast_bf16(self.has_gpu)
         if not any(node.cpus for node in self.nodes):
@@ -86,7 +95,7 @@ class Cluster:
         return bool(ray.get(answer))
 
     def on_every_node(self, function: Callable[..., T], *arguments: Any) -> dict[str, T | None]:
-        """What it returns on each running node that can train, or None if it does not."""
+        """Call a function on each running node that can train. A node that fails gives None."""
         if self._is_private:
             return {"this machine": function(*arguments)}
         self._connect()
@@ -104,8 +113,8 @@ class Cluster:
                 found[name] = ray.get(answer, timeout=PATIENCE_SECONDS)
         return found
 
-    def check_shared_storage(self, files: Files) -> None:
-        """Refuse results that a running node cannot see, or where it has a folder of its own."""
+    def check_store(self, files: Files) -> None:
+        """A node may also have a folder of its own under the same path, so a file is the test."""
         if self._is_private:
             return
         files.write(mark := f".{uuid.uuid4().hex}.probe", b"")
@@ -119,14 +128,34 @@ class Cluster:
         finally:
             files.delete(mark)
 
-    def layout(self, workers: int | None, groups: int | None, parallel: int) -> Layout:
-        """That of the groups which are warm, unless another is asked for."""
-        warm = self._pool.layout if self._pool else None
-        if warm and workers in (None, warm.workers) and groups in (None, warm.groups):
-            return warm
-        return lay_out(self.nodes, workers, groups, parallel)
+    def layout(self, demand: Demand) -> Layout:
+        """Keep the groups that are warm, unless others are asked for or memory is too short."""
+        if self._pool is None:
+            return lay_out(self.nodes, demand)
+        warm = self._pool.layout
+        is_as_asked = demand.workers in (None, warm.workers) and demand.groups in (
+            None,
+            warm.groups,
+        )
+        fits = warm.groups * warm.workers <= workers_in_memory(self.nodes, demand.worker_memory)
+        return warm if is_as_asked and fits else lay_out(self.nodes, demand)
+
+    def open_queue(self, layout: Layout, planner: Planner, folder: StudyFolder) -> BatchQueue:
+        from olora_ray.execution.ray.batch_queue import RayQueue
+
+        return RayQueue(self, self.pool(layout), planner, folder)
+
+    def do_job(self, job: Job, rows: Mapping[str, Examples], layout: Layout) -> StageResult:
+        pool = self.pool(layout)
+        pool.provide(rows)
+        try:
+            results: list[StageResult] = ray.get(pool.dispatcher.run.remote([job], 0))
+        except ray.exceptions.RayError as error:
+            raise StudyError(str(getattr(error, "cause", error))) from None
+        return results[0]
 
     def pool(self, layout: Layout) -> "Pool":
+        """Return the warm groups if they have this layout, and otherwise start new ones."""
         from olora_ray.execution.ray.pool import Pool
 
         self._connect()
@@ -136,7 +165,6 @@ class Cluster:
         return self._pool
 
     def release(self) -> None:
-        """Stop the groups."""
         if self._pool is not None:
             pool, self._pool = self._pool, None
             pool.close()
@@ -144,6 +172,7 @@ class Cluster:
     def _connect(self) -> None:
         if ray.is_initialized():
             return
+        self._cleanup.enter_context(log_levels({"ray": logging.ERROR}))  # `ray.init` sets it.
         if self._is_private:
             self._cleanup.enter_context(private_ray())
             return
@@ -152,38 +181,10 @@ class Cluster:
         except ConnectionError as error:
             raise StudyError(f"no Ray cluster answers at {self._address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
-        _stop_gently()  # Ray has just put in a handler of its own.
-
-
-def _stop_gently() -> None:
-    """`ray job stop`, `kill` and batch schedulers then act as Ctrl-C does."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-
-_open: list[Cluster] = []
-
-
-@contextmanager
-def open_cluster() -> Iterator[Cluster]:
-    """Commands that are called inside this share its Ray and its warm groups."""
-    if _open:
-        try:
-            yield _open[0]
-        except (StudyError, KeyboardInterrupt):  # The groups may be busy, or of no more use.
-            _open[0].release()
-            raise
-        return
-    with ExitStack() as cleanup:
         if threading.current_thread() is threading.main_thread():
-            cleanup.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM) or 0)
-        _stop_gently()
-        _open.append(cluster := Cluster(cleanup))
-        try:
-            yield cluster
-        finally:
-            _open.clear()
-            cluster.release()
+            signal.signal(
+                signal.SIGTERM, signal.default_int_handler
+            )  # Ray has just put in its own.
 
 
 def _sees(location: str, name: str) -> bool:

@@ -1,0 +1,107 @@
+"""`list`, `show`, `remove` and `clean`: the commands that look after a store."""
+
+import sys
+from collections.abc import Mapping
+
+from olora_ray.cli.printing import print_json
+from olora_ray.studies.arguments import (
+    CleanArguments,
+    ListArguments,
+    Place,
+    RemoveArguments,
+    ShowArguments,
+)
+from olora_ray.utils.errors import InputError, StudyError
+
+
+def list_studies(arguments: ListArguments) -> None:
+    from olora_ray.cli import listing
+    from olora_ray.studies.inventory.overview import overview
+
+    found = overview(_location(arguments.results))
+    studies = [found.study(arguments.study)] if arguments.study else found.studies
+    runs = found.runs_of(arguments.study) if arguments.study else found.runs
+    if arguments.json:
+        print_json({"studies": studies, "runs": runs})
+    elif arguments.study or arguments.runs:
+        print(f"{listing.studies(studies)}\n\n{listing.runs(runs)}")
+    else:
+        hint = "\n\nFor the runs: olora-ray list STUDY" if studies else ""
+        print(listing.studies(studies) + hint)
+
+
+def show(arguments: ShowArguments) -> None:
+    from olora_ray.cli import listing
+    from olora_ray.studies.inventory.details import details
+    from olora_ray.studies.inventory.overview import overview
+
+    entry = details(overview(_location(arguments.results)), arguments.name)
+    if arguments.json:
+        print_json(entry)
+    else:
+        print(listing.run(entry) if entry["kind"] == "run" else listing.study(entry))
+
+
+def remove(arguments: RemoveArguments) -> None:
+    from olora_ray.store import removing
+    from olora_ray.store.files import Files
+
+    files = Files(_location(arguments.results))
+    plan = removing.plan(files, arguments.study)
+    what = (
+        f"study {plan.study}: {plan.runs:,} runs and {plan.stages:,} stages, in "
+        f"{plan.size / 1e6:,.1f} MB. Stages that stay for other studies: {plan.shared_stages:,}."
+    )
+    if not arguments.dry_run:
+        if plan.running:
+            raise InputError(
+                f"these studies are running, and may need its stages: {', '.join(plan.running)}.\n"
+                "Let them end, or stop them."
+            )
+        if not (arguments.yes or _is_confirmed(what)):
+            raise InputError(f"nothing was deleted. --yes removes {what}")
+        removing.carry_out(files, plan)
+    if arguments.json:
+        counts = {
+            name: getattr(plan, name) for name in ("study", "runs", "stages", "shared_stages")
+        }
+        print_json(counts | {"bytes": plan.size, "removed": not arguments.dry_run})
+    else:
+        print(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}")
+
+
+def _is_confirmed(what: str) -> bool:
+    if not sys.stdin.isatty():
+        return False
+    print(f"This deletes {what}\nGo on? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().casefold() in ("y", "yes")
+
+
+def clean(arguments: CleanArguments) -> None:
+    from olora_ray.store import cleaning
+    from olora_ray.store.files import Files
+
+    files = Files(_location(arguments.results))
+    try:
+        plan = cleaning.plan(files, arguments.keep)
+        if plan.unfinished and not arguments.force:
+            raise InputError(
+                f"these studies are running or were interrupted: {', '.join(plan.unfinished)}.\n"
+                "Let them end, or pass --force: they then train again what they still need."
+            )
+        if not arguments.dry_run:
+            cleaning.carry_out(files, plan)
+    except OSError as error:
+        raise StudyError(f"{files.location} cannot be cleaned: {error}") from None
+    print(f"{'Would free' if arguments.dry_run else 'Freed'} {_size(plan.spare)}.")
+    print(f"Kept {_size(plan.kept)}, for {len(plan.kept_runs):,} runs, and all tables.")
+
+
+def _size(weights: Mapping[str, int]) -> str:
+    return f"{sum(weights.values()) / 1e6:,.1f} MB in {len(weights):,} files of weights"
+
+
+def _location(given: Place | None) -> str:
+    from olora_ray.store.files import default_location
+
+    return str(given or default_location())

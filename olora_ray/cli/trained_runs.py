@@ -1,0 +1,43 @@
+"""`export`, `predict` and `evaluate`: the commands that use a trained run."""
+
+import sys
+
+from olora_ray.cli.printing import note, print_json
+from olora_ray.studies.arguments import EvaluateArguments, ExportArguments, PredictArguments
+
+
+def export(arguments: ExportArguments) -> None:
+    from olora_ray.trained.export import export
+
+    done = export(arguments)
+    kind = "merged model" if done.merged else "PEFT adapter"
+    print(f"Wrote run {done.run_id} after task {done.position} as a {kind} to {done.folder}")
+    print(f"{done.folder / 'README.md'} shows how to load and prompt it.")
+
+
+def predict(arguments: PredictArguments) -> None:
+    from olora_ray.analysis.formats import as_csv
+    from olora_ray.trained.predict import predict
+
+    done = predict(arguments)
+    if arguments.to:
+        note(f"Wrote {arguments.to}")
+    else:
+        sys.stdout.write(as_csv(done.rows))
+    if done.accuracy is not None:
+        mark = " (generated tasks)" if done.generated else ""
+        right = round(done.accuracy * done.labelled / 100, 2)
+        note(f"Accuracy {done.accuracy:.2f}{mark}: {right:.10g} of {done.labelled} labelled rows.")
+
+
+def evaluate(arguments: EvaluateArguments) -> None:
+    from olora_ray.cli import listing
+    from olora_ray.studies.inventory.overview import as_entries
+    from olora_ray.trained.evaluate import evaluate
+
+    scores = as_entries(evaluate(arguments))
+    if arguments.json:
+        print_json({"scores": scores})
+    else:
+        mark = " (generated data)" if scores[0]["generated"] else ""
+        print(f"Added to the scores of run {scores[0]['run_id']}{mark}:\n{listing.scores(scores)}")

@@ -1,0 +1,77 @@
+"""Passes on what happens in a session: to the tables, the progress display and the listeners."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from olora_ray.execution.folder import StudyFolder
+from olora_ray.execution.layout import Layout
+from olora_ray.execution.progress import Progress
+from olora_ray.execution.stored import StoredStages
+from olora_ray.runs import estimates, recording
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import RunResult
+from olora_ray.search.problem import TrialResult
+from olora_ray.store.stages import Job, StageResult
+from olora_ray.store.studies import run_log
+
+
+class Listener:
+    """Follows a session, as a tracker does. Override what is of interest."""
+
+    def run_advanced(self, run: RunResult, has_ended: bool) -> None:
+        """Called after each stage, with the run as it stands."""
+
+    def trial_recorded(self, trial: TrialResult) -> None:
+        """Called when runs that kept in step have been written into the tables."""
+
+
+@dataclass
+class Recorder:
+    """Writes down each job and run as it ends. In a dry run it only counts them."""
+
+    planner: Planner
+    folder: StudyFolder
+    layout: Layout
+    stored: StoredStages
+    dry: bool
+    progress: Progress = field(default_factory=Progress)
+    listeners: list[Listener] = field(default_factory=list)
+    run_ids: dict[str, None] = field(default_factory=dict)
+    """The runs that this session has in the tables, in the sequence in which they ended."""
+
+    def job_ended(self, job: Job, result: StageResult, was_stored: bool, *, is_trial: bool) -> None:
+        if result.lost_weights:
+            self.folder.files.distrust()
+        elif job.stages:
+            tokens = estimates.tokens_of(self.planner, job.stages[-1], job.evaluations)
+            seconds = result.record.train_seconds, result.eval_seconds
+            self.progress.saw(job.stage_id, None if was_stored else (tokens, seconds))
+        if result.record.error and not self.dry:
+            report = recording.failure_report(self.folder.files, job, result)
+            self.folder.save(run_log(job.run_id), report)
+        # Trials share their earlier stages, and need not read them from the store each time.
+        if is_trial and not (result.lost_weights or result.record.error):
+            self.stored.remember(job, result)
+
+    def runs_advanced(self, runs: Sequence[RunResult], have_ended: bool) -> None:
+        for listener in self.listeners:
+            for run in runs:
+                listener.run_advanced(run, have_ended)
+
+    def record(self, trial: TrialResult, absorbed_runs: Collection[str]) -> None:
+        if self.dry:
+            return
+        trained_on = recording.TrainedOn(self.layout.workers, self.layout.on_gpu)
+        for result in trial:
+            recording.record(self.planner, result, trained_on, absorbed_runs)
+            self.run_ids[result.run_id] = None
+            if result.status == "complete" and self.progress.worked:
+                estimates.note_timing(self.planner, result)
+            if result.error:
+                self.say(f"{result.run.order}, {result.run.label}: failed: {result.error}")
+        for listener in self.listeners:
+            listener.trial_recorded(trial)
+
+    def say(self, line: str) -> None:
+        if not self.dry:
+            self.progress.say(line)

@@ -1,0 +1,69 @@
+"""How much memory one worker needs, estimated from the model's shapes before it is loaded.
+
+The factors were fitted to T5-large and t5-small on a CPU. docs/results/performance.md compares the
+estimates with what workers took.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from olora_ray.runs.estimates import state_bytes, statistics_bytes
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import Run
+
+_LIBRARY_BYTES = 0.9e9
+_CUDA_LIBRARY_BYTES = 3e9
+_TRAINING_TOKENS = 1536
+"""The size of a micro-batch on a CPU, unless `token_budget` sets it."""
+_WEIGHT_COPIES = 1.5
+"""On a CPU, adapted layers keep their untouched weights, and feed-forward layers a transpose."""
+_FULL_TRAINING_COPIES = 5.2
+"""Weights, gradients, AdamW's two moments, and the untouched weights."""
+_CHECKPOINTED_SHARE = 1 / 8
+_MOST_MATRIX_BYTES = 2**31
+"""The most that statistics sum up in one pass."""
+_MATRIX_COPIES = 2.5
+"""The whole matrices, the inputs and gradients that go into them, and the old tasks' sums."""
+
+
+@dataclass(frozen=True)
+class WorkerMemory:
+    """The bytes that one worker needs."""
+
+    host: float
+    gpu: float = 0.0
+    """Without activations: a micro-batch shrinks until those fit."""
+
+
+def worker_memory(planner: Planner, runs: Sequence[Run], *, on_gpu: bool) -> WorkerMemory:
+    """Estimate what the most demanding of these runs needs."""
+    one_of_each = {(run.settings, run.order): run for run in runs}.values()
+    needs = [_of_run(planner, run, on_gpu) for run in one_of_each]
+    return WorkerMemory(max(need.host for need in needs), max(need.gpu for need in needs))
+
+
+def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
+    settings, planned = run.settings, planner.plan(run)
+    model = planner.model(settings.model)
+    weights = model.skeleton.num_parameters() * (2 if planned.base.precision == "bf16" else 4)
+    weights *= _FULL_TRAINING_COPIES if settings.trains_all else 1 if on_gpu else _WEIGHT_COPIES
+    weights += sum(4 * m.skeleton.num_parameters() for m in planner.helpers(settings).values())
+
+    states = [state_bytes(planner, settings, stage) for stage in planned.stages]
+    history = 2 * max(states, default=0) if settings.method_spec.last_state_only else sum(states)
+    history += len(states) * statistics_bytes(planner, settings)
+
+    matrices = 0.0
+    if settings.keeps_statistics or settings.forecast:
+        shapes = planner.shapes(settings.model, settings.target_modules)
+        entries = sum(outputs**2 + inputs**2 for outputs, inputs in shapes)
+        matrices = _MATRIX_COPIES * min(4 * entries, _MOST_MATRIX_BYTES)
+    if on_gpu:
+        return WorkerMemory(_CUDA_LIBRARY_BYTES + history, weights + matrices)
+
+    # The backward pass keeps about one number for each input of each linear layer. An
+    # encoder-decoder model has half of its layers in the decoder, which sees few tokens.
+    activations = 4.0 * (settings.token_budget or _TRAINING_TOKENS) * model.linear_inputs
+    activations *= 1 if model.is_decoder_only else 0.5
+    activations *= _CHECKPOINTED_SHARE if settings.gradient_checkpointing else 1
+    return WorkerMemory(_LIBRARY_BYTES + weights + history + matrices + activations)

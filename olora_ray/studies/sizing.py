@@ -1,0 +1,84 @@
+"""How large a session's work is: the layout that it gets, and the estimate of a dry run."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from olora_ray.execution.layout import Demand, Layout, workers_in_memory
+from olora_ray.execution.runner import Runner
+from olora_ray.runs.estimates import mean_cost
+from olora_ray.runs.memory import worker_memory
+from olora_ray.runs.planner import Planner
+from olora_ray.runs.run import Run
+from olora_ray.studies.inputs import Inputs
+from olora_ray.utils.errors import InputError
+from olora_ray.utils.text import counted
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What is known of a session's work before it starts."""
+
+    known: Sequence[Run]
+    """The runs that it is certain to ask for."""
+    parallel: int
+    """How many runs it can offer at once."""
+    unknown_stages: int = 0
+    """The most stages that it may train besides those of `known`."""
+    probes: Sequence[Run] = ()
+    """Other runs that must be possible, such as those at the edges of a search space."""
+
+    @property
+    def runs(self) -> list[Run]:
+        return [*self.known, *self.probes]
+
+
+def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> Layout:
+    """Plan every run, which checks all their input, and decide on groups and workers."""
+    models = dict.fromkeys(planner.plan(run).base.source for run in workload.runs)
+    log.info("%s: %s.", "Model" if len(models) == 1 else "Models", ", ".join(models))
+    planner.datasets.describe()
+    backend, workers = inputs.backend, inputs.arguments.workers
+    if not inputs.arguments.local and any(run.settings.backend == "torch" for run in workload.runs):
+        if workers not in (None, 1):
+            raise InputError(f"--workers is {workers}, but backend=torch trains on one worker.")
+        workers = 1
+    memory = worker_memory(planner, workload.runs, on_gpu=backend.has_gpu).host
+    layout = backend.layout(Demand(workers, inputs.arguments.groups, workload.parallel, memory))
+    if (room := workers_in_memory(backend.nodes, memory)) < layout.groups * layout.workers:
+        log.warning(
+            "warning: a worker needs about %s, so the memory holds %s, and this study has %d.\n"
+            "Ask for fewer --groups or --workers, or take a smaller model or token_budget.",
+            *(_gigabytes(memory), counted(room, "worker"), layout.groups * layout.workers),
+        )
+    return layout
+
+
+def print_estimate(workload: Workload, runner: Runner, *, is_done: bool) -> None:
+    """Print what is left to do, once a dry runner has gone through all stored stages."""
+    lost, layout = runner.stored.lost, runner.layout
+    certain = {stage for run in workload.known for stage in runner.stage_ids(run)} | lost
+    stored = (runner.recorder.progress.stored - lost) | set(filter(runner.stored.has, certain))
+    left = 0 if is_done else max(len(certain) + workload.unknown_stages - len(stored), 0)
+    bound = "at most " if left and workload.unknown_stages else ""
+    log.info("Stages to train: %s%d. Already stored: %d.", bound, left, len(stored))
+
+    log.info("Hardware: %s.", layout)
+    memory = worker_memory(runner.planner, workload.runs, on_gpu=layout.on_gpu)
+    on_gpu = f", and at least {_gigabytes(memory.gpu)} of its GPU's" if layout.on_gpu else ""
+    log.info("Memory: about %s for each worker%s.", _gigabytes(memory.host), on_gpu)
+
+    cost = mean_cost(runner.planner, workload.known, stored)
+    log.info("Disk: about %s MB.", f"{left * cost.disk_bytes / 1e6:,.0f}")
+    if cost.seconds is None:
+        log.info("Hours: unknown until this store has timed a whole run of the model.")
+    else:
+        hours = left * cost.seconds / layout.groups / 3600
+        amount = "under 0.01" if hours < 0.01 else f"about {hours:,.2f}"
+        log.info("Hours: %s, at the pace of the store's latest run.", amount)
+
+
+def _gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB"

@@ -1,0 +1,109 @@
+"""The best constant schedules, which a winner has to beat for its search to have been worth it."""
+
+from collections.abc import Sequence
+
+from olora_ray.data.orders import Order
+from olora_ray.domain.labels import Label
+from olora_ray.methods.forms import OLORA
+from olora_ray.runs.settings import Settings
+from olora_ray.search.problem import (
+    Executor,
+    Pending,
+    Problem,
+    TrialResult,
+    is_complete,
+    wait_for_all,
+)
+from olora_ray.search.space.space import WEIGHTS, Space
+
+SWEEP = (5.0, 0.5, 50.0)
+"""The constant values of O-LoRA's λ1 that are tried where no range for it is searched."""
+
+
+class ConstantSweep:
+    """Finds the best constant of the winner's constraint and, if that is another, of O-LoRA's.
+
+    Both are chosen on validation. Where the search has tried too few constants, more are
+    submitted as soon as this is made.
+    """
+
+    def __init__(self, problem: Problem, winner: Settings, executor: Executor) -> None:
+        self._problem, self._executor = problem, executor
+        self._tried: dict[Label, list[TrialResult]] = {}
+        self._pending: dict[Label, list[Pending]] = {}
+        space = problem.space.kind_of(winner)
+        constants = [
+            trial
+            for trial in problem.ended
+            if trial[0].run.label == Label.CONSTANT and trial[0].run.until is None
+        ]
+        own = [
+            trial
+            for trial in constants
+            if problem.space.kind_of(trial[0].run.settings) is space
+            and _form(trial[0].run.settings) == _form(winner)
+        ]
+        self._start(Label.BEST_CONSTANT, own, _three_strengths(space, winner, problem.order))
+        if not winner.is_olora:
+            published = problem.published[problem.order]
+            sweep = [with_constant_lambda1(published, problem.order, value) for value in SWEEP]
+            of_olora = [trial for trial in constants if trial[0].run.settings.is_olora]
+            self._start(Label.BEST_OLORA_CONSTANT, of_olora, sweep)
+
+    def best(self) -> dict[Label, Settings]:
+        """Wait for the sweeps, and return the best constants by label. The weakest wins a tie."""
+        best = {}
+        for label, tried in self._tried.items():
+            swept = wait_for_all(self._executor, self._pending[label])
+            for trial in swept:
+                self._executor.record(trial)
+                self._executor.release(trial)
+            if whole := sorted(filter(is_complete, [*tried, *swept]), key=_strength):
+                best[label] = max(whole, key=self._problem.objective.value)[0].run.settings
+        return best
+
+    def _start(self, label: Label, tried: list[TrialResult], sweep: Sequence[Settings]) -> None:
+        """Submit the constants of `sweep` that are new, unless enough have been tried."""
+        problem, stage_ids = self._problem, self._executor.stage_ids
+        self._tried[label], self._pending[label] = tried, []
+        if len(set(map(_strength, tried))) >= len(SWEEP):
+            return
+        known = {stage_ids(trial[0].run)[-1] for trial in tried}
+        trials = [
+            problem.runs(settings, Label.SWEEP, role="confirmation", matrix=problem.constant_matrix)
+            for settings in sweep
+        ]
+        for last_stage, runs in {stage_ids(runs[0])[-1]: runs for runs in trials}.items():
+            if last_stage not in known:
+                self._pending[label].append(self._executor.submit(runs))
+
+
+def with_constant_lambda1(settings: Settings, order: Order, lambda1: float) -> Settings:
+    """Give every task this λ1, and λ2 = 0."""
+    return settings.updated({"lambda1": lambda1, "lambda2": 0.0}, "").fitted(order, "")
+
+
+def _three_strengths(space: Space, winner: Settings, order: Order) -> list[Settings]:
+    """Make three constants of the winner's constraint, from its range or around its default."""
+    if "lambda1" in winner.unused:
+        return []
+    form = _form(winner)
+    if any(key in space.rules for key in WEIGHTS):
+        rungs = [space.settings(point) for point in space.ladder()[: len(SWEEP)]]
+        return [with_constant_lambda1(s.updated(form, ""), order, s.lambda1[-1]) for s in rungs]
+    base = space.base.updated(form, "")
+    if base.own_weight:
+        values = [base.own_weight * factor for factor in (1, 0.1, 10)]
+    else:
+        scale = base.method_spec.defaults.get("lambda1", SWEEP[1]) / SWEEP[1]
+        values = [scale * value for value in SWEEP]
+    return [with_constant_lambda1(base, order, value) for value in values]
+
+
+def _form(settings: Settings) -> dict[str, object]:
+    """Return the settings that say which constraint is at work, without its strength."""
+    return {key: getattr(settings, key) for key in OLORA}
+
+
+def _strength(trial: TrialResult) -> tuple[tuple[float, ...], ...]:
+    return tuple(getattr(trial[0].run.settings, key) for key in WEIGHTS)

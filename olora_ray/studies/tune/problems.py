@@ -1,0 +1,130 @@
+"""From the arguments of `tune` to its strategy, and the problems that the strategy is given."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from olora_ray.data.orders import Order
+from olora_ray.methods.forms import OLORA
+from olora_ray.plugins.registry import STRATEGIES
+from olora_ray.plugins.specs import StrategySpec
+from olora_ray.runs.schedules import published
+from olora_ray.runs.settings import Settings
+from olora_ray.runs.shipped import SPACES, names_in
+from olora_ray.search import strategies  # noqa: F401 (Importing it registers them.)
+from olora_ray.search.objective import Objective
+from olora_ray.search.problem import Problem
+from olora_ray.search.space.reading import read_space
+from olora_ray.search.space.space import Space
+from olora_ray.studies.arguments import TuneArguments
+from olora_ray.studies.inputs import Inputs
+from olora_ray.utils.errors import InputError, choose
+
+_ANY_METHOD = {"learning_rate": {"log": [3e-5, 3e-2]}}
+"""The space of a method that names none."""
+
+
+def choose_strategy(arguments: TuneArguments, settings: Settings) -> tuple[str, StrategySpec]:
+    """Return the strategy's name and spec, and refuse any flag that it would not read."""
+    given = {
+        "objective": "--objective pareto" if arguments.objective == "pareto" else None,
+        "shared": "--shared" if arguments.shared else None,
+        "keep_share": "--keep-share" if arguments.keep_share else None,
+        "cells": "--cells" if arguments.cells else None,
+        "match": "--match" if arguments.match else None,
+        "rank_cost": "--rank-cost" if arguments.rank_cost else None,
+    }
+    name = arguments.strategy
+    for keyword in ("objective", "shared"):  # These two bring a strategy that can do them.
+        if name is None and given[keyword]:
+            name = _strategies_that_read(keyword)[0]
+    name = choose(name or settings.method_spec.strategy, STRATEGIES, "strategy", "--strategy")
+    for keyword, flag in given.items():
+        if flag and keyword not in STRATEGIES[name].flags:
+            others = " or ".join(_strategies_that_read(keyword))
+            raise InputError(f"{flag} works with --strategy {others}, not with {name}.")
+    return name, STRATEGIES[name]
+
+
+def _strategies_that_read(keyword: str) -> list[str]:
+    """List them with the built-in ones first."""
+    names = [name for name, spec in STRATEGIES.items() if keyword in spec.flags]
+    return sorted(names, key=lambda name: STRATEGIES[name].plugin is not None)
+
+
+def make_problems(
+    arguments: TuneArguments, inputs: Inputs, orders: Sequence[Order], strategy: StrategySpec
+) -> list[Problem]:
+    """Make one problem for each order, or a single one where the orders are searched as one."""
+    if strategy.chooses_order:  # The first order only supplies the tasks.
+        orders_by_problem: list[Sequence[Order]] = [orders[:1]]
+    else:
+        orders_by_problem = [orders] if arguments.shared else [[order] for order in orders]
+    problems = [_problem(arguments, inputs, own, strategy) for own in orders_by_problem]
+    for problem in problems:
+        _check(problem)
+        strategy.check(problem)
+    return problems
+
+
+def _problem(
+    arguments: TuneArguments, inputs: Inputs, orders: Sequence[Order], strategy: StrategySpec
+) -> Problem:
+    spaces = {order: _space(arguments, inputs, order, orders[0]) for order in orders}
+    space = spaces[orders[0]]
+    problem = Problem(
+        space,
+        {order: _published(own.base, order) for order, own in spaces.items()},
+        inputs.seeds(),
+        arguments.trials or inputs.preset.trials,
+        Objective(arguments.objective == "pareto", arguments.rank_cost or 0.0),
+        "position" if arguments.match == "position" else "name",
+        arguments.keep_share or Problem.keep_share,
+    )
+    races = strategy.races_kinds and space.branches
+    if arguments.cells == "least" or (races and space.base.matrix == "diagonal"):
+        problem.constant_matrix = "diagonal"
+    return problem
+
+
+def _space(arguments: TuneArguments, inputs: Inputs, order: Order, first: Order) -> Space:
+    """Lay the search space on one order. The default space goes by the `first` of a problem."""
+    base, given = inputs.settings(order), arguments.space
+    base.check_used(inputs.pinned, "--set")
+    if given is not None:
+        source = given if isinstance(given, Mapping) else str(given)
+        return read_space(source, order, base, inputs.pinned)
+    space = read_space(_default_space(base, first), order, base, inputs.pinned)
+    rate = inputs.preset.by_method.get(base.method, {}).get("learning_rate")
+    return space.around("lambda1", base.own_weight).around("learning_rate", rate)
+
+
+def _default_space(base: Settings, order: Order) -> str | Mapping[str, Any]:
+    method, shipped = base.method_spec, names_in(SPACES)
+    if method.published_schedules:
+        return f"order{order.name}" if f"order{order.name}" in shipped else "default"
+    if not method.plugin and base.method in shipped:
+        return str(base.method)
+    return method.space or _ANY_METHOD
+
+
+def _published(base: Settings, order: Order) -> Settings:
+    """Return the baseline of a search: O-LoRA as published, or another method's defaults."""
+    values = published(order) if base.method_spec.published_schedules else {}
+    return base.updated(OLORA | values, "").fitted(order, "")
+
+
+def _check(problem: Problem) -> None:
+    base = problem.space.base
+    if not base.validation_rows:
+        raise InputError(
+            "validation_rows is 0, but a search chooses on validation rows.\n"
+            "Set it to 1 or more. Without train_rows, confirmation trains on all rows anyway."
+        )
+    if any(len(order) != len(problem.order) for order in problem.published):
+        raise InputError(f"--shared: {problem.name} differ in length, so no schedule fits all.")
+    if problem.objective.pareto and len(problem.order) < 2:
+        raise InputError("--objective pareto: forgetting needs at least 2 tasks, and there is 1.")
+    if problem.objective.pareto and base.method_spec.all_at_once:
+        raise InputError(f"--objective pareto: {base.method} is one stage, so it cannot forget.")
+    if problem.objective.rank_cost:
+        base.check_used(["rank"], "--rank-cost")

@@ -1,0 +1,38 @@
+"""Ray and `--local` give the same study, and one group ends its runs one after the other."""
+
+import pandas as pd
+import pytest
+
+DIFFERING = {
+    "runs": ["ended_at", "backend"],
+    "stages": ["train_seconds", "eval_seconds"],
+    "scores": [],
+    "steps": [],
+    "answers": [],
+}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train --tasks CB,RTE,COPA --set constraint=kfac --set dropout=0.1",
+        "tune --tasks CB,RTE --trials 4 --confirm 1",
+    ],
+)
+def test_both_back_ends_store_the_same_tables(store, no_report, tmp_path, command):
+    def tables(*flags):
+        store.path = tmp_path / f"results{len(flags)}"
+        store(f"{command} --preset demo", *flags)
+        return {name: store.table(name).drop(columns=own) for name, own in DIFFERING.items()}
+
+    on_ray, local = tables(), tables("--local")
+    for name, table in on_ray.items():
+        pd.testing.assert_frame_equal(local[name], table, check_exact=True, obj=name)
+
+
+def test_one_group_ends_each_run_before_it_begins_the_next(store):
+    store("train --preset demo --tasks CB,RTE,COPA --seed 1 2 3")
+    stages = store.table("stages").merge(store.table("runs")[["run_id", "seed"]])
+    records = (store.path / f"stages/{stage}/record.json" for stage in stages.stage_id)
+    stages["written"] = [record.stat().st_mtime_ns for record in records]
+    assert stages.sort_values("written").seed.tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
