@@ -1,1 +1,1 @@
-"""Measurements, each run as `python -m benchmarks.NAME`. See docs/performance.md."""
+"""Measurements, each run as `python -m benchmarks.NAME`. See docs/results/performance.md."""

@@ -1,4 +1,4 @@
-# A CPU head and up to four spot GPUs on Google Cloud. Replace each CHANGE-ME; see docs/clusters.md.
+# A CPU head and up to four spot GPUs on Google Cloud. Replace each CHANGE-ME; see docs/guides/clusters.md.
 cluster_name: olora-ray
 max_workers: 4
 idle_timeout_minutes: 5

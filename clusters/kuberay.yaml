@@ -1,5 +1,5 @@
 # A CPU head and up to four GPUs, for KubeRay 1.6 or later. Replace each CHANGE-ME; see
-# docs/clusters.md. The image is built from clusters/Dockerfile.
+# docs/guides/clusters.md. The image is built from clusters/Dockerfile.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

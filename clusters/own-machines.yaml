@@ -1,4 +1,4 @@
-# Machines that you reach by SSH. Replace each CHANGE-ME; see docs/clusters.md.
+# Machines that you reach by SSH. Replace each CHANGE-ME; see docs/guides/clusters.md.
 # Each needs rsync and the same Python, 3.11 or later, with its venv module.
 cluster_name: olora-ray
 auth_mode: token

@@ -1,6 +1,6 @@
 #!/bin/bash
 # One olora-ray command on one or several nodes. It stops before the time limit and requeues
-# itself. Submit it from an environment that has olora-ray; see docs/clusters.md.
+# itself. Submit it from an environment that has olora-ray; see docs/guides/clusters.md.
 #
 #     sbatch clusters/slurm.sbatch tune --order 5
 #     sbatch --nodes 2 --gpus-per-node 4 clusters/slurm.sbatch tune --order 4 5 6

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The study of docs/findings.md. Every flag goes to each of its commands:
+# The study of docs/results/findings.md. Every flag goes to each of its commands:
 #
 #     sh findings/study.sh --preset small --groups 2
 #

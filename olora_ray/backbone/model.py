@@ -24,7 +24,7 @@ Layer = tuple[str, int]
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is slower than fp32. So is that of AVX-512: see docs/performance.md."""
+    """Emulated bf16 is slower than fp32. So is that of AVX-512: see docs/results/performance.md."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))

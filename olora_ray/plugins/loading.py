@@ -71,7 +71,7 @@ def _run(plugin: PluginSource) -> None:
     if plugin.path not in {file.path for owner in owners for file in owner.files}:
         raise InputError(
             f"--plugin: {plugin.path} registers nothing.\n"
-            'Decorate a function with @api.constraint("name"), or see docs/plugins.md.'
+            'Decorate a function with @api.constraint("name"), or see docs/guides/plugins.md.'
         )
 
 

@@ -1,4 +1,4 @@
-"""The script that runs the study of docs/findings.md."""
+"""The script that runs the study of docs/results/findings.md."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""docs/findings.md, the README's headline and the shipped schedule say what the tables hold."""
+"""The findings, the README's headline and the shipped schedules say what the tables hold."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ FIVE = Order.of(ORDERS[5])
 
 
 @cache
-def page(name="docs/findings.md"):
+def page(name="docs/results/findings.md"):
     return (ROOT / name).read_text().replace("−", "-")
 
 
@@ -57,7 +57,7 @@ def has_row(cells, label=None):
     )
 
 
-def is_stated(*figures, name="docs/findings.md"):
+def is_stated(*figures, name="docs/results/findings.md"):
     """Whether one paragraph outside the tables has all of these figures, in any words."""
     wanted = set(re.findall(_FIGURE, " ".join(figures)))
     paragraphs = [text for text in page(name).split("\n\n") if not text.startswith("|")]
@@ -112,7 +112,7 @@ def leads(first, second):
     return cells | {"pairs": str(rows.pairs[0])}
 
 
-@pytest.mark.parametrize("name", ["docs/findings.md", "README.md"])
+@pytest.mark.parametrize("name", ["docs/results/findings.md", "README.md"])
 def test_the_headline_is_that_of_the_tables(name):
     ours, theirs = leads("kfac", "base"), leads("olora", "base")
     assert is_stated(ours["backward transfer"], ours["average"], theirs["average"], name=name)
@@ -145,7 +145,7 @@ def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
     analyze.main([f"{ROOT}/findings/orders", "--study", "orders", "--figures", str(tmp_path)])
     drawn = marks(tmp_path / "answer.svg")
     assert len(drawn) > 4 * len(METRICS)
-    assert marks(ROOT / "docs/orders.svg") == pytest.approx(drawn, abs=0.5)
+    assert marks(ROOT / "docs/results/orders.svg") == pytest.approx(drawn, abs=0.5)
 
 
 @pytest.mark.parametrize(

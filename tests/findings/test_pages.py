@@ -10,7 +10,7 @@ from olora_ray.analyze import main as analyze
 from olora_ray.runs.presets import PRESETS
 from tests.findings.pages import ROOT, table_rows
 
-METHODS_PAGE = (ROOT / "docs/methods.md").read_text()
+METHODS_PAGE = (ROOT / "docs/reference/methods.md").read_text()
 FOLDERS = sorted(path.parent for path in ROOT.glob("findings/*/tables"))
 
 

@@ -92,7 +92,9 @@ def test_a_study_of_any_kind_resumes_with_nothing_to_train(every_kind, command, 
 
 
 def recipes(language):
-    text = "".join((DOCS / page).read_text() for page in ("tables.md", "analysis.md"))
+    text = "".join(
+        (DOCS / page).read_text() for page in ("reference/tables.md", "guides/analysis.md")
+    )
     return re.findall(rf"(?s)```{language}\n(.*?)```", text)
 
 
@@ -110,6 +112,6 @@ def test_a_documented_recipe_finds_rows(written, code):
 
 def test_every_column_is_documented():
     pages = "tables.md", "commands.md", "methods.md", "modular.md"
-    text = "".join((DOCS / page).read_text() for page in pages)
+    text = "".join((DOCS / "reference" / page).read_text() for page in pages)
     columns = {name for schema in SCHEMAS.values() for name in schema.names}
     assert {name for name in columns if f"`{name}`" not in text} == set()

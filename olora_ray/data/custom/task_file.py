@@ -44,7 +44,7 @@ def _named(labels: object) -> object:
 
 
 class TaskFile(Strict):
-    """The keys of a task's YAML file. docs/data.md explains each."""
+    """The keys of a task's YAML file. docs/reference/task-files.md explains each."""
 
     dataset: str = ""
     config: str = ""
