@@ -30,6 +30,11 @@ def projections(network: Any, endings: Collection[str] | None = None) -> dict[st
     return {name: layer for name, layer in layers.items() if f".{name}".endswith(wanted)}
 
 
+def embedding_width(network: Any) -> int:
+    """Return the width of an embedded token, which is also that of a soft prompt's vectors."""
+    return int(network.get_input_embeddings().embedding_dim)
+
+
 def is_multimodal(network: Any) -> bool:
     config = getattr(network, "config", None)
     return hasattr(config, "text_config") and not network.config.is_encoder_decoder

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, final
 
 import torch
 from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.layers import projections
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
@@ -44,6 +45,15 @@ class Probe:
     """With the model as it stands."""
 
 
+def trained_entries(network: nn.Module, settings: StageSettings) -> int:
+    """Count the entries of a LoRA on the target modules, or of all weights if all are trained."""
+    if settings.trainable == "full":
+        return sum(weight.numel() for weight in network.parameters())
+    layers = projections(network, settings.target_modules).values()
+    factors = settings.rank * sum(layer.in_features + layer.out_features for layer in layers)
+    return factors + 1  # The adapter's scale is stored too.
+
+
 class Method(ABC):
     """Adapts one loaded model in place, for any number of stages in any sequence.
 
@@ -66,8 +76,28 @@ class Method(ABC):
 
     @classmethod
     def size(cls, network: nn.Module, settings: StageSettings) -> int | None:
-        """The numbers in a state, unless it is a LoRA, soft prompts or a whole model."""
-        return None
+        """Count the floating-point entries in the state of one stage with these settings.
+
+        Stored rows and other integers are not counted. `network` has shapes but may have no
+        weights. Raise `InputError` if it lacks layers that the method needs. An override may
+        return None for the default, so callers ask `stored_entries`.
+        """
+        return trained_entries(network, settings)
+
+    @final
+    @classmethod
+    def stored_entries(cls, network: nn.Module, settings: StageSettings) -> int:
+        """Return `size`, or the default where an override of it returns None."""
+        size = cls.size(network, settings)
+        return trained_entries(network, settings) if size is None else size
+
+    @classmethod
+    def prompt_tokens(cls, settings: StageSettings, stages: int) -> int:
+        """Return the most soft-prompt vectors that go before a row after so many stages.
+
+        A prelude counts as a stage.
+        """
+        return 0
 
     @staticmethod
     def phases(stage: Stage, earlier: int) -> Sequence[Stage]:

@@ -12,12 +12,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
-from olora_ray.methods.base import State
+from olora_ray.methods.base import State, trained_entries
 from olora_ray.methods.seqft import SeqFT
 from olora_ray.settings.declarations import StageSettings
 
@@ -26,6 +26,13 @@ class EWC(SeqFT):
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         return replace(settings, lambda1=0.0) if position == 1 else settings
+
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        """Count each trained weight three times: itself, its Fisher entry and its anchor."""
+        entries = trained_entries(network, settings)
+        scale = 0 if settings.trainable == "full" else 1  # A LoRA's scale is not trained.
+        return 3 * (entries - scale) + scale
 
     def restore(self, history: Sequence[State]) -> None:
         self._past: State = {}

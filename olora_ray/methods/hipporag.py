@@ -13,11 +13,12 @@ from typing import get_args
 
 import numpy as np
 import torch
+from torch import nn
 
 from olora_ray.domain.evaluation import Diagnostic
 from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.domain.stage import Stage
-from olora_ray.methods.base import Learned, Probe, State
+from olora_ray.methods.base import Learned, Probe, State, trained_entries
 from olora_ray.methods.parts.extraction import extract
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.memory import Memory
@@ -34,6 +35,10 @@ class HippoRAG(SeqFT):
             return replace(settings, demonstrations=StageSettings.demonstrations)
         names = "memory_use", "memory_rows", "retrieval", "demonstrations"
         return StageSettings(**{name: getattr(settings, name) for name in names})
+
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        return trained_entries(network, settings) if settings.memory_use == "replay" else 0
 
     @staticmethod
     def phases(stage: Stage, earlier: int) -> Sequence[Stage]:

@@ -9,10 +9,11 @@ features under the frozen model, and draws those keys toward itself:
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.layers import embedding_width
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model, SoftPrompt
 from olora_ray.domain.stage import Stage
@@ -50,6 +51,15 @@ class Pool(SoftPrompt):
 
 
 class L2P(Method):
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        vectors = settings.pool_size * (settings.prompt_length + 1)  # Each prompt has a key.
+        return vectors * embedding_width(network)
+
+    @classmethod
+    def prompt_tokens(cls, settings: StageSettings, stages: int) -> int:
+        return settings.top_k * settings.prompt_length
+
     def restore(self, history: Sequence[State]) -> None:
         self.model.soft_prompt = Pool(self.model, history[-1]) if history else None
 

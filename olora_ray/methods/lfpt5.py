@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from transformers.optimization import Adafactor
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.layers import embedding_width
 from olora_ray.backbone.losses import divergences, token_losses
 from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.domain.stage import Stage
@@ -37,6 +38,14 @@ class LFPT5(Method):
         if position > 1:
             return settings
         return replace(settings, lambda1=0.0, replay_share=StageSettings.replay_share)
+
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        return settings.prompt_length * embedding_width(network)
+
+    @classmethod
+    def prompt_tokens(cls, settings: StageSettings, stages: int) -> int:
+        return settings.prompt_length
 
     def restore(self, history: Sequence[State]) -> None:
         device = self.model.device

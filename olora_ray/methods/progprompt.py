@@ -6,12 +6,24 @@ prompts up to its own, so it needs the task id and forgets nothing.
 
 from collections.abc import Sequence
 
+from torch import nn
+
+from olora_ray.backbone.layers import embedding_width
 from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.methods.parts.prompts import OnePrompt, sampled_words
+from olora_ray.settings.declarations import StageSettings
 
 
 class ProgPrompt(Method):
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        return settings.prompt_length * embedding_width(network)
+
+    @classmethod
+    def prompt_tokens(cls, settings: StageSettings, stages: int) -> int:
+        return stages * settings.prompt_length
+
     def restore(self, history: Sequence[State]) -> None:
         prompts = [state["prompt"] for state in reversed(history)]
         self.model.soft_prompt = OnePrompt(self.model.device, *prompts) if prompts else None

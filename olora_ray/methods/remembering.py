@@ -12,16 +12,17 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.backbone.layers import embedding_width
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.domain.evaluation import Diagnostic
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
-from olora_ray.methods.base import Learned, Method, Probe, State
+from olora_ray.methods.base import Learned, Method, Probe, State, trained_entries
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.lora import Lora
 from olora_ray.methods.parts.stored_rows import read_rows, write_rows
@@ -39,6 +40,11 @@ class Remembering(Method):
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         stores = settings.capacity is not None
         return settings if stores else replace(settings, memory_rows=StageSettings.memory_rows)
+
+    @classmethod
+    def size(cls, network: nn.Module, settings: StageSettings) -> int:
+        width = embedding_width(network)
+        return trained_entries(network, settings) + min(settings.router_rank, width) * width
 
     def restore(self, history: Sequence[State]) -> None:
         self._teacher: Model | None = None

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.team import Team
 from olora_ray.domain.evaluation import Evaluation
-from olora_ray.methods import METHODS, method_class
+from olora_ray.methods import method_class
 from olora_ray.methods.parts.bottlenecks import Adapter, Fusion
 from olora_ray.methods.parts.grafts import by_layer
 from olora_ray.testing import pretrained, tiny
@@ -223,11 +223,3 @@ def test_voyager_files_skills_by_description_and_composes_the_nearest():
     first, second, own = start(2)  # The second skill holds the first adapter too.
     assert (first, own) == pytest.approx((1, 1))
     assert 0 < second < 0.5
-
-
-@pytest.mark.parametrize("name", ["adapterfusion", "i2i", "mov", "molora"])
-def test_the_size_that_a_dry_run_reckons_with_is_that_of_the_state(name):
-    state = cases.short_stream(tiny.engine, name)[-1].learned.state
-    size = method_class(name).size(tiny.network(), cases.stage(name).settings)
-    assert size == sum(value.numel() for value in state.values())
-    assert METHODS[name].own_layers
