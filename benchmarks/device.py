@@ -115,25 +115,25 @@ def a_training_step(device: torch.device) -> str:
 
 def a_zero_step(device: torch.device) -> str:
     """Over the 288 factors of T5-large's adapters."""
-    from olora_ray.engine.zero import ZeroBackend
+    from olora_ray.engine.zero import ZeroStepper
 
     shapes = [(8, 1024), (1024, 8)] * 144
     factors = nn.ParameterList(torch.zeros(shape, device=device) for shape in shapes)
     optimizer = torch.optim.AdamW(factors, fused=True)
-    backend = ZeroBackend(factors, optimizer, 1.0, Execution())
+    stepper = ZeroStepper(factors, optimizer, 1.0, Execution())
     for _ in range(2):  # The first step makes the optimizer's state.
-        backend._gradients = [torch.ones_like(factor) for factor in factors]
+        stepper._gradients = [torch.ones_like(factor) for factor in factors]
         with Counts(device) as counts:
-            backend.step()
+            stepper.step()
     assert all((factor < 0).all() for factor in factors), "the step has to reach every factor"
-    backend.close()
+    stepper.close()
     found = f"{counts.operations.total()} operations, {counts.synchronisations} synchronisations"
     assert counts.operations.total() < MOST_ZERO_OPERATIONS, found
     return found
 
 
 def full_fine_tuning(device: torch.device) -> str:
-    """15 stages on the default back end, while Python collects no cycles."""
+    """15 stages with the default stepper, while Python collects no cycles."""
     # The real chunks and buckets are a still smaller share of T5-large.
     import_module("olora_ray.engine.zero")._BUCKET = 2**16
     import_module("olora_ray.engine.flat")._CHUNK = 2**14

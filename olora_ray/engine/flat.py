@@ -1,4 +1,4 @@
-"""Many small parameters as a few large ones, since ZeRO does work of its own for each."""
+"""Join many small parameters into a few large ones, since ZeRO has a fixed cost for each."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,53 +9,77 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 _CHUNK = 2**22
-"""Entries. T5-large's adapters fit in one, and ZeRO's passing copies of one stay small."""
+"""The most entries to join. T5-large's adapters fit, and ZeRO's temporary copies stay small."""
 
 
 class FlatParameters(nn.Module):
-    """Takes the place of an optimizer's parameters. Called, it hands their gradients over."""
+    """Flat weights that replace the parameters in an optimizer.
+
+    Each flat weight joins some of the model's parameters, its members. They become views of it,
+    so a step on the flat weights updates the model.
+    """
 
     def __init__(self, optimizer: Optimizer, *, join: bool) -> None:
-        """Without `join` they keep their shapes, for an optimizer that reads those."""
+        """Without `join`, each parameter keeps its shape, for an optimizer that reads shapes."""
         super().__init__()
         self._members: list[list[nn.Parameter]] = []
-        self._join, self.weights, groups = join, nn.ParameterList(), []
+        self._join, self.weights = join, nn.ParameterList()
         for group in optimizer.param_groups:
-            for members in _chunks(group["params"], _CHUNK if join else 0):
-                whole = nn.Parameter(self._joined([member.detach() for member in members]))
-                self._members.append(members)
-                self.weights.append(whole)
-                groups.append(group | {"params": [whole]})
-                _point_into(whole, members)
-        optimizer.param_groups = groups
+            chunks = list(_chunks(group["params"], _CHUNK if join else 0))
+            group["params"] = [self._add_weight(members) for members in chunks]
 
     def relink(self) -> None:
-        """Make the model's parameters views again, after DeepSpeed has moved the weights."""
-        for whole, members in zip(self.weights, self._members, strict=True):
-            _point_into(whole, members)
+        """Make the model's parameters views again, after DeepSpeed has moved the flat weights."""
+        for weight, members in zip(self.weights, self._members, strict=True):
+            _point_into(weight, members)
 
     def release(self) -> None:
-        """Hold no memory any more. The model's parameters keep theirs."""
+        """Let go of all memory. The model's parameters keep theirs."""
         self._members.clear()
-        for whole in self.weights:
-            whole.data, whole.grad = whole.new_empty(0), None
+        for weight in self.weights:
+            weight.data, weight.grad = weight.new_empty(0), None
 
-    def forward(self, give_up: Callable[[Tensor], Tensor]) -> Tensor:
-        """A loss whose gradients are those that `give_up` returns for the model's parameters."""
+    def set_gradients(self, gradients: dict[Tensor, Tensor]) -> None:
+        """Give each flat weight the gradients of its members. This empties `gradients`."""
+        for weight, members in zip(self.weights, self._members, strict=True):
+            weight.grad = self._pop_gradient(gradients.pop, members)
 
-        def take(members: list[nn.Parameter]) -> Tensor:
-            return self._joined([give_up(member) for member in members])
+    def forward(self, pop_gradient: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return a dummy loss, since DeepSpeed takes gradients only from a backward pass.
 
-        pairs = zip(self.weights, self._members, strict=True)
-        return torch.stack([_Given.apply(whole, partial(take, own)) for whole, own in pairs]).sum()
+        That pass gives each flat weight what `pop_gradient` returns for its members.
+        """
+        losses = [
+            _GivenGradient.apply(weight, partial(self._pop_gradient, pop_gradient, members))
+            for weight, members in zip(self.weights, self._members, strict=True)
+        ]
+        return torch.stack(losses).sum()
+
+    def _add_weight(self, members: list[nn.Parameter]) -> nn.Parameter:
+        weight = nn.Parameter(self._joined([member.detach() for member in members]))
+        self._members.append(members)
+        self.weights.append(weight)
+        _point_into(weight, members)
+        return weight
+
+    def _pop_gradient(self, pop: Callable[[Tensor], Tensor], members: list[nn.Parameter]) -> Tensor:
+        """Join the members' gradients. Popping them frees each once it is copied."""
+        return self._joined([pop(member) for member in members])
 
     def _joined(self, parts: list[Tensor]) -> Tensor:
-        if len(parts) == 1:
-            return parts[0].reshape(-1) if self._join else parts[0]
-        return torch.cat([part.reshape(-1) for part in parts])
+        if not self._join:
+            return parts[0]
+        parts = [part.reshape(-1) for part in parts]
+        # ZeRO would pad an odd length itself. On a CPU, the length decides how AdamW rounds the
+        # last entries, so padding here keeps plain PyTorch equal to it.
+        if sum(map(len, parts)) % 2:
+            parts.append(parts[0].new_zeros(1))
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
 
-class _Given(torch.autograd.Function):
+class _GivenGradient(torch.autograd.Function):
+    """A loss of 0, whose gradient with respect to `weight` is whatever `gradient()` returns."""
+
     @staticmethod
     def forward(ctx: Any, weight: Tensor, gradient: Callable[[], Tensor]) -> Tensor:
         ctx.gradient = gradient
@@ -67,6 +91,7 @@ class _Given(torch.autograd.Function):
 
 
 def _chunks(parameters: Sequence[nn.Parameter], size: int) -> Iterator[list[nn.Parameter]]:
+    """Yield consecutive parameters with up to `size` entries in all. A larger one goes alone."""
     chunk, entries = list[nn.Parameter](), 0
     for parameter in parameters:
         if chunk and entries + parameter.numel() > size:
@@ -78,7 +103,8 @@ def _chunks(parameters: Sequence[nn.Parameter], size: int) -> Iterator[list[nn.P
         yield chunk
 
 
-def _point_into(whole: Tensor, members: list[nn.Parameter]) -> None:
-    parts = whole.detach().reshape(-1).split([member.numel() for member in members])
+def _point_into(weight: Tensor, members: list[nn.Parameter]) -> None:
+    sizes = [member.numel() for member in members]
+    parts = weight.detach().reshape(-1)[: sum(sizes)].split(sizes)
     for member, part in zip(members, parts, strict=True):
         member.data = part.view(member.shape)

@@ -13,7 +13,6 @@ from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.team import Team
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
-from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.batching import (
     TokenBudget,
     global_batches,
@@ -22,6 +21,7 @@ from olora_ray.engine.batching import (
     share_of,
 )
 from olora_ray.engine.memory import within_memory
+from olora_ray.engine.stepper import Stepper, TorchStepper
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.settings.declarations import Execution, StageSettings
 from olora_ray.utils.errors import InputError
@@ -70,18 +70,18 @@ def train_stage(
     method.begin(history, stage)
     examples = method.rows(examples)
     lengths = lengths_of(examples) + model.prompt_length
-    with closing(_backend(method, stage.settings, execution)) as backend:
+    with closing(_stepper(method, stage.settings, execution)) as stepper:
         terms, norms = [], []
         for step, rows in enumerate(global_batches(stage, len(examples))):
             seed = stage.seed_for("dropout", step, team.rank)
-            terms.append(_accumulate(backend, examples, rows, lengths, team, budget, seed))
-            norms.append(backend.step())
+            terms.append(_accumulate(stepper, examples, rows, lengths, team, budget, seed))
+            norms.append(stepper.step())
         # The log stays on the device until here, so that no step waits for it.
         means = team.sum(torch.stack(terms)) / team.size
         steps = torch.column_stack([means.cpu(), torch.stack(norms).cpu()]).numpy()
         if not np.isfinite(steps).all():  # ZeRO skips such a step, so the weights may not show it.
             return Trained(None, steps)
-        with backend.whole_weights():
+        with stepper.whole_weights():
             learned = method.end()
     # No logged term has seen the last update.
     finite = np.isfinite([learned.overlap or 0, learned.update_norm]).all()
@@ -89,7 +89,7 @@ def train_stage(
 
 
 def _accumulate(
-    backend: TorchBackend,
+    stepper: Stepper,
     examples: Examples,
     rows: Rows,
     lengths: Rows,
@@ -99,25 +99,25 @@ def _accumulate(
 ) -> Tensor:
     """Accumulate this worker's share of one step.
 
-    The back end averages over workers. So each weights its rows by workers / target tokens of the
+    The stepper averages over workers. So each weights its rows by workers / target tokens of the
     whole step, and each adds the penalties once: neither depends on how the rows are laid out.
     """
     weight = team.size / sum(len(examples.targets[row]) for row in rows)
 
     def attempt(batches: list[Rows]) -> Tensor:
-        backend.discard()
+        stepper.discard()
         torch.manual_seed(seed)
         # A worker with nothing left to do keeps in step by running one row at weight 0.
         calls = [(batch, weight) for batch in batches]
         calls += [(rows[:1], 0.0)] * (passes - len(calls))
         terms = [
-            backend.accumulate(Batch.of(examples, batch, team.device), share, index == 0)
+            stepper.accumulate(Batch.of(examples, batch, team.device), share, index == 0)
             for index, (batch, share) in enumerate(calls)
         ]
         return torch.stack(terms).sum(dim=0)
 
     shares = [share_of(rows, lengths, rank, team.size) for rank in range(team.size)]
-    if backend.shards_model:
+    if stepper.shards_model:
         layouts = [micro_batches(share, lengths, budget) for share in shares]
         passes = max(map(len, layouts))
         return attempt(layouts[team.rank])
@@ -125,12 +125,12 @@ def _accumulate(
     return within_memory(attempt, shares[team.rank], lengths, budget)
 
 
-def _backend(method: Method, settings: StageSettings, execution: Execution) -> TorchBackend:
+def _stepper(method: Method, settings: StageSettings, execution: Execution) -> Stepper:
     loss = _Loss(method, settings).train()
     parameters = [weight for weight in loss.parameters() if weight.requires_grad]
     parts = loss, method.optimizer(parameters, settings.learning_rate), settings.max_grad_norm
     if execution.backend == "torch":
-        return TorchBackend(*parts)
-    from olora_ray.engine.zero import BY_STAGE
+        return TorchStepper(*parts, execution)
+    from olora_ray.engine.zero import BY_ZERO_STAGE
 
-    return BY_STAGE[execution.zero_stage](*parts, execution)
+    return BY_ZERO_STAGE[execution.zero_stage](*parts, execution)

@@ -1,4 +1,4 @@
-"""The DeepSpeed back ends. Only workers import this file, since a head node has no GPU."""
+"""The steppers that use DeepSpeed. Only workers import this file, since a head node has no GPU."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from olora_ray.engine.backend import TorchBackend
 from olora_ray.engine.flat import FlatParameters
+from olora_ray.engine.stepper import Stepper, clip_like_torch
 from olora_ray.settings.declarations import Execution
 
 # Otherwise `initialize` probes for its kernels, and compiles one for a CPU: minutes with a
@@ -20,7 +20,7 @@ deepspeed.ops.__compatible_ops__ = {}
 _BUCKET = 2**24  # elements; DeepSpeed's default would set 2 GB aside
 
 
-class _DeepSpeed(TorchBackend):
+class _DeepSpeedStepper(Stepper):
     def _start(self, module: nn.Module, execution: Execution) -> None:
         self.engine = deepspeed.initialize(
             model=module,
@@ -44,7 +44,7 @@ class _DeepSpeed(TorchBackend):
         return torch.as_tensor(self.engine.get_global_grad_norm(), dtype=torch.float32)
 
 
-class ZeroBackend(_DeepSpeed):
+class ZeroStepper(_DeepSpeedStepper):
     """ZeRO 1 and 2: DeepSpeed reduces, clips, and shards or offloads the optimizer.
 
     Micro-batches accumulate outside it and are handed over once a step. So workers talk once a
@@ -57,15 +57,19 @@ class ZeroBackend(_DeepSpeed):
     ) -> None:
         super().__init__(module, optimizer, max_grad_norm)
         self._flat = FlatParameters(optimizer, join=execution.zero_stage > 0)
+        # ZeRO copies a whole parameter group at a time, so each flat weight gets its own.
+        optimizer.param_groups = [
+            group | {"params": [weight]}
+            for group in optimizer.param_groups
+            for weight in group["params"]
+        ]
         self._start(self._flat, execution)
         self._flat.relink()
         if execution.zero_stage and not execution.offload:
             self._share_master_weights()
 
     def step(self) -> Tensor:
-        gradients = dict(zip(self.parameters, self._gradients, strict=True))
-        self.discard()
-        self.engine.backward(self.engine(gradients.pop))
+        self.engine.backward(self.engine(self._take_gradients().pop))
         return self._update()
 
     def close(self) -> None:
@@ -83,18 +87,21 @@ class ZeroBackend(_DeepSpeed):
             weight._hp_mapping = None  # It is for checkpoints, and would keep the copy alive.
 
 
-class Zero0Backend(ZeroBackend):
+class Zero0Stepper(ZeroStepper):
     """ZeRO-0: DeepSpeed only reduces. It would clip without telling the norm, so a hook clips."""
 
     def _update(self) -> Tensor:
         norms = []
-        weights = list(self._flat.weights)
-        with self.optimizer.register_step_pre_hook(lambda *_: norms.append(self._clip(weights))):
+
+        def clip(*_: Any) -> None:
+            norms.append(clip_like_torch(list(self._flat.weights), self._max_grad_norm))
+
+        with self.optimizer.register_step_pre_hook(clip):
             self.engine.step()
         return norms[0]
 
 
-class Zero3Backend(_DeepSpeed):
+class Zero3Stepper(_DeepSpeedStepper):
     """ZeRO-3: the frozen weights are sharded too, so every pass goes through DeepSpeed."""
 
     shards_model = True
@@ -120,11 +127,11 @@ class Zero3Backend(_DeepSpeed):
             yield
 
 
-BY_STAGE: Sequence[Callable[..., TorchBackend]] = (
-    Zero0Backend,
-    ZeroBackend,
-    ZeroBackend,
-    Zero3Backend,
+BY_ZERO_STAGE: Sequence[Callable[..., Stepper]] = (
+    Zero0Stepper,
+    ZeroStepper,
+    ZeroStepper,
+    Zero3Stepper,
 )
 
 

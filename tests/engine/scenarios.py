@@ -1,12 +1,16 @@
-"""Short streams that every back end is put through. Each takes a maker of engines."""
+"""Short streams that every stepper is put through. Each takes a maker of engines."""
 
 import gc
 from functools import partial
 from itertools import product
 
+import pytest
 import safetensors.torch
 import torch
 
+from olora_ray.backbone import demo_model
+from olora_ray.backbone.loading import wrap
+from olora_ray.engine import flat
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
 from olora_ray.settings.declarations import StatisticsSettings
@@ -21,6 +25,25 @@ ROWS = 11
 
 def two_stages(new_engine):
     return tiny.stream(new_engine(), STAGES, ROWS)
+
+
+def on_the_demo_model(new_engine):
+    """Two tasks with both penalties, both kinds of dropout, and a norm that clips most steps."""
+
+    def load():
+        return wrap(demo_model.network(demo_model.WIDTHS["demo"]), tiny.TOKENIZER, "fp32", tiny.CPU)
+
+    settings = {"rank": 8, "dropout": 0.1, "lora_dropout": 0.1, "max_grad_norm": 0.7, **PENALTIES}
+    return tiny.stream(new_engine(load), [tiny.stage(p, **settings) for p in (1, 2)], 40)
+
+
+def in_several_flat_weights(new_engine):
+    """A model of real size has several. Here some also have an odd length, and need padding."""
+    load = partial(tiny.model, d_model=15, d_kv=7, num_heads=3)
+    stages = [tiny.stage(p, rank=3, max_grad_norm=0.7, **PENALTIES) for p in (1, 2)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(flat, "_CHUNK", 160)
+        return tiny.stream(new_engine(load), stages, 40)
 
 
 def large_adapters(new_engine):

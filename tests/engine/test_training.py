@@ -134,6 +134,6 @@ def test_divergence_learns_nothing_and_leaves_the_engine_sound(expected):
     assert_same(afterwards, expected[:1], tolerance=0)
 
 
-def test_the_torch_back_end_refuses_a_team_that_it_would_not_keep_in_step():
+def test_the_torch_stepper_refuses_a_team_that_it_would_not_keep_in_step():
     with pytest.raises(InputError, match="backend=torch trains on one worker, not 2"):
         tiny.stream(tiny.engine(team=Team(size=2)), STAGES)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 from olora_ray.testing import tiny
@@ -53,6 +54,36 @@ def test_every_layout_learns_and_logs_what_torch_does(worker, layout):
     assert_same(worker["two_stages", layout], expected)
 
 
+def stored_bytes(results):
+    return [
+        (safetensors.torch.save(one.learned.state), one.steps.tobytes(), one.learned.update_norm)
+        for one in results
+    ]
+
+
+@pytest.mark.parametrize("worker", ["1-0"], indirect=True)
+@pytest.mark.parametrize(
+    ("scenario", "layout"),
+    [
+        (scenarios.on_the_demo_model, "zero1"),
+        (scenarios.on_the_demo_model, "zero2"),
+        (scenarios.in_several_flat_weights, "zero2"),
+    ],
+)
+def test_torch_learns_the_same_bytes_as_zero_on_one_worker(worker, scenario, layout):
+    expected = with_torch(scenario)
+    assert (expected[1].steps[:, 1:3] > 0).all(), "both penalties must be at work"
+    assert all((one.steps[:, 3] > 0.7).any() for one in expected), "and so must clipping"
+    assert stored_bytes(worker[scenario.__name__, layout]) == stored_bytes(expected)
+
+
+@pytest.mark.parametrize("worker", ["1-0"], indirect=True)
+@pytest.mark.parametrize("case", CASES)
+def test_every_method_learns_the_same_bytes_with_torch_as_by_default(worker, case):
+    expected = with_torch(scenarios.every_method)[case]
+    assert stored_bytes(worker["every_method", "zero2"][case]) == stored_bytes(expected)
+
+
 def test_zero3_penalises_adapters_that_it_shards(worker):
     assert_same(worker["large_adapters", "zero3"], with_torch(scenarios.large_adapters))
 
@@ -94,7 +125,6 @@ def test_stages_leave_nothing_behind(worker, layout):
 
 @pytest.mark.parametrize("layout", MAIN)
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("worker", ["2-0", "2-1"], indirect=True)
 def test_every_method_learns_what_it_does_on_one_device(worker, layout, case):
     pairs = worker["every_method", layout][case], with_torch(scenarios.every_method)[case]
     # InfLoRA's A is made of statistics that are stored in 16 bits, where a last bit may differ.

@@ -1,7 +1,7 @@
 """The DeepSpeed cases, and the processes that run them: `python -m tests.engine.workers FOLDER`.
 
-A process has one process group for life, so one pair runs all cases, and one lone worker
-all but the longest.
+A process has one process group for life, so one pair of workers runs all cases, and so does one
+lone worker.
 """
 
 import gc
@@ -43,6 +43,8 @@ def short_of_memory(new_engine):
 
 CASES = {
     scenarios.two_stages: LAYOUTS,
+    scenarios.on_the_demo_model: ["zero1", "zero2"],
+    scenarios.in_several_flat_weights: ["zero2"],
     scenarios.diverging: ZERO | OFFLOAD,
     scenarios.large_adapters: ["zero3"],
     scenarios.every_method: MAIN,
@@ -68,7 +70,6 @@ def work(index, folder):
         )
         for case, names in CASES.items()
         for name in names
-        if size > 1 or case is not scenarios.every_method
     }
     torch.save(results, Path(folder) / f"{size}-{rank}.pt")
     dist.destroy_process_group()
