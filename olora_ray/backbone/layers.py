@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers.activations import NewGELUActivation
 from transformers.models.t5.modeling_t5 import T5LayerNorm
@@ -74,7 +75,9 @@ def replace_conv1d(network: Any) -> None:
 def restore_conv1d(network: Any) -> None:
     for name in network.conv1d_names:
         old = network.get_submodule(name)
-        network.set_submodule(name, _transposed(old, Conv1D(*old.weight.shape)))
+        with torch.device("meta"):  # Real weights would use up the caller's random numbers.
+            new = Conv1D(*old.weight.shape)
+        network.set_submodule(name, _transposed(old, new))
 
 
 def _transposed(old: Any, new: nn.Module) -> nn.Module:

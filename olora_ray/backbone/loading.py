@@ -1,5 +1,7 @@
 """From a checkpoint to a `Model` of the right kind."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
 )
+from transformers.utils.logging import set_tqdm_hook
 
 from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.embedder import Embedder
@@ -19,6 +22,22 @@ from olora_ray.backbone.model import Model
 from olora_ray.backbone.stock import as_stock, checked
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.settings.declarations import Precision
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """Hide the progress bars of transformers inside this block. Those of downloads still show."""
+    previous = set_tqdm_hook(_hidden_bar)
+    try:
+        yield
+    finally:
+        # Blocks in several threads may end in any sequence, so only the first restores the hook.
+        if previous is not _hidden_bar:
+            set_tqdm_hook(previous)
+
+
+def _hidden_bar(make: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return make(*args, **kwargs | {"disable": True})
 
 
 def auto_class(config: Any) -> Any:
@@ -33,7 +52,14 @@ def wrap(network: Any, tokenizer: Any, precision: Precision, device: torch.devic
 def load(
     base: ModelSpec, device: torch.device, forward: str = "auto", *, tf32: bool = False
 ) -> Model:
-    """`tf32` lets a GPU round the inputs of fp32 products, in all of this process."""
+    """Load a checkpoint, with our faster forward pass wherever that equals the stock one.
+
+    On a GPU this sets flags of torch for the whole process: see `global_state.restoring_gpu_flags`.
+
+    Args:
+        forward: "stock" asks for the forward pass of transformers in any case.
+        tf32: let a GPU round the inputs of fp32 products.
+    """
     model = wrap(*_read(base, device), base.precision, device)
     if device.type == "cuda":
         torch.backends.cuda.matmul.allow_tf32 = False  # The check is finer than that.
@@ -56,6 +82,7 @@ def load_embedder(base: ModelSpec, device: torch.device) -> Embedder:
     return Embedder(*_read(base, device, writes=False), device)
 
 
+@quiet_loading()
 def _read(base: ModelSpec, device: torch.device, *, writes: bool = True) -> tuple[Any, Any]:
     options = {"revision": None if base.is_folder else base.revision, "trust_remote_code": False}
     kind = auto_class(AutoConfig.from_pretrained(base.source, **options)) if writes else AutoModel

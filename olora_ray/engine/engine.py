@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from olora_ray.backbone.global_state import restoring_generators
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
 from olora_ray.domain.evaluation import Answers, Diagnostic, Evaluation
@@ -60,20 +61,8 @@ class Engine:
         old_tasks: Sequence[State] = (),
     ) -> Trained:
         """`old_tasks` are the `statistics` of the earlier stages, if the method needs them."""
-        if self.method_class.needs_statistics(stage.settings):
-            measure = partial(self.statistics, history, stage, examples)
-            self._loaded().use_statistics(stage, old_tasks, measure)
-        learned, steps = Learned({}, 0.0), np.zeros((0, 4), np.float32)
-        for count, phase in enumerate(self.method_class.phases(stage, len(history))):
-            trained = self._train([*history, learned.state] if count else history, phase, examples)
-            steps = np.concatenate([steps, trained.steps])
-            if trained.learned is None:
-                return Trained(None, steps)
-            learned = trained.learned
-        method = self._loaded()
-        state = learned.state | method.consolidate([*history, learned.state], stage, examples)
-        facts = learned.facts | method.facts(state)
-        return Trained(replace(learned, state=state, facts=facts), steps)
+        with restoring_generators(self._team.device):
+            return self._train_all_phases(history, stage, examples, old_tasks)
 
     def statistics(
         self, history: Sequence[State], stage: Stage, examples: Examples, recipe: StatisticsSettings
@@ -109,7 +98,26 @@ class Engine:
         method.model.network.eval()
         return method.model
 
-    def _train(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
+    def _train_all_phases(
+        self, history: Sequence[State], stage: Stage, examples: Examples, old_tasks: Sequence[State]
+    ) -> Trained:
+        if self.method_class.needs_statistics(stage.settings):
+            measure = partial(self.statistics, history, stage, examples)
+            self._loaded().use_statistics(stage, old_tasks, measure)
+        learned, steps = Learned({}, 0.0), np.zeros((0, 4), np.float32)
+        for index, phase in enumerate(self.method_class.phases(stage, len(history))):
+            before = [*history, learned.state] if index > 0 else history
+            trained = self._train_phase(before, phase, examples)
+            steps = np.concatenate([steps, trained.steps])
+            if trained.learned is None:
+                return Trained(None, steps)
+            learned = trained.learned
+        method = self._loaded()
+        state = learned.state | method.consolidate([*history, learned.state], stage, examples)
+        facts = learned.facts | method.facts(state)
+        return Trained(replace(learned, state=state, facts=facts), steps)
+
+    def _train_phase(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
         execution, budget = self._execution, self._train_budget
         if not self.method_class.can_shard:
             execution = replace(execution, zero_stage=0, offload=False)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch, Rows
+from olora_ray.backbone.global_state import seed_generators
 from olora_ray.backbone.team import Team
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
@@ -106,7 +107,7 @@ def _accumulate(
 
     def attempt(batches: list[Rows]) -> Tensor:
         stepper.discard()
-        torch.manual_seed(seed)
+        seed_generators(team.device, seed)
         # A worker with nothing left to do keeps in step by running one row at weight 0.
         calls = [(batch, weight) for batch in batches]
         calls += [(rows[:1], 0.0)] * (passes - len(calls))

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from transformers.optimization import Adafactor
 
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.global_state import seed_generators
 from olora_ray.backbone.layers import embedding_width
 from olora_ray.backbone.losses import divergences, token_losses
 from olora_ray.domain.examples import Examples, Tokens
@@ -115,7 +116,7 @@ class LFPT5(Method):
         frame, cues = self._frames[task], [self._cue(task)] * count
         batch = Batch.of(Examples.of(cues, cues), np.arange(count), self.model.device)
         limit = LONGEST_TEXT + len(self._separator) + frame.longest_label
-        torch.manual_seed(self._stage.seed_for("samples", task, start))
+        seed_generators(self.model.device, self._stage.seed_for("samples", task, start))
         with self.model.inference():
             samples = self.model.generate(self.model.encode(batch), limit, top_k=_TOP_K)
         end = self.model.tokenizer.eos_token_id

@@ -12,9 +12,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from olora_ray.backbone.global_state import restoring_generators
 from olora_ray.plugins.loading import named_and_installed
 from olora_ray.plugins.registry import METHODS
-from olora_ray.testing import contract
+from olora_ray.testing import contract, tiny
 from olora_ray.utils.errors import choose
 
 __all__ = ["CHECKS", "check_method"]
@@ -36,7 +37,7 @@ def check_method(
         method: a registered name. For a constraint, give "olora" and name it in `settings`.
         settings: one value each, under which it does all that it can on a model 16 wide.
     """
-    with named_and_installed(plugins):
+    with named_and_installed(plugins), restoring_generators(tiny.CPU):
         case = contract.Case(choose(method, METHODS, "method", "check_method"), settings or {})
         for name in checks:
             try:

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from olora_ray.backbone.global_state import seed_generators
 from olora_ray.backbone.model import Model
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.stage import Stage
@@ -91,8 +92,11 @@ def leaves_earlier_states_and_frozen_weights_alone(case: Case) -> None:
 def resumes_from_its_stored_states(case: Case) -> None:
     """With dropout, and in an engine that has seen nothing else."""
     stages = [case.stage(position, dropout=0.2, lora_dropout=0.2) for position in (1, 2, 3)]
+    # Two different seeds expose a method that draws random numbers without `stage.seed_for`.
+    seed_generators(tiny.CPU, 1)
     unbroken = tiny.stream(case.engine(), stages, 6)
     files = map(safetensors.torch.save, METHODS[case.method].needed(tiny.states(unbroken[:2])))
+    seed_generators(tiny.CPU, 2)
     resumed = tiny.stream(case.engine(), stages[2:], 6, map(safetensors.torch.load, files))
     assert_same(resumed, unbroken[2:], tolerance=0)
 

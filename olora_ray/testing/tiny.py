@@ -10,6 +10,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, T5Config, T5ForCondition
 
 from olora_ray.backbone import demo_model as demo
 from olora_ray.backbone.embedder import Embedder
+from olora_ray.backbone.global_state import restoring_generators, seed_generators
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.team import Team
@@ -29,8 +30,8 @@ _SETTINGS |= {"dropout": 0.0, "lora_dropout": 0.0}
 def network(seed: int = 0, **config: Any) -> Any:
     """Its projections are 16 → 12, so that a transposed factor cannot go unnoticed."""
     shape = {"d_model": 16, "d_kv": 6, "num_heads": 2, "d_ff": 32, "num_layers": 1}
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with restoring_generators(CPU):
+        seed_generators(CPU, seed)
         config = T5Config(vocab_size=len(TOKENIZER), decoder_start_token_id=0, **shape | config)
         return T5ForConditionalGeneration(config).eval()
 
@@ -59,8 +60,8 @@ def llama(precision: Precision = "fp32", **config: Any) -> Model:
     """Four query heads share two key-value heads, so q is 32 → 32 but v is 32 → 16."""
     shape: dict[str, float] = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
     shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.15}
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
+    with restoring_generators(CPU):
+        seed_generators(CPU, 0)
         config = LlamaConfig(vocab_size=len(TOKENIZER), eos_token_id=1, **shape | config)
         return _with_helpers(wrap(LlamaForCausalLM(config), TOKENIZER, precision, CPU))
 

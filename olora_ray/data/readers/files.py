@@ -1,6 +1,7 @@
 """Read a file of rows, of whatever kind."""
 
 import glob
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 from olora_ray.data.readers.json_rows import read_json
 from olora_ray.data.readers.sheets import Header, read_csv, read_excel
 from olora_ray.data.readers.table import MAX_ROWS, Table, cell_of, check_size
+from olora_ray.utils.environment import log_levels
 from olora_ray.utils.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
@@ -55,17 +57,14 @@ def reading(failure: str, advice: str = "") -> Iterator[Any]:
     """The `datasets` library, kept quiet. What it raises, of many kinds, becomes one error."""
     import datasets
 
-    verbosity = datasets.logging.get_verbosity()
-    datasets.logging.set_verbosity(datasets.logging.CRITICAL)
     try:
-        yield datasets
+        with log_levels({"datasets": logging.CRITICAL}):
+            yield datasets
     except InputError:
         raise
     except Exception as error:
         cause = str(error.__cause__ or error).strip().rstrip(".")
         raise InputError(f"{failure}: {cause}.\n{advice}".strip()) from None
-    finally:
-        datasets.logging.set_verbosity(verbosity)
 
 
 def _read_parquet(path: Path) -> Table:

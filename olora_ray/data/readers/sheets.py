@@ -2,9 +2,10 @@
 
 import csv
 import logging
+import threading
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from olora_ray.utils.errors import InputError, quote
 MAX_UNPACKED_BYTES = 1_000_000_000
 _TITLE_ROWS = 10
 _LINES_LOOKED_AT = 1000
+_FIELD_LIMIT_LOCK = threading.Lock()
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +51,19 @@ class Header(NamedTuple):
         )
 
 
+@contextmanager
+def _allowing_long_fields() -> Iterator[None]:
+    """Raise the `csv` module's limit inside this block. All threads share that one limit."""
+    with _FIELD_LIMIT_LOCK:
+        before = csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
+
+
+@_allowing_long_fields()
 def read_csv(path: Path, header: Header) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     with closing(lines_of(path)) as lines:
         top = [pair for pair in enumerate(islice(lines, _LINES_LOOKED_AT), 1) if pair[1].strip()]
     if not top:
