@@ -6,8 +6,8 @@ All of them have the prompt of the task that they come from, so nothing tells a 
 from dataclasses import replace
 
 from olora_ray.data import derived_names
+from olora_ray.data.base import Source
 from olora_ray.data.derived_names import Member
-from olora_ray.data.sources import Source
 from olora_ray.data.tasks import Part, Row, Task
 from olora_ray.utils.errors import InputError, choose
 

@@ -86,6 +86,16 @@ def test_rows_that_share_passages_are_held_out_together(task):
     assert len(train) >= 1550
 
 
+@pytest.mark.parametrize("task", [TASK, FREE_TEXT], ids=["labelled", "free text"])
+@pytest.mark.parametrize("passages", [1, 7, 50])
+def test_with_0_validation_rows_every_row_is_trained_on(task, passages):
+    rows = rows_of((i % passages, "abc"[i % 3] if task.options else str(i)) for i in range(50))
+    train, validation = carve(task, rows, None, 0)
+    assert (sorted(train), validation) == (rows, [])
+    train, validation = carve(task, rows, 20, 0)
+    assert (len(set(train)), validation) == (20, [])
+
+
 def test_free_text_answers_are_sampled_from_all_of_the_alphabet():
     rows = rows_of((i, f"{i:04}") for i in range(1000))
     for part in (*carve(FREE_TEXT, rows, 100, 100), sample(rows, 100)):

@@ -7,9 +7,7 @@ import os
 import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
-from olora_ray.data.benchmarks import superni
 from olora_ray.store.files import Files
 from olora_ray.utils.cache import cache_folder
 from olora_ray.utils.errors import StudyError
@@ -36,11 +34,6 @@ class Download:
     url: str = field(default_factory=lambda: os.environ.get("OLORA_RAY_BENCHMARK_URL") or _URL)
     folder: Path = field(default_factory=lambda: cache_folder() / "benchmark" / COMMIT)
     checksums: dict[str, dict[str, str]] = field(default_factory=published_checksums)
-
-    @classmethod
-    def of_superni(cls) -> Self:
-        url = os.environ.get("OLORA_RAY_SUPERNI_URL") or superni.URL
-        return cls(url, cache_folder() / superni.NAME / superni.COMMIT, superni.TASKS)
 
     def fetch(self, family: str, task: str, file: str) -> Path:
         """SuperNI's tasks have no family."""

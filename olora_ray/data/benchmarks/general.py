@@ -4,10 +4,10 @@ import json
 from functools import cache
 from pathlib import Path
 
+from olora_ray.data.base import Source
 from olora_ray.data.readers.files import SUFFIXES, read_table, reading, table_of
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Table, find_column
-from olora_ray.data.sources import Source
 from olora_ray.data.tasks import Part, Row, Task
 from olora_ray.utils.errors import InputError, quote
 

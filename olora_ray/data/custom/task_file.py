@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from olora_ray.data.benchmarks import superni
 from olora_ray.data.readers.nested import answers_in, exchange_in
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Nested, Table
@@ -24,7 +23,10 @@ _LAYOUTS = (
     ("input", "output"),
     *(("question", answer) for answer in ("answer", "answers")),
 )
-_LONG_SEQUENCE = "{instruction}\n{text}\nOutput: "
+_SUPERNI_PROMPT = (
+    "Definition: {instruction}\n\nNow complete the following example -\nInput: {text}\nOutput: "
+)
+_LONG_SEQUENCE_PROMPT = "{instruction}\n{text}\nOutput: "
 _MOST_WORDS_FOR_EXACT = 3
 _SAMPLE = 1000
 
@@ -108,7 +110,7 @@ class TaskFile(Strict):
         if table.definition is not None:
             is_own = folder.resolve().name != "Long_Sequence"  # SAPT's copy of O-LoRA's tasks.
             implied |= {"instruction": table.definition}
-            implied |= {"prompt": superni.PROMPT if is_own else _LONG_SEQUENCE}
+            implied |= {"prompt": _SUPERNI_PROMPT if is_own else _LONG_SEQUENCE_PROMPT}
             implied |= {"metric": "rouge_l" if is_own and not self.labels else "exact"}
         elif implied.get("text") in (("prompt",), (chat,)) and "instruction" not in given:
             implied |= {"prompt": "{text}"}  # Its rows are whole prompts already.

@@ -1,0 +1,31 @@
+"""The interface of everything that supplies tasks and their rows."""
+
+from abc import ABC, abstractmethod
+
+from olora_ray.data.tasks import Part, Row, Task
+
+
+class Source(ABC):
+    """A collection of tasks, such as a benchmark or a user's folder."""
+
+    name: str
+    """The value of the `data_source` column."""
+
+    @abstractmethod
+    def task_names(self) -> list[str]:
+        """Return the names of its tasks, without reading any rows."""
+
+    @abstractmethod
+    def task(self, name: str) -> Task:
+        """Return a task's prompt, options and metric."""
+
+    @abstractmethod
+    def rows(self, task: str, part: Part) -> list[Row]:
+        """Return all training or test rows of a task."""
+
+    def has_test(self, task: str) -> bool:
+        return True
+
+    def subjects(self, task: str) -> list[str]:
+        """Return the subject of each test row, or nothing if the task has no subjects."""
+        return []
