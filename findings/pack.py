@@ -3,7 +3,8 @@
     python findings/pack.py RESULTS findings/constraints lambda1 controls
 
 Runs that are packed already stay, so a study can be trained in several stores. Weights, reports and
-the commands, which name folders of the machine that ran them, stay behind.
+the commands, which name folders of the machine that ran them, stay behind. `--answers SPLIT` also
+copies the score of each row of that split, without any text.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study, write_study
 
 
-def pack(results: str, folder: str, studies: list[str]) -> None:
+def pack(results: str, folder: str, studies: list[str], answers: str | None = None) -> None:
     target = Files(folder)
     for study in studies:
         loaded = analysis.load(results, study)
@@ -28,10 +29,19 @@ def pack(results: str, folder: str, studies: list[str]) -> None:
                 parts.insert(0, packed.filter(~pc.field("run_id").isin(loaded.runs.run_id)))
             rows = pa.concat_tables(parts, promote_options="default")
             tables.write_part(target, table, study, rows.combine_chunks())
+        for score in loaded.scores[loaded.scores.split == answers].itertuples():
+            _copy_answers(loaded.files, target, f"{score.stage_id}-{score.eval_id}")
         record = read_study(loaded.files, study)
         if record and record["winners"]:
             kept = {key: record[key] for key in ("study", "winners", "adaptive") if key in record}
             write_study(target, study, kept)
+
+
+def _copy_answers(source: Files, target: Files, part: str) -> None:
+    rows = _part(source, "answers", part)
+    no_text = pa.nulls(len(rows), pa.string())
+    rows = rows.set_column(rows.column_names.index("prediction"), "prediction", no_text)
+    tables.write_part(target, "answers", part, rows)
 
 
 def _part(files: Files, table: str, part: str) -> pa.Table:
@@ -46,4 +56,5 @@ if __name__ == "__main__":
     parser.add_argument("results")
     parser.add_argument("folder")
     parser.add_argument("studies", nargs="+")
+    parser.add_argument("--answers", choices=["validation", "test"])
     pack(**vars(parser.parse_args()))
