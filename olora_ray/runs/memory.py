@@ -4,9 +4,11 @@ The factors were fitted to T5-large and t5-small on a CPU. docs/results/performa
 estimates with what workers took.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from olora_ray.domain.stage import Stage
+from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.estimates import state_bytes, statistics_bytes
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run
@@ -42,6 +44,11 @@ def worker_memory(planner: Planner, runs: Sequence[Run], *, on_gpu: bool) -> Wor
     return WorkerMemory(max(need.host for need in needs), max(need.gpu for need in needs))
 
 
+def _one_of_each_rank(planned: PlannedRun) -> Iterable[Stage]:
+    """Pick one stage for each rank, since counting a state's entries walks the whole model."""
+    return {stage.settings.rank: stage for stage in planned.stages}.values()
+
+
 def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
     settings, planned = run.settings, planner.plan(run)
     model = planner.model(settings.model)
@@ -49,9 +56,11 @@ def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
     weights *= _FULL_TRAINING_COPIES if settings.trains_all else 1 if on_gpu else _WEIGHT_COPIES
     weights += sum(4 * m.skeleton.num_parameters() for m in planner.helpers(settings).values())
 
-    states = [state_bytes(planner, settings, stage) for stage in planned.stages]
-    history = 2 * max(states, default=0) if settings.method_spec.last_state_only else sum(states)
-    history += len(states) * statistics_bytes(planner, settings)
+    state = max(
+        (state_bytes(planner, settings, stage) for stage in _one_of_each_rank(planned)), default=0
+    )
+    states_held = 2 if settings.method_spec.last_state_only else len(planned.stages)
+    history = states_held * state + len(planned.stages) * statistics_bytes(planner, settings)
 
     matrices = 0.0
     if settings.keeps_statistics or settings.forecast:

@@ -11,11 +11,10 @@ from typing import Any
 import torch
 from huggingface_hub import hf_hub_download
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoTokenizer
-from transformers.utils import logging as transformers_logging
 
 from olora_ray.backbone import demo_model as demo
 from olora_ray.backbone.layers import family_names, projections, replace_conv1d
-from olora_ray.backbone.loading import auto_class
+from olora_ray.backbone.loading import auto_class, quiet_loading
 from olora_ray.data.prompts import Frame, chat_frame
 from olora_ray.domain.ids import demo_model_revision
 from olora_ray.domain.stage import ModelSpec
@@ -29,15 +28,15 @@ class ModelInfo:
     """A model's name, revision, tokenizer and shapes."""
 
     name: str
-    """For the tables, where a folder goes by its last part."""
+    """The name for the tables. A folder goes by the last part of its path."""
     revision: str
     folder: Path | None
     tokenizer: Any
     skeleton: Any
-    """The network on the meta device."""
+    """The network on the meta device: it has shapes, and no weights."""
     _scratch: object = None
     stored_chat_frame: Frame | None = None
-    """That of a run, which holds whatever has become of the template since."""
+    """The chat frame that a stored run used. It wins over the tokenizer's present template."""
     _targets: dict[tuple[str, ...], tuple[str, ...]] = field(default_factory=dict)
 
     def base(self, precision: Precision = "fp32") -> ModelSpec:
@@ -49,7 +48,7 @@ class ModelInfo:
 
     @property
     def most_tokens(self) -> int | None:
-        """T5's relative positions set no limit."""
+        """The longest input that it reads. None for T5, whose relative positions set no limit."""
         config = self.skeleton.config
         config = config.get_text_config() if self.is_decoder_only else config
         return getattr(config, "max_position_embeddings", None)
@@ -64,12 +63,13 @@ class ModelInfo:
         return self.stored_chat_frame or chat_frame(self.tokenizer)
 
     def targets(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Translate `q`, `k` and `v` into this model's own names for those layers."""
         if (key := tuple(names)) not in self._targets:
             self._targets[key] = family_names(self.skeleton, names)
         return self._targets[key]
 
     def shapes(self, targets: Sequence[str]) -> list[tuple[int, int]]:
-        """(out, in) of every projection that `targets` name."""
+        """Return (out, in) of every projection that `targets` name, or refuse an unknown name."""
         for target in (names := self.targets(targets)):
             if not projections(self.skeleton, [target]):
                 known = sorted({name.rpartition(".")[2] for name in projections(self.skeleton)})
@@ -81,11 +81,17 @@ class ModelInfo:
         return [(layer.out_features, layer.in_features) for layer in layers]
 
 
+@quiet_loading()
 def inspect_model(
     model: str, where: str = "--model", writes: bool = True, revision: str | None = None
 ) -> ModelInfo:
-    """`model` is a folder, a Hub id, or the name of a demo model. An encoder need not write."""
-    transformers_logging.disable_progress_bar()
+    """Read a model's configuration and tokenizer, and refuse one that we cannot train.
+
+    Args:
+        model: a folder, a Hub id, or the name of a demo model.
+        where: the flag or setting that named it, for messages.
+        writes: whether it has to generate text. An encoder need not.
+    """
     if model in demo.WIDTHS:
         return _demo(model)
     folder, parts = Path(model).expanduser(), partial(_parts, where=where, writes=writes)

@@ -1,4 +1,4 @@
-"""Turn a run into its plan. Every id is known, and all input is checked, before any training."""
+"""Work out a run's stages and evaluations. Every id is known, and all input checked, up front."""
 
 import logging
 import threading
@@ -16,6 +16,7 @@ from olora_ray.domain.stage import Stage
 from olora_ray.methods import method_class
 from olora_ray.plugins.registry import CONSTRAINTS, METRICS
 from olora_ray.plugins.specs import Component
+from olora_ray.runs import fit
 from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.datasets import Datasets, Part
 from olora_ray.runs.run import Run
@@ -66,6 +67,7 @@ class Planner:
         self._lock = threading.RLock()  # The searches of several orders share a planner.
 
     def plan(self, run: Run) -> PlannedRun:
+        """Work out a run, or raise `InputError` if its data, model or settings do not fit."""
         with self._lock:
             return self._cached_plan(run)
 
@@ -88,7 +90,7 @@ class Planner:
             self._supplied.add(key)
 
     def helpers(self, settings: Settings) -> dict[str, "ModelInfo"]:
-        """The further models that the method runs, by setting."""
+        """Return the further models that the method runs, by the setting that names each."""
         return {
             name: self.model(getattr(settings, name), name, name == "extractor")
             for name in settings.helpers
@@ -122,8 +124,9 @@ class Planner:
         plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
         last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, root)
         evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
+        # The id covers all that the last position can be scored on, whichever round this is.
         whole = *evaluations[:-1], self._evaluations(replace(run, round=None), last, watched)
-        scored = [evaluation.id for cells in whole for evaluation in cells]
+        scored = [evaluation.id for at_position in whole for evaluation in at_position]
         run_id = ids.run_id(
             study=self.study,
             role=run.role,
@@ -141,16 +144,24 @@ class Planner:
             extractor=helpers.get("extractor"),
         )
         return PlannedRun(
-            run_id, self.files.location, base, root, initial,
-            stages, evaluations, settings.execution(), settings.drift,
-            self._stage_settings(settings, 1).statistics if settings.forecast else None,
-            tuple(dict.fromkeys(plugins)), acts,
-        )  # fmt: skip
+            run_id=run_id,
+            results=self.files.location,
+            base=base,
+            root=root,
+            initial=initial,
+            stages=stages,
+            evaluations=evaluations,
+            execution=settings.execution(),
+            drift=settings.drift,
+            forecast=self._stage_settings(settings, 1).statistics if settings.forecast else None,
+            plugins=tuple(dict.fromkeys(plugins)),
+            lambda1_acts=acts,
+        )
 
     def _stages(
         self, run: Run, prelude: list[str], parent: str, *, after_adapter: bool
     ) -> tuple[tuple[Stage, ...], tuple[bool, ...]]:
-        """The stages, and for each whether λ1 acts on it."""
+        """Return the run's stages, and for each whether λ1 acts on it."""
         settings, model = run.settings, self.model(run.settings.model)
         steps = [
             (position, task, self.datasets.id_of(task, "train", settings, model))
@@ -190,17 +201,19 @@ class Planner:
         if settings.method_spec.all_at_once and not is_end:
             return ()
         tasks = scored_tasks(run, position)
-        cells = [(task, split) for split in run.splits for task in tasks]
-        cells += [(task, "watched") for task in watched if is_end]
-        return tuple(evaluation_of(*cell, settings, self.datasets, model) for cell in cells)
+        wanted = [(task, split) for split in run.splits for task in tasks]
+        wanted += [(task, "watched") for task in watched if is_end]
+        return tuple(evaluation_of(*one, settings, self.datasets, model) for one in wanted)
 
     def _side_tasks(self, run: Run) -> tuple[list[str], list[str]]:
-        """The prelude, if there is one, and the watched tasks."""
+        """Return the prelude as a list of none or one, and the watched tasks."""
         settings, find = run.settings, self.datasets.find
         prelude = [find(settings.prelude, "prelude")] if settings.prelude else []
         watched = list(dict.fromkeys(find(name, "watch") for name in settings.watch))
-        for task in set(prelude).intersection(run.order.tasks):
-            raise InputError(f"prelude: {task} is also in {run.order}; each task may come once.")
+        if prelude and prelude[0] in run.order.tasks:
+            raise InputError(
+                f"prelude: {prelude[0]} is also in {run.order}; each task may come once."
+            )
         for task in watched:
             if task in (*prelude, *run.order.tasks):
                 raise InputError(f"watch: {task} is trained on, so it cannot be only watched.")
@@ -215,46 +228,23 @@ class Planner:
         return "bf16" if not settings.trains_all and self._hardware.has_fast_bf16 else "fp32"
 
     def _check_fit(self, settings: Settings, model: "ModelInfo") -> None:
-        if self._init_adapter and not settings.method_spec.stacks_adapters:
-            raise InputError(
-                f"--init-adapter is a frozen earlier adapter, which {settings.method} does not "
-                "have.\nTo start any method from a task, use --set prelude=TASK."
-            )
+        fit.check_model(settings, model)
+        if self._init_adapter:
+            fit.check_takes_adapter(settings)
         if self._init_adapter and settings.keeps_statistics:
             self._warn(
                 "--init-adapter comes with no rows to measure, so statistics protect only the "
                 "tasks after it."
             )
-        if settings.gradient_checkpointing and not model.skeleton.supports_gradient_checkpointing:
-            raise InputError(f"gradient_checkpointing is true, but {model.name} has none.")
-        if settings.chat_template and not model.is_decoder_only:
-            raise InputError(f"chat_template is true, but {model.name} is no decoder-only model.")
-        longest = settings.max_source_tokens + _soft_tokens(settings)
-        if model.is_decoder_only:
-            longest += (
-                settings.max_source_tokens if settings.prelude else settings.max_target_tokens
-            )
-        if settings.shows_rows:
-            longest *= 1 + settings.demonstrations
-        if model.most_tokens and longest > model.most_tokens:
-            raise InputError(
-                f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
-                f"tokens in all, but {model.name} reads at most {model.most_tokens}."
-            )
         if "target_modules" in settings.unused:
-            # This refuses a model that lacks the layers that the method builds on.
-            method_class(settings.method).size(model.skeleton, settings.stage(1))
             return
         width = min(map(min, self.shapes(settings.model, settings.target_modules)))
-        if "constraint" in settings.unused or self._warned_of_rank:
-            return
-        if sum(settings.rank) > width:
+        is_crowded = "constraint" not in settings.unused and sum(settings.rank) > width
+        if is_crowded and not self._warned_of_rank:
             self._warned_of_rank = True
-            log.warning(
-                "warning: the ranks of a run add up to %d, but the narrowest adapted layer is %d "
-                "wide, so its last adapters cannot be orthogonal to the first.",
-                sum(settings.rank),
-                width,
+            self._warn(
+                f"the ranks of a run add up to {sum(settings.rank)}, but the narrowest adapted "
+                f"layer is {width} wide, so its last adapters cannot be orthogonal to the first."
             )
 
     def _read_adapter(self, model: str, targets: tuple[str, ...]) -> tuple[bytes, str]:
@@ -275,7 +265,7 @@ def evaluation_of(
 ) -> Evaluation:
     rows = datasets.id_of(task, split, settings, model)
     how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
-    if settings.shows_rows and model.is_decoder_only:  # Revision 0 has no end tokens in them.
+    if settings.shows_rows and model.is_decoder_only:  # In revision 0 they had no end tokens.
         how = replace(how, revision=1)
     if split == "watched":
         return replace(how, scoring="likeliest")
@@ -290,7 +280,7 @@ def metric_of(name: str, settings: Settings) -> Metric:
 
 
 def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:
-    """A run's method, constraints and metrics, and the strategy that asked for it."""
+    """List a run's method, constraints and metrics, and the strategy that asked for it."""
     metrics = dict.fromkeys(datasets.task(task).metric for task in run.order.tasks)
     others = [*(METRICS[name] for name in metrics), strategy]
     return [*run.settings.components, *filter(None, others)]
@@ -303,7 +293,7 @@ def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelI
 
 
 def scored_tasks(run: Run, position: int) -> tuple[str, ...]:
-    """The tasks that are scored after `position`."""
+    """Return the tasks that are scored after `position`."""
     tasks, matrix, last = run.order.tasks, run.settings.matrix, run.until or len(run.order)
     if run.round is not None and position == last:
         return rounds_of(tasks[:position])[run.round]
@@ -312,13 +302,3 @@ def scored_tasks(run: Run, position: int) -> tuple[str, ...]:
     if matrix == "diagonal" and 0 < position < last:
         return (tasks[position - 1],)
     return tasks[:position]
-
-
-def _soft_tokens(settings: Settings) -> int:
-    """The most vectors that go before a row."""
-    if "prompt_length" in settings.unused:
-        return 0
-    prompts = 1 if "top_k" in settings.unused else settings.top_k
-    if settings.method_spec.needs_task_id:
-        prompts = len(settings.rank) + bool(settings.prelude)
-    return int(settings.prompt_length * prompts)

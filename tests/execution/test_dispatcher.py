@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from olora_ray.domain.stage import ModelSpec, Stage
 from olora_ray.execution.ray.dispatcher import MAX_ATTEMPTS, Dispatcher
+from olora_ray.execution.ray.probe import Member
 from olora_ray.settings.declarations import Execution, StageSettings
 from olora_ray.store.files import Files
 from olora_ray.store.stages import Job, Record, StageResult, StageStore
@@ -172,3 +173,13 @@ def test_every_run_ends_and_each_stage_is_trained_once(tmp_path_factory, paths, 
         assert sorted(trained) == sorted({p[: n + 1] for p in paths for n in range(len(p))})
 
     play(tmp_path_factory.mktemp("store"), scenario)
+
+
+@pytest.mark.parametrize("arrivals", [(None, True), (True, None)])
+def test_a_workers_sum_is_known_whichever_of_its_two_calls_comes_first(tmp_path, arrivals):
+    async def scenario(study):
+        for sums_agree in arrivals:
+            await study.dispatcher.introduce("one", 0, Member("host", "CPU", sums_agree))
+        assert await study.dispatcher.members() == ([Member("host", "CPU", True)], None)
+
+    play(tmp_path, scenario)

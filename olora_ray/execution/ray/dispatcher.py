@@ -150,7 +150,9 @@ class Dispatcher:
         return not self._stopped.is_set()
 
     async def introduce(self, group: str, rank: int, member: Member) -> None:
-        self._members[group][rank] = member
+        """Note a worker. It calls before and after its sum, and the second call may come first."""
+        if member.sums_agree is not None or rank not in self._members[group]:
+            self._members[group][rank] = member
 
     async def examples(self, rows: str) -> Examples:
         return self._examples[rows]

@@ -1,0 +1,46 @@
+"""Refuse settings that a run's model or method cannot carry out."""
+
+from typing import TYPE_CHECKING
+
+from olora_ray.methods import method_class
+from olora_ray.runs.settings import Settings
+from olora_ray.utils.errors import InputError
+
+if TYPE_CHECKING:
+    from olora_ray.runs.models import ModelInfo
+
+
+def check_model(settings: Settings, model: "ModelInfo") -> None:
+    if settings.gradient_checkpointing and not model.skeleton.supports_gradient_checkpointing:
+        raise InputError(f"gradient_checkpointing is true, but {model.name} has none.")
+    if settings.chat_template and not model.is_decoder_only:
+        raise InputError(f"chat_template is true, but {model.name} is no decoder-only model.")
+    longest = _longest_input(settings, model)
+    if model.most_tokens and longest > model.most_tokens:
+        raise InputError(
+            f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
+            f"tokens in all, but {model.name} reads at most {model.most_tokens}."
+        )
+    if "target_modules" in settings.unused:
+        # Counting its entries refuses a model that lacks the layers that the method builds on.
+        method_class(settings.method).stored_entries(model.skeleton, settings.stage(1))
+
+
+def check_takes_adapter(settings: Settings) -> None:
+    if not settings.method_spec.stacks_adapters:
+        raise InputError(
+            f"--init-adapter is a frozen earlier adapter, which {settings.method} does not "
+            "have.\nTo start any method from a task, use --set prelude=TASK."
+        )
+
+
+def _longest_input(settings: Settings, model: "ModelInfo") -> int:
+    """Count the most positions that one row can take in the model."""
+    stages = len(settings.rank) + (1 if settings.prelude else 0)
+    soft_prompts = method_class(settings.method).prompt_tokens(settings.stage(1), stages)
+    longest: int = settings.max_source_tokens + soft_prompts
+    if model.is_decoder_only:  # A prelude's answers may be as long as prompts.
+        longest += settings.max_source_tokens if settings.prelude else settings.max_target_tokens
+    if settings.shows_rows:
+        longest *= 1 + settings.demonstrations
+    return longest
