@@ -7,6 +7,7 @@ import gc
 import threading
 from collections import deque
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -35,6 +36,7 @@ class LocalBackend(Backend):
     def __init__(self) -> None:
         self._rows: dict[str, Examples] = {}
         self._worker: Worker | None = None
+        self._while_loaded = ExitStack()
 
     @property
     def nodes(self) -> list[Node]:
@@ -66,14 +68,17 @@ class LocalBackend(Backend):
     def do_job(self, job: Job, rows: Mapping[str, Examples], layout: Layout) -> StageResult:
         import torch
 
+        from olora_ray.backbone.global_state import restoring_generators, restoring_gpu_flags
         from olora_ray.backbone.team import Team
         from olora_ray.execution.worker import Worker, failure_of
 
         self._rows |= rows
-        self._worker = self._worker or Worker(Team(self._device), self._rows.__getitem__)
+        if self._worker is None:
+            self._while_loaded.enter_context(restoring_gpu_flags())
+            self._worker = Worker(Team(self._device), self._rows.__getitem__)
         try:
             # Training seeds torch, and the caller's own random numbers must not change with it.
-            with torch.random.fork_rng(devices=[0] if layout.on_gpu else []), torch.enable_grad():
+            with restoring_generators(self._device), torch.enable_grad():
                 return self._worker.do(job)
         except (StudyError, OSError) as error:  # The store or the model is out of reach.
             raise StudyError(str(error)) from error
@@ -83,6 +88,7 @@ class LocalBackend(Backend):
 
     def release(self) -> None:
         self._rows.clear()
+        self._while_loaded.close()
         if self._worker is not None:
             self._worker = None
             if self._device.type == "cuda":
