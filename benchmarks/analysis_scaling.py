@@ -68,7 +68,7 @@ def write_run(files: Files, number: int) -> None:
 
 
 def seconds(location: str) -> tuple[float, float]:
-    """To read the tables and print the report; and that plus the page."""
+    """Time the terminal's report, from reading the tables on, and then that plus the page."""
     start = time.perf_counter()
     results = load(location)
     report.terminal(parts := chapters(results))
@@ -87,9 +87,9 @@ def main() -> None:
             for number in range(count):
                 write_run(Files(location), number)
         seconds(few)  # Imports and font caches are paid once.
-        rounds = [(seconds(few), seconds(many)) for _ in range(arguments.repeats)]
+        timings = [(seconds(few), seconds(many)) for _ in range(arguments.repeats)]
     for index, name in enumerate(["analyze", "analyze --html"]):
-        small, large = (median(pair[size][index] for pair in rounds) for size in (0, 1))
+        small, large = (median(pair[size][index] for pair in timings) for size in (0, 1))
         print(
             f"{name}: {small:.1f} s for {arguments.runs[0]} runs, {large:.1f} s for "
             f"{arguments.runs[1]}; ratio {large / small:.1f}"

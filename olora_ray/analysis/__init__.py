@@ -1,20 +1,25 @@
-"""Answers from the Parquet tables alone, with neither torch nor Ray.
+"""Analyse the Parquet tables of a store, with neither torch nor Ray.
 
-`load` reads a results location. The other functions take what it returns, and give data frames:
+`load` reads a store. The other functions take what it returns, and give data frames:
 
     results = load("~/olora_results")
     paired_effects(results, by="task")
+
+Inside this package, `report` imports `tables`, which imports `stats`, which imports the modules
+at the top.
 """
 
 from olora_ray.analysis.loading import load
-from olora_ray.analysis.results import Results, run_metrics
+from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.arms import compare
 from olora_ray.analysis.tables.contrasts import comparisons, main_effects, trends
 from olora_ray.analysis.tables.correlations import importances, interference, predictors
 from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes
 from olora_ray.analysis.tables.effects import paired_effects
 from olora_ray.analysis.tables.modules import additions, curriculum, internals
-from olora_ray.analysis.tables.summaries import compute, paper_table, summary, transfer
+from olora_ray.analysis.tables.paper import paper_table
+from olora_ray.analysis.tables.searches import compute, transfer
+from olora_ray.analysis.tables.summaries import run_metrics, summary
 from olora_ray.analysis.tables.sweeps import sweeps
 from olora_ray.analysis.tables.watching import evaluated, watched
 

@@ -1,6 +1,6 @@
-"""Stores the logs of the O-LoRA authors' scripts as runs.
+"""Store the logs of the O-LoRA authors' scripts as runs.
 
-Their layout is `<run>/outputs/<position>-<task>/all_results.json`.
+The logs lie in `<run>/outputs/<position>-<task>/all_results.json`.
 """
 
 import hashlib
@@ -60,7 +60,7 @@ def import_logs(folder: str | os.PathLike[str], location: str | os.PathLike[str]
 
 
 def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
-    """A run's rows by table, in the order in which they must be written."""
+    """Return a run's rows by table, with the tables in the sequence in which to write them."""
     folders = sorted(
         (int(match[1]), _SPELLING.get(match[2].casefold(), str(match[2])), path)
         for path in outputs.iterdir()
@@ -87,7 +87,7 @@ def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
             | {"train_seconds": _number(log, "train_runtime", file)}
             | {"eval_seconds": _number(log, "predict_runtime", file)}
         )
-        # Looking up the order's own tasks passes over the keys for whole families.
+        # A log also scores whole families of tasks. Only the order's own tasks are looked up.
         found = {name: _number(log, _ACCURACY + name, file, 100) for name in tasks}
         if found[task] is None and any(key.startswith(_ACCURACY) for key in log):
             raise InputError(

@@ -1,33 +1,32 @@
-"""Keeps apart runs that share a name but not a content: other rows, other code, another winner."""
+"""Keep apart runs that share a name, but had other rows, other code or another winner."""
 
 from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
+from olora_ray.analysis.grouping import same_but_for_seed
+from olora_ray.analysis.settings import DECIDING_ROWS
 from olora_ray.domain.ids import digest
 from olora_ray.domain.labels import REPLACED, TRANSFERRED, Label
 
-# With these equal, the same files give the same tokens and the same evaluation.
-_READING = [
-    *("data_source", "model_revision", "train_rows", "validation_rows", "test_rows", "watch_rows"),
-    *("max_source_tokens", "max_target_tokens", "truncation", "name_dataset", "scoring"),
-    "chat_template",
-]
+_READ_ALIKE = [*DECIDING_ROWS, "data_source", "model_revision", "scoring"]
+"""Where these columns are equal, the same files give the same tokens and the same evaluation."""
 _FOUND = (Label.WINNER, Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT)
+"""The labels of confirmation runs whose schedule a search found."""
 
 Versions = dict[tuple[Any, ...], object]
-"""The version of each thing that a run used. A key starts with its kind and its name."""
+"""The version of each thing that a run used. A key starts with "code" or "rows", then a name."""
 
 
 def set_apart(runs: pd.DataFrame, stages: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """Give the runs on an older version of anything a set-up of their own.
+    """Give the runs that used an older version of rows or code a set-up of their own.
 
-    The version that ran last stands beside all other runs. A study that used only an older one
-    moves as a whole, rivals included. `runs` are sorted by their time of ending.
+    The version that ran last keeps the plain set-up. If a study used only an older version, all its
+    runs move, so that they can still be paired. `runs` must be sorted by their time of ending.
     """
-    of_rows = _changed_rows(runs, stages, scores)
-    versions = [_code(run) | of_rows.get(run.run_id, {}) for run in runs.itertuples()]
+    of_rows = _row_versions(runs, stages, scores)
+    versions = [_code_versions(run) | of_rows.get(run.run_id, {}) for run in runs.itertuples()]
     latest = {key: version for own in versions for key, version in own.items()}
     in_study = defaultdict[str, defaultdict[Any, set[object]]](lambda: defaultdict(set))
     for study, own in zip(runs.study, versions, strict=True):
@@ -51,28 +50,35 @@ def set_apart(runs: pd.DataFrame, stages: pd.DataFrame, scores: pd.DataFrame) ->
 
 
 def with_replaced_marked(runs: pd.DataFrame) -> pd.DataFrame:
-    """Put "replaced" before the label of confirmation runs of a schedule that no longer stands."""
+    """Put "replaced" before the label of confirmation runs whose schedule has been superseded."""
     is_found = runs.purpose.isin(_FOUND) | runs.purpose.str.startswith(TRANSFERRED)
     place = [runs.study, runs.task_order]
-    latest = runs.recipe.where(is_found).groupby([*place, runs.label]).transform("last")
-    winner = runs.recipe.where(runs.won & runs.searched).groupby(place).transform("last")
+    # A winner that is confirmed on the rows that its search held out is still that winner.
+    schedule = pd.Series(same_but_for_seed(runs, ignoring=["validation_rows"]), runs.index)
+    latest = schedule.where(is_found).groupby([*place, runs.label]).transform("last")
+    winner = schedule.where(runs.won & runs.searched).groupby(place).transform("last")
     standing = winner.where(runs.purpose == Label.WINNER).fillna(latest)
-    is_replaced = is_found & (runs.recipe != standing)
+    is_replaced = is_found & (schedule != standing)
     label = runs.label.mask(is_replaced, f"{REPLACED} " + runs.label)
     return runs.assign(label=label, purpose=runs.purpose.mask(is_replaced, label))
 
 
-def _code(run: Any) -> Versions:
+def _code_versions(run: Any) -> Versions:
+    """Return the versions of the method and the plug-ins that a run used."""
     tags = {f"method {run.method}": f"method {run.method}, version {run.method_version}"}
     tags |= {tag.rpartition("@")[0]: tag for tag in run.plugins}
     return {("code", name): tag for name, tag in tags.items()}
 
 
-def _changed_rows(
+def _row_versions(
     runs: pd.DataFrame, stages: pd.DataFrame, scores: pd.DataFrame
 ) -> dict[str, Versions]:
-    """By run: which version it had, counted from 0, of each split that has had several."""
+    """Return, by run id, the version that it read of each split that has had several.
+
+    Versions are counted from 0.
+    """
     columns = ["run_id", "task", "part", "rows_id"]
+    # A method that learns all tasks at once has one stage, whose rows depend on the set of tasks.
     pooled = stages.run_id.map(dict(zip(runs.run_id, runs.tasks.map(sorted).map(str), strict=True)))
     trained = stages.assign(part=pooled.where(stages.task == "all tasks", "train"))
     parts = [
@@ -80,7 +86,7 @@ def _changed_rows(
         runs.assign(task=runs.prelude, part="prelude", rows_id=runs.prelude_rows_id)[columns],
         scores.assign(task=scores.eval_task, part=scores.split, rows_id=scores.eval_id)[columns],
     ]
-    reading = runs[["run_id"]].assign(reading=runs.groupby(_READING, dropna=False).ngroup())
+    reading = runs[["run_id"]].assign(reading=runs.groupby(_READ_ALIKE, dropna=False).ngroup())
     used = reading[runs.role != "imported"].merge(pd.concat(parts).dropna().drop_duplicates())
     keys = ["task", "part", "reading"]
     used = used[used.groupby(keys).rows_id.transform("nunique") > 1]
@@ -92,6 +98,7 @@ def _changed_rows(
 
 
 def _in_words(older: Versions) -> str:
+    """Describe older versions, as in "the older method ewc, version 1"."""
     words = [f"the older {tag}" for key, tag in sorted(older.items()) if key[0] == "code"]
     rows = sorted({(*key[1:3], number) for key, number in older.items() if key[0] == "rows"})
     if tasks := list(dict.fromkeys(str(task) for task, *_ in rows)):

@@ -1,6 +1,7 @@
 """What the constraint of a run is called, and whether it keeps statistics of the old tasks.
 
-These take a run's per-task lists by setting: its `Settings`, or its row of the `runs` table.
+The functions take a mapping from each per-task setting to its values: a run's `Settings`, or its
+row of the `runs` table.
 """
 
 from collections.abc import Mapping
@@ -8,35 +9,59 @@ from typing import Any
 
 from olora_ray.plugins.registry import CONSTRAINTS
 
+DEFAULT = "olora"
+"""The name of O-LoRA's own constraint, which a report need not mention."""
 OLORA = {
-    "constraint": "olora",
+    "constraint": DEFAULT,
     "penalty": "l1",
     "factor": "A",
     "projection": "none",
     "update_norm": None,
 }
-"""The form that the published λ values belong to."""
+"""The settings of O-LoRA as it was published. The published λ values suit only these."""
 UNCONSTRAINED = "none"
+NAMED_BY = ("lambda1", "constraint", "penalty", "factor", "projection")
+"""The settings that `name_of` reads."""
 
 
 def name_of(run: Mapping[str, Any]) -> str:
-    """Such as "olora", "olora, squared", "kfac + nullspace" or "none"."""
-    names = []
-    columns = (run[name] for name in ("lambda1", "constraint", "penalty", "factor"))
-    for weight, name, norm, factor in zip(*columns, strict=True):
-        has_forms = name in CONSTRAINTS and "penalty" in CONSTRAINTS[name].uses
-        details = ", squared" * (norm == "squared") + ", on B" * (factor == "B")
-        names += [name + details * has_forms] if weight else []
+    """Name the constraints and projections that act in a run.
+
+    Examples are "olora", "olora, squared", "kfac + nullspace" and "none". A constraint with
+    λ1 = 0 does not act, so a projection alone is named just "nullspace".
+    """
+    tasks = zip(run["lambda1"], run["constraint"], run["penalty"], run["factor"], strict=True)
+    constraints = [_constraint_name(*form) for weight, *form in tasks if weight]
     # `random` is also the name of a constraint.
-    names += [p + " projection" * (p == "random") for p in run["projection"] if p != "none"]
-    return " + ".join(dict.fromkeys(names)) or UNCONSTRAINED
+    projections = [
+        "random projection" if name == "random" else name
+        for name in run["projection"]
+        if name != "none"
+    ]
+    return " + ".join(dict.fromkeys([*constraints, *projections])) or UNCONSTRAINED
+
+
+def _constraint_name(constraint: str, penalty: str, factor: str) -> str:
+    parts = [constraint]
+    if constraint in CONSTRAINTS and "penalty" in CONSTRAINTS[constraint].uses:
+        if penalty == "squared":
+            parts.append("squared")
+        if factor == "B":
+            parts.append("on B")
+    return ", ".join(parts)
 
 
 def keeps_statistics(run: Mapping[str, Any]) -> bool:
-    pairs = zip(run["lambda1"], run["constraint"], strict=True)
-    penalises = any(w and name in CONSTRAINTS and CONSTRAINTS[name].statistics for w, name in pairs)
-    return penalises or any(projection != "none" for projection in run["projection"])
+    """Tell whether any constraint or projection that acts in a run needs statistics."""
+    acting = [name for w, name in zip(run["lambda1"], run["constraint"], strict=True) if w]
+    if any(name in CONSTRAINTS and CONSTRAINTS[name].statistics for name in acting):
+        return True
+    return any(projection != "none" for projection in run["projection"])
 
 
 def caveat(of_method: str, keeps_statistics: bool) -> str:
-    return ", ".join(filter(None, [of_method, "keeps statistics of old tasks" * keeps_statistics]))
+    """Say what a run is given that others are not: its method's caveat, and any statistics."""
+    parts = [of_method] if of_method else []
+    if keeps_statistics:
+        parts.append("keeps statistics of old tasks")
+    return ", ".join(parts)

@@ -85,8 +85,11 @@ class Store:
             self._write(table, run["run_id"], rows)
         return run["run_id"]
 
-    def search(self, orders, seeds=(1, 2, 3), **given):
-        """A stagewise search of each order, its confirmation and its transfer."""
+    def search(self, orders, seeds=(1, 2, 3), confirmed_with=None, **given):
+        """A stagewise search of each order, its confirmation and its transfer.
+
+        `confirmed_with` has the columns in which the confirmation runs differ from the trials.
+        """
         winners = {}
         for order, tasks in orders.items():
             shared = {"tasks": tasks, "task_order": order, **given}
@@ -114,7 +117,7 @@ class Store:
                         label=label,
                         lambda1=value,
                         lambda2=size,
-                        **shared,
+                        **shared | (confirmed_with or {}),
                     )
         study = given.get("study", "study")
         self.files.write_json(f"studies/{study}/study.json", {"winners": winners})

@@ -10,6 +10,8 @@ import pytest
 from olora_ray import analysis
 from olora_ray.analysis.report import answer
 from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.report.notes import notes
+from olora_ray.analysis.report.seed_command import more_seeds
 from olora_ray.analysis.tables.contrasts import judged_by_study, pairs_of
 from olora_ray.analyze import main
 from olora_ray.store.studies import write_study
@@ -66,7 +68,7 @@ def test_backward_transfer_stands_in_for_forgetting_and_says_so(tmp_path):
     store = ablation(Store(tmp_path, noise=0.3), range(4), {"a": {"lambda1": 5.0}}, skip=DIAGONAL)
     chapter = chapter_of(store)
     assert "changed backward transfer by +1" in answer.sentences(chapter)[0]
-    assert "backward transfer stands in for forgetting" in answer.notes(chapter)[0]
+    assert "backward transfer stands in for forgetting" in notes(chapter)[0]
 
 
 def test_several_orders_pair_by_order_and_seed_and_the_claim_says_so(tmp_path):
@@ -104,7 +106,7 @@ def test_too_few_seeds_come_with_the_command_that_adds_them(tmp_path):
     store = ablation(Store(tmp_path, inert, noise=3), [1, 2], {"a": {"lambda1": 5.0}})
     command = "olora-ray ablate 'my plan.yaml' --seed 1 2 --set rank=4 --max-hours 1.0"
     write_study(store.files, "study", {"command": command, "winners": {}})
-    ((what, how),) = answer.more_seeds(chapter_of(store))
+    ((what, how),) = more_seeds(chapter_of(store))
     needed = int(re.search(r"needs about (\d+) seeds for forgetting", what)[1])
     start, _, seeds = how.partition(" --seed ")
     assert start == "olora-ray ablate 'my plan.yaml' --set rank=4"
@@ -176,6 +178,6 @@ def test_study_takes_several_names_and_still_a_location_after_them(rivals, capsy
 def test_figures_follow_the_arms_that_are_named(rivals):
     names = ["mine/winner", "olora/winner", "olora/best constant"]
     (chapter,) = chapters(analysis.load(rivals), shown=names)
-    assert [(arm.name, len(arm.seeds)) for arm in chapter.streams[0].arms] == [
+    assert [(arm.name, len(arm.by_seed)) for arm in chapter.featured_orders[0].arms] == [
         (name, 3) for name in names
     ]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from olora_ray import analysis
 from olora_ray.analysis.report import answer
 from olora_ray.analysis.report.chapter import chapters
+from olora_ray.analysis.report.notes import notes
 from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER
 from olora_ray.domain.rounds import rounds_of
 from tests.analysis.stores import TASKS, Store, ablation, inert
@@ -221,7 +222,7 @@ def test_the_report_says_when_the_forecast_predicts_better(tmp_path):
         for value in (0.0, 0.3, 1.0, 3.0, 9.0):
             store.add(seed, lambda1=value, forecast=True)
     (chapter,) = chapters(analysis.load(tmp_path))
-    (sentence,) = [text for text in answer.notes(chapter) if "forecast" in text]
+    (sentence,) = [text for text in notes(chapter) if "forecast" in text]
     assert "forgets better than subspace overlap" in sentence
     assert "and better than update size" in sentence
 
@@ -241,3 +242,17 @@ def test_siblings_that_a_search_scored_in_rounds_are_compared_on_the_first(tmp_p
         )
     row = effects(tmp_path).loc["lambda1", "siblings", "old tasks"]
     assert (row.pairs, row.effect) == (6, pytest.approx((4 - 10 - 14) / 3))
+
+
+def test_a_projection_has_the_same_name_among_runs_and_among_effects(tmp_path):
+    store = Store(tmp_path)
+    form = {"constraint": "olora", "factor": "A", "projection": "nullspace", "update_norm": None}
+    for lambda1, rank in [(0.0, 8), (0.0, 4), (5.0, 8)]:
+        store.add(lambda1=lambda1, rank=rank, **{name: [value] * 4 for name, value in form.items()})
+    results = analysis.load(tmp_path)
+    assert list(results.runs.form) == ["nullspace", "nullspace", "olora + nullspace"]
+    found = analysis.paired_effects(results)
+    assert set(zip(found.setting, found.form, strict=True)) == {
+        ("rank", "nullspace"),
+        ("lambda1", "olora + nullspace"),
+    }

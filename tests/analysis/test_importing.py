@@ -45,7 +45,7 @@ def test_runs_with_no_lambda1_are_points_of_learning_against_forgetting(tmp_path
         write(tmp_path / "logs" / name, logs)
     import_logs(tmp_path / "logs", tmp_path / "results")
     [chapter] = chapters(analysis.load(tmp_path / "results"))
-    marks = front(chapter, chapter.streams[0]).axes[0].collections
+    marks = front(chapter, chapter.featured_orders[0]).axes[0].collections
     points = [point for mark in marks for point in mark.get_offsets().tolist()]
     assert sorted(points) == [[10, 70], [30, 70]]
 

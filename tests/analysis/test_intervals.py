@@ -10,9 +10,9 @@ from scipy import stats
 from olora_ray.analysis.stats.intervals import (
     estimates,
     is_precise,
-    judged,
     over_seeds,
     paired_interval,
+    with_verdicts,
 )
 
 SMALL, TOO_FEW = "no difference above 2", "too few seeds to say"
@@ -99,7 +99,7 @@ def test_a_null_effect_is_found_in_at_most_5_studies_of_100(seeds):
     random = np.random.default_rng(seeds)
     scores = random.binomial(200, 0.6 + random.normal(0, 0.03, (STUDIES, 13, seeds))) / 2
     rows = simulated(scores[:, 1:] - scores[:, :1])  # Twelve variants share one base run.
-    found = judged(rows, "gap", ["study"], 2, np.where(rows.contrast, 1, 11))
+    found = with_verdicts(rows, "gap", ["study"], 2, np.where(rows.contrast, 1, 11))
     assert found.verdict.isin(["higher", "lower"]).groupby(found.study).any().mean() < 0.05 + SLACK
     assert (rows.p < 0.05).groupby(rows.study).any().mean() > 0.2  # So the correction does it.
 
@@ -107,7 +107,11 @@ def test_a_null_effect_is_found_in_at_most_5_studies_of_100(seeds):
 def test_the_seeds_needed_give_a_verdict_about_four_times_in_five():
     needed = row_of([-1.0, 3.0, 7.0]).seeds_needed
     gaps = np.random.default_rng(0).normal(3, 4, (1000, 1, needed))
-    assert 0.75 < (judged(simulated(gaps), "gap", ["study"], 2).verdict == "higher").mean() < 0.9
+    assert (
+        0.75
+        < (with_verdicts(simulated(gaps), "gap", ["study"], 2).verdict == "higher").mean()
+        < 0.9
+    )
 
 
 @pytest.mark.parametrize("deviation", [1, 3, 4])

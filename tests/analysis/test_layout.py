@@ -13,7 +13,7 @@ from matplotlib.transforms import Affine2D, Bbox
 
 from olora_ray import analysis
 from olora_ray.analysis.report.chapter import chapters
-from olora_ray.analysis.report.figures import figures, in_our_style
+from olora_ray.analysis.report.drawing import drawings, in_our_style
 from olora_ray.analyze import main
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.methods import METHODS
@@ -112,7 +112,7 @@ def folder(request, tmp_path_factory):
 def test_no_text_of_a_figure_is_covered_or_cut(folder):
     with in_our_style():
         (chapter,) = chapters(analysis.load(folder))
-        found = {about[1]: faults(figure) for about, figure in figures(chapter)}
+        found = {drawing.name: faults(drawing.figure) for drawing in drawings(chapter)}
     assert len(found) > 5
     assert {name: texts for name, texts in found.items() if texts} == {}
 

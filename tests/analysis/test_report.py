@@ -12,7 +12,7 @@ import pytest
 from olora_ray import analysis
 from olora_ray.analysis import formats, report
 from olora_ray.analysis.report.chapter import chapters
-from olora_ray.analysis.report.figures import front, streams
+from olora_ray.analysis.report.figures import accuracy, front, searches
 from olora_ray.analyze import main
 from tests.analysis.stores import TASKS, Store
 
@@ -158,8 +158,8 @@ def test_a_trained_run_keeps_its_name_and_is_no_search(tmp_path):
     winners = {"1": store.add(splits=("validation", "test"))}
     store.files.write_json("studies/study/study.json", {"winners": winners})
     (chapter,) = chapters(analysis.load(tmp_path))
-    assert [arm.name for arm in chapter.streams[0].arms] == ["published"]
-    assert streams.schedule(chapter, chapter.streams[0]) is None
+    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["published"]
+    assert searches.schedule(chapter, chapter.featured_orders[0]) is None
 
 
 def test_the_featured_run_is_chosen_on_validation_and_drawn_from_the_top(tmp_path):
@@ -167,12 +167,12 @@ def test_the_featured_run_is_chosen_on_validation_and_drawn_from_the_top(tmp_pat
     trial = {"role": "trial", "label": "constant", "splits": ("validation",)}
     runs = [store.add(lambda1=value, **trial) for value in (5.0, 0.0)]
     (chapter,) = chapters(analysis.load(tmp_path))
-    (stream,) = chapter.streams
-    assert [(arm.name, arm.run_ids) for arm in stream.arms] == [
+    (order,) = chapter.featured_orders
+    assert [(arm.name, arm.run_ids) for arm in order.arms] == [
         ("best so far", runs[:1]),
         ("constant λ1 = 0", runs[1:]),
     ]
-    assert all(panel.yaxis_inverted() for panel in streams.matrix(chapter, stream).axes[:2])
+    assert all(panel.yaxis_inverted() for panel in accuracy.matrix(chapter, order).axes[:2])
 
 
 def ablation(store, study, base, *values):
@@ -186,7 +186,7 @@ def ablation(store, study, base, *values):
 def test_a_base_run_is_drawn_beside_the_variant_furthest_from_it(tmp_path, base, furthest):
     ablation(Store(tmp_path), "sweep", base, 0.05, 50.0, 5.0)
     (chapter,) = chapters(analysis.load(tmp_path))
-    assert [arm.name for arm in chapter.streams[0].arms] == ["base", f"λ1 = {furthest}"]
+    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["base", f"λ1 = {furthest}"]
 
 
 def test_a_base_run_is_named_with_its_study_where_there_are_several(tmp_path):
@@ -211,7 +211,7 @@ def test_without_a_search_the_front_is_on_test_and_names_each_method_in_its_lege
     for method in ("olora", "seqlora", "ewc"):
         store.add(method=method, splits=("validation", "test"))
     (chapter,) = chapters(analysis.load(tmp_path))
-    figure = front.front(chapter, chapter.streams[0])
+    figure = front.front(chapter, chapter.featured_orders[0])
     assert figure.axes[0].get_xlabel().startswith("forgetting (test")
     names = [text.get_text() for text in figure.legends[0].texts]
     assert names == ["Pareto front", "EWC", "O-LoRA", "SeqLoRA"]

@@ -11,6 +11,7 @@ from olora_ray.utils.errors import InputError
 from tests.analysis.stores import Store
 
 PAPER = {"model": "google-t5/t5-large", "data_source": "benchmark", "max_source_tokens": 512}
+PAPER |= {"validation_rows": 0}
 
 
 def test_metrics_follow_from_the_stored_scores(tmp_path):
@@ -76,6 +77,7 @@ def test_runs_that_differ_in_more_than_the_seed_are_never_averaged(tmp_path, cha
         ({"model": "google-t5/t5-small"}, False),
         ({"data_source": "folder:CL_Benchmark"}, False),
         ({"train_rows": 100}, False),
+        ({"validation_rows": 500}, False),
         ({"test_rows": 100}, False),
         ({"max_source_tokens": 64}, False),
         ({"name_dataset": False}, False),
@@ -87,7 +89,7 @@ def test_runs_that_differ_in_more_than_the_seed_are_never_averaged(tmp_path, cha
 def test_published_figures_stand_only_beside_the_papers_set_up(tmp_path, change, shown):
     Store(tmp_path).add(tasks=ORDERS[1], task_order="1", **PAPER | {"name_dataset": True} | change)
     table = analysis.paper_table(analysis.load(tmp_path)).set_index("method")
-    assert list(table["1"][table.index == "O-LoRA"]) == [75.4] * shown
+    assert list(table["1"][table.index == "O-LoRA"]) == ([75.4] if shown else [])
 
 
 def test_the_papers_table_has_a_mean_only_over_all_three_orders(tmp_path):

@@ -1,4 +1,4 @@
-"""What to use. It is chosen on validation; test scores only say how that held up."""
+"""Say which schedule to use. It is chosen on validation, and test scores only check it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from olora_ray.domain.labels import Label
 
 
 def advice(chapter: Chapter) -> Iterator[str]:
-    """A search exists to choose, so it comes first. Else it is the first sweep or ablation."""
+    """Recommend a search's winner if there is one, else the best of the first sweep or ablation."""
     rows = chapter.headline[chapter.headline.metric == "average_accuracy"]
     searches = rows[rows.role == "confirmation"]
     if not searches.empty:

@@ -1,6 +1,6 @@
-"""The opening: at most five sentences, and the notes that go with them.
+"""The answer that opens a chapter, in at most five sentences.
 
-Which contrasts are stated, and in what sequence, never depends on a score.
+No score decides which contrasts are stated, or in what sequence.
 """
 
 from collections import defaultdict
@@ -11,15 +11,21 @@ import pandas as pd
 
 from olora_ray.analysis.report import wording
 from olora_ray.analysis.report.advice import advice
-from olora_ray.analysis.report.chapter import Chapter, one_split
-from olora_ray.analysis.report.seed_command import command_for
-from olora_ray.analysis.report.wording import CONTRAST, METRIC_NAMES, count, figure, listed, rival
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.wording import (
+    CONTRAST,
+    METRIC_NAMES,
+    count,
+    listed,
+    rival,
+    with_interval,
+)
 from olora_ray.analysis.stats.intervals import HIGHER, LOWER, SAME, SMALL
-from olora_ray.analysis.tables.correlations import PREDICTORS
 from olora_ray.analysis.tables.names import readable, readable_form
 from olora_ray.analysis.tables.sweeps import TREND
 from olora_ray.domain.accuracy_matrix import matrix_metrics
 from olora_ray.domain.labels import Label
+from olora_ray.methods import forms
 
 GENERATED = "These runs used generated stand-in tasks: their numbers say nothing about real data."
 _MOST_STATED = 3
@@ -27,7 +33,7 @@ _MOST_LEVELS = 4
 
 
 def sentences(chapter: Chapter) -> list[str]:
-    """The answer that these runs give to "which settings curb forgetting?"."""
+    """Say which settings curb forgetting, as far as a chapter's runs can tell."""
     rows = chapter.headline
     if rows.empty:
         levels = list(_levels(chapter))[:_MOST_LEVELS]
@@ -40,7 +46,7 @@ def sentences(chapter: Chapter) -> list[str]:
         ]
     rows = rows.assign(name=wording.names_of(rows))
     contrasts = [own for _, own in rows.groupby(CONTRAST, sort=False)]
-    # Of a long list of variants, none has a claim to be singled out.
+    # Where an ablation has many variants, there is no fair way to pick a few for a sentence each.
     variants = rows[rows.role == "ablation"].groupby("study").label.nunique()
     crowded = variants.index[variants > _MOST_STATED]
     is_crowded = [
@@ -53,49 +59,9 @@ def sentences(chapter: Chapter) -> list[str]:
     return [*said, *(_budgets(chapter) if chapter.compared is not None else advice(chapter))]
 
 
-def notes(chapter: Chapter) -> list[str]:
-    """What a reader of the sentences has to know."""
-    said = []
-    if outdated := next(filter(None, chapter.results.runs.outdated), None):
-        said.append(
-            f"These runs stand apart because they used {outdated}. Its files, prompt or code "
-            "changed before later runs, so the two are never averaged."
-        )
-    if "backward_transfer" in (metrics := set(chapter.headline.metric)):
-        said.append(
-            "Where runs were not scored on the old tasks along the way, backward transfer stands "
-            "in for forgetting."
-            + (" Rows marked † show it negated." if "forgetting" in metrics else "")
-        )
-    by_metric = chapter.results.scores.groupby("metric").eval_task.nunique()
-    if set(by_metric.index) - {"exact"}:
-        kinds = [f"{name} on {count(tasks, 'task')}" for name, tasks in by_metric.items()]
-        said.append(f"Accuracy stands for each task's own metric, from 0 to 100: {listed(kinds)}.")
-    return [*said, *_forecast(chapter)]
-
-
-def more_seeds(chapter: Chapter) -> list[tuple[str, str]]:
-    """For each study with an open verdict: the first such, and the command that would settle it."""
-    if (rows := chapter.headline[chapter.headline.study != ""]).empty:
-        return []
-    rows = rows.assign(name=wording.names_of(rows), first=pd.factorize(rows.study)[0])
-    rows = rows.assign(contrast=pd.factorize(rows["name"])[0], place=_places(rows))
-    rows = rows.dropna(subset="seeds_needed").sort_values(["first", "contrast", "place"])
-    return [
-        (
-            f"{row.name} needs {wording.seeds_needed(row)} seeds for {METRIC_NAMES[row.metric]}",
-            command_for(chapter.results, row.study, row.seeds_needed),
-        )
-        for row in rows.drop_duplicates("study").itertuples()
-    ]
-
-
-def _places(rows: pd.DataFrame) -> "pd.Series[int]":
-    return rows.metric.map(list(METRIC_NAMES).index)
-
-
 def _contrast(rows: pd.DataFrame, chapter: Chapter, *, is_first: bool) -> str:
-    measures = list(rows.iloc[_places(rows).argsort()].itertuples())
+    """State one contrast. The first sentence also says what the brackets hold."""
+    measures = list(rows.iloc[wording.metric_places(rows).argsort()].itertuples())
     row = measures[0]
     if row.role == TREND:
         subject = f"Raising {row.name}"
@@ -108,16 +74,16 @@ def _contrast(rows: pd.DataFrame, chapter: Chapter, *, is_first: bool) -> str:
         subject = f"Against {against}{study}, {label}"
     if row.verdict == SAME:
         return f"{subject} made no difference: they are the same runs."
-    changes = [
-        f"{METRIC_NAMES[own.metric]} by {figure(own, '95% interval ' * (is_first and not n))}"
-        for n, own in enumerate(measures)
-    ]
+    changes: list[str] = []
+    for own in measures:
+        lead = "95% interval " if is_first and not changes else ""
+        changes.append(f"{METRIC_NAMES[own.metric]} by {with_interval(own, lead)}")
     basis = f"{'by the trend within' if row.role == TREND else 'over'} {wording.support(row)}"
     return f"{subject} changed {listed(changes)}, {basis}: {_verdicts(measures)}."
 
 
 def _verdicts(measures: list[Any]) -> str:
-    """Those of one kind are said together. Of open ones, the first gives the seeds needed."""
+    """Word the verdicts, with equal ones together and the seeds that the first open one needs."""
     alike = defaultdict(list)
     for row in measures:
         alike[row.verdict].append(METRIC_NAMES[row.metric])
@@ -125,12 +91,15 @@ def _verdicts(measures: list[Any]) -> str:
     moves |= {v: f"moved by under{v.removeprefix(SMALL)} points" for v in alike if SMALL in v}
     parts = [f"{listed(names)} {moves[v]}" for v, names in alike.items() if v in moves]
     if first := next((row for row in measures if row.verdict not in moves), None):
-        needed = f"; {METRIC_NAMES[first.metric]} would take {wording.seeds_needed(first)} seeds"
-        parts.append("too few seeds to say" + " more" * bool(parts) + needed * pd.notna(first.low))
+        text = "too few seeds to say more" if parts else "too few seeds to say"
+        if pd.notna(first.low):
+            text += f"; {METRIC_NAMES[first.metric]} would take {wording.seeds_needed(first)} seeds"
+        parts.append(text)
     return ", ".join(parts)
 
 
 def _others(rows: pd.DataFrame, follows: bool) -> str:
+    """Sum up the contrasts that got no sentence. `follows` says whether any did get one."""
     kept = rows[rows.metric.isin(["forgetting", "backward_transfer"])]
     better, worse = (
         list(kept["name"][kept.verdict == kept.metric.map(verdicts)])
@@ -152,6 +121,7 @@ def _quoted(names: list[str]) -> str:
 
 
 def _budgets(chapter: Chapter) -> Iterator[str]:
+    """Say how large a search each of two compared arms had."""
     row = next(chapter.headline.itertuples())
     first, second = (
         f"a search of {count(stages, 'stage')}" if stages else "no search"
@@ -161,24 +131,25 @@ def _budgets(chapter: Chapter) -> Iterator[str]:
 
 
 def _constraint(chapter: Chapter, row: Any) -> str:
+    """Name the constraint of a search's winner, unless it is the default one."""
     runs = chapter.results.runs
-    forms = runs.form[(runs.study == row.study) & (runs.purpose == Label.WINNER)].unique()
-    return ", ".join(readable_form(form) for form in forms if form not in ("", "olora"))
+    used = runs.form[(runs.study == row.study) & (runs.purpose == Label.WINNER)].unique()
+    return ", ".join(readable_form(form) for form in used if form not in ("", forms.DEFAULT))
 
 
 def _levels(chapter: Chapter) -> Iterator[str]:
-    """Where the leading schedule of each order ended."""
+    """Say at what accuracy the leading schedule of each order ended."""
     runs = chapter.results.runs.set_index("run_id")
-    for stream in chapter.streams:
-        imported = runs.role[stream.arms[0].run_ids[0]] == "imported"
-        for arm in stream.arms if imported or chapter.chosen else stream.arms[:1]:
-            seeds = pd.DataFrame([matrix_metrics(rows[1:], rows[0]) for rows in arm.seeds])
+    for order in chapter.featured_orders:
+        imported = runs.role[order.arms[0].run_ids[0]] == "imported"
+        for arm in order.arms if imported or chapter.chosen else order.arms[:1]:
+            seeds = pd.DataFrame([matrix_metrics(rows[1:], rows[0]) for rows in arm.by_seed])
             mean = seeds.mean(skipna=False)
             if pd.isna(mean.average_accuracy):
                 continue
             text = (
-                f"On {stream.title}, “{arm.name}” ended at {mean.average_accuracy:.2f} average "
-                f"{stream.split} accuracy"
+                f"On {order.title}, “{arm.name}” ended at {mean.average_accuracy:.2f} average "
+                f"{order.split} accuracy"
             )
             if pd.notna(mean.forgetting):
                 text += (
@@ -189,23 +160,3 @@ def _levels(chapter: Chapter) -> Iterator[str]:
                 yield f"{text}; it was picked on these same rows, so expect less on new ones."
             else:
                 yield f"{text} ({count(len(arm.run_ids), 'run' if imported else 'seed')})."
-
-
-def _forecast(chapter: Chapter) -> Iterator[str]:
-    rows = one_split(chapter.frames["forecast_lead"], ["setup"])
-    if (rows.among == "same task").any():
-        rows = rows[rows.among == "same task"]
-    verdicts = {HIGHER: "better than", LOWER: "worse than"}
-    parts = [
-        f"{verdicts.get(row.verdict, 'not clearly better or worse than')} "
-        f"{PREDICTORS[row.against]} (rank correlation {row.lead:+z.2f}"
-        + (")" if pd.isna(row.low) else f", 95% interval {row.low:+z.2f} to {row.high:+z.2f})")
-        for row in rows.itertuples()
-    ]
-    if parts:
-        first = next(rows.itertuples())
-        among = first.among.replace("same task", "stages of the same task")
-        yield (
-            f"The forecast ranks what a stage forgets {' and '.join(parts)}; among "
-            f"{among}, {count(first.seeds, 'seed')}."
-        )

@@ -1,87 +1,75 @@
-"""Everything that is worked out about one set-up, for the page, the terminal and the files."""
+"""A report has a chapter for each set-up. Every output is made from these chapters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
-from olora_ray.analysis.report import featured
-from olora_ray.analysis.results import Results, run_metrics
-from olora_ray.analysis.tables import arms, correlations, summaries
-from olora_ray.analysis.tables.contrasts import comparisons, main_effects, pairs_of, trends
+from olora_ray.analysis.frames import Guarded
+from olora_ray.analysis.report import featured, registry
+from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables import arms
+from olora_ray.analysis.tables.contrasts import pairs_of
 from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes, shared_position
-from olora_ray.analysis.tables.effects import paired_effects
-from olora_ray.analysis.tables.modules import additions, curriculum, internals
-from olora_ray.analysis.tables.sweeps import sweeps
-from olora_ray.analysis.tables.watching import evaluated, watched
-from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
+from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.utils.errors import InputError
 
 MOST_ARMS = 6
-FRAMES: dict[str, Callable[[Results], pd.DataFrame]] = {
-    "runs": run_metrics,
-    "summary": summaries.summary,
-    "paper_table": summaries.paper_table,
-    "watched": watched,
-    "watched_by_subject": lambda results: watched(results, by_subject=True),
-    "evaluated": evaluated,
-    "main_effects": main_effects,
-    "sweeps": sweeps,
-    "trends": trends,
-    "comparisons": comparisons,
-    "effects": paired_effects,
-    "effects_by_position": lambda results: paired_effects(results, "position"),
-    "effects_by_task": lambda results: paired_effects(results, "task"),
-    "transfer": summaries.transfer,
-    "interference": correlations.interference,
-    "predictors": correlations.predictors,
-    "forecast_lead": correlations.forecast_lead,
-    "importances": correlations.importances,
-    "compute": summaries.compute,
-    "additions": additions,
-    "internals": internals,
-    "curriculum": curriculum,
-}
 
 
-class _Frames(dict[str, pd.DataFrame]):
+class _Frames:
+    """The registered frames of some results, by name. Each is computed when it is first used."""
+
     def __init__(self, results: Results) -> None:
         self._results = results
+        self._computed: dict[str, Guarded] = {}
 
-    def __missing__(self, name: str) -> pd.DataFrame:
-        return self.setdefault(name, FRAMES[name](self._results))
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._computed:
+            self._computed[name] = Guarded(registry.frames()[name](self._results))
+        return self._computed[name].copy()
 
 
 @dataclass(frozen=True, eq=False)
 class Chapter:
+    """The part of a report that is about one set-up, or about two arms that are compared."""
+
     setup: str
     results: Results
-    chosen: Sequence[featured.Stream] = ()
+    chosen: Sequence[featured.FeaturedOrder] = ()
+    """The arms that the user named for the figures, if any."""
     position: int | None = None
-    """Where the diagnostics look at the chosen runs. The default is their last position."""
+    """The stage that the diagnostics look at. The default is the last."""
     compared: pd.DataFrame | None = None
-    """What `compare` says of two arms that the user named. It takes the place of the answer."""
+    """The result of `compare`, if the user named two arms. The chapter then opens with it."""
 
     @property
     def generated(self) -> bool:
+        """Whether any run used generated stand-in tasks."""
         return bool((self.results.runs.data_source == "generated").any())
 
-    @cached_property
-    def frames(self) -> dict[str, pd.DataFrame]:
-        """Those of `FRAMES`, each made when it is first asked for."""
-        return _Frames(self.results)
+    @property
+    def tasks(self) -> list[str]:
+        """The tasks of all runs, each once, in the sequence in which they first appear."""
+        return list(dict.fromkeys(task for tasks in self.results.runs.tasks for task in tasks))
 
     @cached_property
+    def frames(self) -> _Frames:
+        return _Frames(self.results)
+
+    @property
     def headline(self) -> pd.DataFrame:
         """The contrasts that the report opens with."""
         if self.compared is None:
             return self.frames["main_effects"]
         rows, about = self.compared, {"study": "", "role": "", "task_order": ""}
-        idle = ["forward_transfer", *["backward_transfer"] * ("forgetting" in set(rows.metric))]
-        return rows[~rows.metric.isin(idle)].assign(**about)
+        hidden = ["forward_transfer"]
+        if "forgetting" in set(rows.metric):
+            hidden.append("backward_transfer")
+        return rows[~rows.metric.isin(hidden)].assign(**about)
 
-    @cached_property
+    @property
     def pairs(self) -> pd.DataFrame:
         """The differences behind the contrasts, by order and seed."""
         if self.compared is None:
@@ -91,17 +79,18 @@ class Chapter:
         return pairs.assign(study="", role="", task_order="")
 
     @cached_property
-    def streams(self) -> list[featured.Stream]:
+    def featured_orders(self) -> list[featured.FeaturedOrder]:
+        """For each order, the arms that the figures follow from task to task."""
         return list(self.chosen) or featured.featured(self.results)
 
-    def diagnostics(self, stream: featured.Stream) -> dict[str, pd.DataFrame]:
-        """Both diagnostics for the first seed of each arm."""
-        run_ids = [arm.run_ids[0] for arm in stream.arms]
+    def diagnostics(self, order: featured.FeaturedOrder) -> dict[str, pd.DataFrame]:
+        """Return both diagnostics for the first seed of each arm."""
+        run_ids = [arm.run_ids[0] for arm in order.arms]
         frames = {
             "loss_changes": loss_changes(self.results, run_ids, self.position),
             "hidden_drift": hidden_drift(self.results, run_ids, self.position),
         }
-        return {name: rows[rows.split == stream.split] for name, rows in frames.items()}
+        return {name: rows[rows.split == order.split] for name, rows in frames.items()}
 
 
 def chapters(
@@ -110,9 +99,11 @@ def chapters(
     position: int | None = None,
     shown: Sequence[str] | None = None,
 ) -> list[Chapter]:
-    """One chapter per set-up, the latest first; or, to compare two arms, one about them.
+    """Return a chapter for each set-up, the latest first, or a single one that compares two arms.
 
     Args:
+        compare: the two arms.
+        position: the stage that the diagnostics of a comparison look at.
         shown: the arms for the figures that follow runs from task to task.
     """
     if compare:
@@ -120,11 +111,11 @@ def chapters(
         # Two single runs can be drawn side by side, even if they make no pair.
         is_paired = "/" in "".join(compare) or len(arms.pairs_between(results, *compare))
         compared = arms.compare(results, *compare) if is_paired else None
-        streams = featured.chosen(results, compare)
+        orders = featured.chosen(results, compare)
         shared_position(results, run_ids, position)
         results = results.only(results.runs.run_id.isin(run_ids))
         setup = " against ".join(results.runs.setup.unique())
-        return [Chapter(setup, results, streams, position, compared)]
+        return [Chapter(setup, results, orders, position, compared)]
     if len(shown := shown or []) > MOST_ARMS:
         raise InputError(f"--arms names {len(shown)}, but a figure has room for {MOST_ARMS}.")
     homes = {name: arms.runs_of(results, name).setup.iloc[0] for name in shown}
@@ -138,19 +129,11 @@ def chapters(
     ]
 
 
-def one_split(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """For each group of `keys`, its test rows, or else its validation rows."""
-    if rows.empty:
-        return rows
-    is_test = rows.split == "test"
-    has_test = is_test.groupby([rows[key] for key in keys], dropna=False).transform("any")
-    return rows[is_test | ~has_test]
-
-
-def headline_metrics(rows: pd.DataFrame, name: str = "label") -> pd.DataFrame:
-    """Those of some contrasts, with backward transfer for one that has no forgetting."""
-    has_forgetting = (
-        (rows.metric == "forgetting").groupby([rows.study, rows[name]]).transform("any")
-    )
-    stands_in = (rows.metric == "backward_transfer") & ~has_forgetting
-    return rows[rows.metric.isin(HEADLINE_METRICS) | stands_in]
+def each_order(chapter: Chapter) -> Iterator[registry.Subject]:
+    """List a chapter's orders, as the `for_each` of a figure that is drawn once for each."""
+    for index, order in enumerate(chapter.featured_orders, 1):
+        # Any other name of an order is made of task names, which are not safe in a file name.
+        is_numbered = order.name in map(str, ORDERS) and not chapter.chosen
+        yield registry.Subject(
+            f"order{order.name}" if is_numbered else str(index), order.title, order
+        )

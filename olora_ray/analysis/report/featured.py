@@ -1,4 +1,4 @@
-"""Which runs the figures show. The choice never looks at a test score."""
+"""Pick the runs that the figures follow. No test score has a say in the choice."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,11 @@ from olora_ray.analysis.tables.names import order_name, readable
 from olora_ray.domain.labels import Label
 from olora_ray.methods.forms import UNCONSTRAINED
 
-_CONFIRMED = ["winner", "unconstrained", "best constant", "best O-LoRA constant", "published"]
+_CONFIRMED = [
+    *(Label.WINNER, Label.UNCONSTRAINED, Label.BEST_CONSTANT, Label.BEST_OLORA_CONSTANT),
+    Label.PUBLISHED,
+]
+"""The labels of confirmation runs, in the sequence in which they are picked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +27,15 @@ class Arm:
     run_ids: list[str]
     matrix: np.ndarray
     """Mean accuracy by [position, task], from position 0."""
-    seeds: np.ndarray
-    """The same for each seed, along a first axis."""
+    by_seed: np.ndarray
+    """Accuracy by [seed, position, task]."""
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
-    """An order's leading schedule and one to hold against it, or those that the user named."""
+class FeaturedOrder:
+    """An order, with the arms that its figures show side by side."""
 
-    order: str
+    name: str
     tasks: list[str]
     study: str
     split: str
@@ -39,14 +43,17 @@ class Stream:
 
     @property
     def title(self) -> str:
-        return order_name(self.order)
+        return order_name(self.name)
 
 
-def featured(results: Results) -> list[Stream]:
-    """Per order: from its latest study, the winner against the least constrained run, or an
-    ablation's base against the variant whose λ1 is the furthest from it."""
+def featured(results: Results) -> list[FeaturedOrder]:
+    """Pick two arms for each order, from its latest study.
+
+    For a search they are the winner and the least constrained run. For an ablation they are the
+    base run and the variant whose λ1 is the furthest from it.
+    """
     scored = results.metrics[results.metrics.whole]
-    streams = []
+    orders = []
     for _, rows in scored.groupby("task_order"):
         ranked = _ranked(results, rows)
         if ranked.empty:
@@ -55,30 +62,30 @@ def featured(results: Results) -> list[Stream]:
         leaders = ranked.drop_duplicates("recipe").head(2)
         alike = ["study", "role", "label", "recipe"]
         groups = [ranked.merge(leaders.iloc[[index]][alike]) for index in range(len(leaders))]
-        streams.append(_stream(results, groups))
-    return streams
+        orders.append(_featured_order(results, groups))
+    return orders
 
 
-def chosen(results: Results, names: Sequence[str]) -> list[Stream]:
-    """The arms that a user named: side by side where they share an order and a split."""
+def chosen(results: Results, names: Sequence[str]) -> list[FeaturedOrder]:
+    """Group the arms that a user named, so that those of one order and split stand together."""
     arms = [runs_of(results, name) for name in dict.fromkeys(names)]
     has_several = len({arm.study.iloc[0] for arm in arms}) > 1
     arms = [
         arm.assign(name=name if "/" in name and has_several else arm.label)
         for name, arm in zip(dict.fromkeys(names), arms, strict=True)
     ]
-    streams = []
+    orders = []
     for order in dict.fromkeys(order for arm in arms for order in arm.task_order):
         own = [arm[arm.task_order == order] for arm in arms if order in set(arm.task_order)]
         shared = set.intersection(*(set(rows.split) for rows in own))
         for group in [own] if shared else [[rows] for rows in own]:
             split = min(shared or group[0].split)
-            streams.append(_stream(results, [rows[rows.split == split] for rows in group]))
-    return streams
+            orders.append(_featured_order(results, [rows[rows.split == split] for rows in group]))
+    return orders
 
 
 def best_trials(scored: pd.DataFrame) -> "pd.Series[bool]":
-    """The rows of `Results.metrics` that won their search, or lead one that is still running."""
+    """Mark the rows of `Results.metrics` that won their search, or lead an unfinished one."""
     searches = [scored.study, scored.task_order]
     accuracy = scored.average_accuracy.where(scored.searched & (scored.split == "validation"))
     leading = accuracy == accuracy.groupby(searches).transform("max")
@@ -87,6 +94,7 @@ def best_trials(scored: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort the runs of one order, with the one that most deserves a figure first."""
     best = best_trials(rows)
     confirmed = rows.label.where(rows.role == "confirmation")
     place = pd.Series(np.nan, rows.index).case_when(
@@ -118,7 +126,7 @@ def _ranked(results: Results, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values(keys, ascending=[key != "latest" for key in keys])
 
 
-def _stream(results: Results, groups: list[pd.DataFrame]) -> Stream:
+def _featured_order(results: Results, groups: list[pd.DataFrame]) -> FeaturedOrder:
     first = groups[0].iloc[0]
     names = [readable(group["name"].iloc[0]) for group in groups]
     arms = []
@@ -127,4 +135,4 @@ def _stream(results: Results, groups: list[pd.DataFrame]) -> Stream:
         seeds = np.array([results.matrices[run_id, first.split] for run_id in run_ids])
         unique = f"{name} {run_ids[0][:6]}" if names.count(name) > 1 else name
         arms.append(Arm(unique, run_ids, seeds.mean(axis=0), seeds))
-    return Stream(first.task_order, list(first.tasks), first.study, first.split, arms)
+    return FeaturedOrder(first.task_order, list(first.tasks), first.study, first.split, arms)

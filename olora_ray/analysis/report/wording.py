@@ -1,4 +1,4 @@
-"""A contrast in words, the same in sentences, tables and figures."""
+"""Word a contrast, in the same way for sentences, tables and figures."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ METRIC_NAMES = {
     "learning_accuracy": "learning",
     "average_accuracy": "average accuracy",
 }
-"""In the sequence in which the answer has them."""
+"""The names of the metrics, in the sequence in which the answer states them."""
 MARKS = "* a difference; = none above {margin:g} points; ? too few seeds to say."
 
 _RIVALS: dict[str, str] = {
@@ -25,11 +25,18 @@ _RIVALS: dict[str, str] = {
 }
 
 
+def metric_places(rows: pd.DataFrame) -> "pd.Series[int]":
+    """Return the place of each row's metric in `METRIC_NAMES`, to sort by."""
+    return rows.metric.map(list(METRIC_NAMES).index)
+
+
 def count(number: int, noun: str) -> str:
+    """Write a number with its noun, as in "3 seeds"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 def listed(items: list[str], most: int = 4) -> str:
+    """Join items as in "a, b and c". Past `most`, the rest are only counted."""
     items = items if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
@@ -39,11 +46,12 @@ def in_brackets(text: str) -> str:
 
 
 def rival(label: str) -> str:
+    """Name the schedule that another is compared against."""
     return _RIVALS.get(label, f"the {label}" if label.startswith("best ") else readable(label))
 
 
 def names_of(rows: pd.DataFrame) -> "pd.Series[str]":
-    """Each contrast in a few words, with its study where that tells two apart."""
+    """Name each contrast in a few words, with its study where that tells two apart."""
     names = pd.Series([_name(row) for row in rows.itertuples()], rows.index, "str")
     bases = rows.study[rows.against == Label.BASE].nunique()
     is_unclear = rows.study.groupby(names).transform("nunique") > 1
@@ -57,14 +65,15 @@ def _name(row: Any) -> str:
     return f"{readable(row.label)} vs {rival(row.against).removeprefix('the ')}"
 
 
-def figure(row: Any, lead: str = "") -> str:
-    """Such as "-6.7 (-18.1 to +4.8)". `lead` goes before the interval."""
+def with_interval(row: Any, lead: str = "") -> str:
+    """Write a difference as in "-6.7 (-18.1 to +4.8)". `lead` goes before the interval."""
     if pd.isna(row.low) or row.verdict == SAME:
         return f"{row.difference:+z.1f}"
     return f"{row.difference:+z.1f} ({lead}{row.low:+z.1f} to {row.high:+z.1f})"
 
 
 def mark(verdict: str) -> str:
+    """Return the sign that `MARKS` gives to a verdict."""
     if verdict in (HIGHER, LOWER):
         return "*"
     return "=" if verdict == SAME or verdict.startswith(SMALL) else "?"
@@ -77,7 +86,11 @@ def seeds_needed(row: Any) -> str:
 
 
 def in_three_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    """Named contrasts. Beside forgetting, backward transfer is negated to stand in its column."""
+    """Name the contrasts, and fit their metrics into three columns.
+
+    If only some contrasts lack forgetting, their backward transfer is negated to take its column,
+    and their names are marked with †.
+    """
     rows = rows.assign(name=names_of(rows), stored_metric=rows.metric, sign=1.0)
     stands_in = (rows.metric == "backward_transfer") & (rows.metric == "forgetting").any()
     flipped = rows.assign(
@@ -89,7 +102,7 @@ def in_three_columns(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def support(row: Any) -> str:
-    """What a contrast rests on."""
+    """Say how many seeds and orders a contrast rests on."""
     orders, seeds = row.orders.split(), count(row.seeds, "seed")
     if len(orders) == 1:
         return f"{seeds} on {row.split}"

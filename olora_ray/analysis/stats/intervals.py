@@ -11,17 +11,18 @@ from scipy.special import ndtri, stdtr, stdtrit
 HIGHER, LOWER, TOO_FEW = "higher", "lower", "too few seeds to say"
 DESCRIPTIVE, SAME = "one seed: descriptive only", "the same runs"
 SMALL = "no difference above"
-"""Followed by the margin."""
+"""The start of a verdict, which the margin completes."""
 MOST_SEEDS = 1000
-"""Where `seeds_needed` stops counting."""
-PAIR = ["first_task", "seed"]
-"""What makes differences independent. Orders that start alike share stages, so they are one."""
+"""The highest value of `seeds_needed`."""
+INDEPENDENT_UNIT = ["first_task", "seed"]
+"""Two differences are independent if they differ in one of these columns. Orders that start with
+the same task share stages, so they count once."""
 
 _ALPHA, _POWER = 0.05, 0.8
 # Adding seeds until an interval is narrow favours seeds that agree by luck, so that a 95%
 # t-interval covers as seldom as 90 times in 100. A 98% one still covers 95.
 _ADAPTIVE_ALPHA = 0.02
-# Equal means of accuracies can differ in their last bits, with no spread to hide that in.
+# Equal means can differ in their last bits. A smaller standard deviation than this is a tie.
 _ROUNDING = 1e-9
 # Scores are coarse, so seeds can tie by luck. They are then taken to spread by this share of the
 # range, which is 2 points of accuracy.
@@ -38,30 +39,30 @@ class Interval(NamedTuple):
 
 
 def paired_interval(differences: Sequence[float]) -> Interval:
-    """The 95% t-interval of independent differences. A missing one (NaN) is no pair."""
+    """Return the 95% t-interval of independent differences. Missing ones (NaN) are left out."""
     values = pd.Series(differences, dtype=float)
     half = float(_half_width(_spread(values.std(), values.count()), values.count()))
     return Interval(values.mean(), values.mean() - half, values.mean() + half, values.count())
 
 
 def is_precise(differences: Sequence[float], margin: float) -> bool:
-    """Whether an adaptive interval reaches at most `margin` to each side, whatever its mean."""
+    """Tell whether the interval of `--confirm auto` reaches at most `margin` to each side."""
     values = pd.Series(differences, dtype=float)
     deviation = _spread(values.std(), values.count())
     return bool(_half_width(deviation, values.count(), _ADAPTIVE_ALPHA) <= margin)
 
 
 def estimates(rows: pd.DataFrame, keys: list[str], value: str, limit: float = 100) -> pd.DataFrame:
-    """The mean of `value` for each group of `keys`, with its interval, cut at ±`limit`.
+    """Return the mean of `value` for each group of `keys`, with its interval, cut at ±`limit`.
 
-    Rows of one `PAIR` share their history, so they count as one: their mean. Two columns may
-    say more: `same`, that both sides of a row are the very same stages, and `adaptive`, that
-    `is_precise` chose the number of seeds.
+    The rows of one `INDEPENDENT_UNIT` share their history, so their mean counts as one observation.
+    `rows` may have two further columns. `same` says that both sides of a pair are the very same
+    stages, and `adaptive` that `is_precise` chose the number of seeds.
     """
     rows = rows.dropna(subset=value)
     defaults = {"first_task": "", "same": False, "adaptive": False}
     rows = rows.assign(**{name: rows.get(name, value) for name, value in defaults.items()})
-    pairs = rows.groupby([*keys, *PAIR], dropna=False, as_index=False).agg(
+    pairs = rows.groupby([*keys, *INDEPENDENT_UNIT], dropna=False, as_index=False).agg(
         value=(value, "mean"), same=("same", "all"), adaptive=("adaptive", "any")
     )
     table = pairs.groupby(keys, dropna=False, as_index=False).agg(
@@ -86,13 +87,13 @@ def estimates(rows: pd.DataFrame, keys: list[str], value: str, limit: float = 10
     )
 
 
-def judged(
+def with_verdicts(
     table: pd.DataFrame, value: str, family: list[str], margin: float, weights: ArrayLike = 1.0
 ) -> pd.DataFrame:
-    """Add `verdict` and `seeds_needed` to `estimates`, and correct `p` for its family.
+    """Add `verdict` and `seeds_needed` to a table of `estimates`, and correct its `p`.
 
-    It is Holm's method with weights: the chance that any row of a family is wrongly called
-    higher or lower is at most 5%.
+    Rows that are equal in the columns of `family` are corrected together, by Holm's method with
+    weights. The chance that any of them is wrongly called higher or lower is then at most 5%.
     """
     table = table.assign(weight=weights)
     tested = table[table.p.notna()]
@@ -121,8 +122,8 @@ def judged(
 def over_seeds(
     rows: pd.DataFrame, keys: list[str], value: str, margin: float, limit: float = 100
 ) -> pd.DataFrame:
-    """`estimates` with verdicts, where all rows of a set-up are one family."""
-    return judged(estimates(rows, keys, value, limit), value, ["setup"], margin)
+    """Return `estimates` with verdicts, corrected together for all rows of a set-up."""
+    return with_verdicts(estimates(rows, keys, value, limit), value, ["setup"], margin)
 
 
 def _half_width(deviation: ArrayLike, pairs: ArrayLike, alpha: Any = _ALPHA) -> np.ndarray:
@@ -131,24 +132,27 @@ def _half_width(deviation: ArrayLike, pairs: ArrayLike, alpha: Any = _ALPHA) -> 
 
 
 def _spread(deviation: ArrayLike, pairs: ArrayLike, limit: float = 100) -> np.ndarray:
-    """The standard deviation to reckon with. Two that tie give none."""
+    """Return the standard deviation to compute with.
+
+    Where all pairs tie, it is NaN for two of them and an assumed value for more.
+    """
     seen = np.asarray(deviation, dtype=float)
     assumed = np.where(np.asarray(pairs) > 2, _SPREAD_OF_TIES * limit, np.nan)
     return np.where(seen > _ROUNDING, seen, assumed)
 
 
 def _seeds_needed(rows: pd.DataFrame, value: str, margin: float) -> "pd.Series[float]":
-    """The seeds that give a verdict four times in five, if the mean and the spread are as seen."""
-    size, deviation, level, has = (
+    """Return how many seeds give a verdict four times in five, at the mean and spread seen."""
+    size, deviation, level, present = (
         rows[name].abs().to_numpy(dtype=float)[:, None]
         for name in (value, "deviation", "level", "seeds")
     )
     seeds = np.unique(np.geomspace(3, MOST_SEEDS, 60).round())
-    pairs = seeds * rows.independent.to_numpy(dtype=float)[:, None] / has
-    error, luck = deviation / pairs**0.5, ndtri(_POWER)
-    shows_it = size > (stdtrit(pairs - 1, 1 - level / 2) + luck) * error
-    rules_it_out = margin - size > (stdtrit(pairs - 1, 0.975) + luck) * error
-    # With no spread to go by, the first thing to get is one.
+    pairs = seeds * rows.independent.to_numpy(dtype=float)[:, None] / present
+    error, for_power = deviation / pairs**0.5, ndtri(_POWER)
+    shows_it = size > (stdtrit(pairs - 1, 1 - level / 2) + for_power) * error
+    rules_it_out = margin - size > (stdtrit(pairs - 1, 0.975) + for_power) * error
+    # Where the spread is unknown, ask for the fewest seeds that would measure it.
     settled = np.where(np.isnan(deviation), True, shows_it | rules_it_out)
-    needed = np.where(settled & (seeds > has), seeds, MOST_SEEDS).min(axis=1)
+    needed = np.where(settled & (seeds > present), seeds, MOST_SEEDS).min(axis=1)
     return pd.Series(needed, rows.index)

@@ -1,4 +1,4 @@
-"""Whole runs, each minus its twin of the same order and seed."""
+"""Pair whole runs of the same order and seed, and take the differences of their metrics."""
 
 import numpy as np
 import pandas as pd
@@ -17,20 +17,25 @@ CONFIRMATIONS = [
     (Label.BEST_OLORA_CONSTANT, Label.UNCONSTRAINED),
     (Label.PUBLISHED, Label.UNCONSTRAINED),
 ]
+"""The labels that a search's confirmation compares, as (label, against)."""
 CONTRAST = ["setup", "study", "role", "label", "against", "split", "metric"]
+"""The columns that tell one contrast from another."""
 DIFFERENCE = [*CONTRAST, "task_order", "first_task", "seed", "difference", "same"]
+"""The columns of a table of paired differences."""
 
 
-def planned_pairs(results: Results) -> pd.DataFrame:
-    """A row for each metric of each pair that a search's confirmation or an ablation has made."""
+def study_pairs(results: Results) -> pd.DataFrame:
+    """Return a row for each metric of each pair that a confirmation or an ablation has made."""
     scored = results.metrics[results.metrics.status == "complete"]
-    pairs = pd.concat([_confirmed(scored), _other_orders(scored), _variants(scored)])
+    pairs = pd.concat(
+        [_confirmation_pairs(scored), _pairs_across_orders(scored), _variant_pairs(scored)]
+    )
     found = differences(results, pairs)
     return found.drop_duplicates([*CONTRAST, "task_order", "seed"], keep="last")
 
 
 def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
-    """Each run minus its `reference`, as both stood at the run's last position.
+    """Subtract from each run's metrics those of its `reference`, at the run's last position.
 
     Args:
         pairs: rows of `Results.metrics`, with a run id as `reference` and its name as `against`.
@@ -55,26 +60,26 @@ def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_reference(runs: pd.DataFrame, shared: list[str]) -> pd.DataFrame:
-    """The other side of some pairs, to be merged with the first on `shared`."""
+    """Prepare runs as the second side of pairs, to be merged with the first on `shared`."""
     names = {"run_id": "reference", "label": "against"}
     return runs[[*shared, *names]].rename(columns=names)
 
 
-def _confirmed(scored: pd.DataFrame) -> pd.DataFrame:
+def _confirmation_pairs(scored: pd.DataFrame) -> pd.DataFrame:
     runs = scored[scored.role == "confirmation"]
-    planned = pd.DataFrame(CONFIRMATIONS, columns=["label", "against"], dtype="str")
+    wanted = pd.DataFrame(CONFIRMATIONS, columns=["label", "against"], dtype="str")
     shared = ["setup", "study", "task_order", "seed", "split"]
-    return runs.merge(planned).merge(as_reference(runs, shared))
+    return runs.merge(wanted).merge(as_reference(runs, shared))
 
 
-def _other_orders(scored: pd.DataFrame) -> pd.DataFrame:
-    """A curriculum's winner is held against its own settings in other orders."""
+def _pairs_across_orders(scored: pd.DataFrame) -> pd.DataFrame:
+    """Pair the winner of a search for an order with the same settings in other orders."""
     runs = scored[(scored.role == "confirmation") & ~scored.searched]
     is_other = ~runs.label.isin(CONTENDERS) & ~runs.label.str.startswith((REPLACED, TRANSFERRED))
     others = as_reference(runs[is_other], ["setup", "study", "seed", "split"])
     return runs[runs.label == Label.WINNER].merge(others)
 
 
-def _variants(scored: pd.DataFrame) -> pd.DataFrame:
+def _variant_pairs(scored: pd.DataFrame) -> pd.DataFrame:
     variants = scored[(scored.role == "ablation") & (scored.run_id != scored.twin_id)]
     return variants.assign(reference=variants.twin_id).merge(as_reference(scored, ["split"]))

@@ -1,6 +1,6 @@
-"""What siblings can be compared on, where a search scored them in rounds.
+"""The scores on which siblings can be compared fairly, where a search scored them in rounds.
 
-Those that were scored further had been ahead, so any later round would flatter them.
+Only the siblings that were ahead went on to later rounds, so those rounds would flatter them.
 """
 
 import pandas as pd
@@ -10,8 +10,8 @@ from olora_ray.domain.labels import Label
 from olora_ray.domain.rounds import rounds_of
 
 
-def comparable_outcomes(results: Results) -> pd.DataFrame:
-    """`results.outcomes`, but on the first round's tasks in each search that stopped a sibling."""
+def sibling_outcomes(results: Results) -> pd.DataFrame:
+    """Return `results.outcomes`, on first-round tasks alone where a search stopped a sibling."""
     whole, runs = results.outcomes, results.runs
     stopped = whole[(whole.label == Label.CANDIDATE) & whole.searched]
     studies = stopped.study[stopped.scored < stopped.old_tasks]

@@ -1,11 +1,11 @@
-"""Any two arms compared, also across studies. An arm is a label's runs: `STUDY/LABEL`."""
+"""Compare any two arms, also across studies. An arm is named `STUDY/LABEL`, or by a run id."""
 
 import pandas as pd
 
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.stats.intervals import judged
+from olora_ray.analysis.stats.intervals import with_verdicts
 from olora_ray.analysis.stats.pairing import as_reference, differences
-from olora_ray.analysis.tables.contrasts import measured
+from olora_ray.analysis.tables.contrasts import estimates_with_support
 from olora_ray.analysis.tables.names import readable
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.domain.labels import Label
@@ -13,34 +13,35 @@ from olora_ray.utils.errors import InputError, quote, suggest
 
 
 def compare(results: Results, first: str, second: str) -> pd.DataFrame:
-    """One row for each metric: `difference` is `first` minus `second`, paired by order and seed.
+    """Compare two arms, paired by order and seed. It returns one row for each metric.
 
-    Each is `STUDY/LABEL` or a run id. The split is test if both have it. `search_stages` and
-    `against_search_stages` are the budgets: the stages that each one's study searched through on
-    these orders, or 0. `p` and `verdict` are corrected for the number of metrics.
+    Each arm is `STUDY/LABEL` or a run id, and `difference` is `first` minus `second`. The split is
+    test if both have it. `search_stages` and `against_search_stages` count the stages that each
+    arm's study searched through on these orders. `p` and `verdict` are corrected for the number of
+    metrics.
     """
     one, other = runs_of(results, first), runs_of(results, second)
     pairs = pairs_between(results, first, second)
     if pairs.empty:
         raise InputError(
             f"{first} and {second} share no order, seed and split, so they make no pair.\n"
-            f"The first has {_places(one)}. The second has {_places(other)}.\n"
+            f"The first has {_seeds_and_orders(one)}. The second has {_seeds_and_orders(other)}.\n"
             "`olora-ray show RUN` gives the command that replays a run: give it the other's --seed."
         )
-    rows = measured(pairs, ["label", "against", "split", "metric"])
-    rows = judged(rows, "difference", ["label"], results.margin)
+    rows = estimates_with_support(pairs, ["label", "against", "split", "metric"])
+    rows = with_verdicts(rows, "difference", ["label"], results.margin)
     orders = set(pairs.task_order)
     rows = rows.sort_values("metric", key=lambda names: names.map(METRICS.index), ignore_index=True)
     return rows.assign(
-        search_stages=_budget(results, one, orders),
-        against_search_stages=_budget(results, other, orders),
+        search_stages=_search_stages(results, one, orders),
+        against_search_stages=_search_stages(results, other, orders),
         setup=one.setup.iloc[0],
         against_setup=other.setup.iloc[0],
     )
 
 
 def pairs_between(results: Results, first: str, second: str) -> pd.DataFrame:
-    """The differences behind `compare`: one for each metric, order and seed."""
+    """Return the differences behind `compare`: one for each metric, order and seed."""
     one, other = (runs_of(results, name).assign(label=name) for name in (first, second))
     pairs = one.merge(as_reference(other, ["task_order", "seed", "split"]))
     found = differences(results, pairs[pairs.split == pairs.split.min()])
@@ -49,7 +50,7 @@ def pairs_between(results: Results, first: str, second: str) -> pd.DataFrame:
 
 
 def runs_of(results: Results, name: str) -> pd.DataFrame:
-    """An arm's rows of `Results.metrics`: one for each order, seed and split."""
+    """Return an arm's rows of `Results.metrics`: one for each order, seed and split."""
     study, slash, label = name.partition("/")
     scored = results.metrics
     if not slash:
@@ -62,8 +63,9 @@ def runs_of(results: Results, name: str) -> pd.DataFrame:
     if study not in set(results.runs.study):
         raise InputError(f"{name}: there is no study {quote(study)}.\n{_hint(study, results)}")
     scored = scored[(scored.study == study) & scored.whole]
-    own = scored[scored.label.map(_plain) == _plain(label)]
-    if own.empty and _plain(label) == Label.WINNER:  # It was not confirmed, or is `train`'s.
+    own = scored[scored.label.map(_normalised) == _normalised(label)]
+    if own.empty and _normalised(label) == Label.WINNER:
+        # The search was not confirmed, or the study is one of `train`.
         own = scored[scored.recipe.isin(scored.recipe[scored.won])]
     if own.empty:
         hint = suggest(label, scored.label) if len(scored) else "None of its runs is whole."
@@ -78,8 +80,8 @@ def runs_of(results: Results, name: str) -> pd.DataFrame:
     return own.drop_duplicates(["task_order", "seed", "split"], keep="last")
 
 
-def _plain(label: str) -> str:
-    """The label as it is stored and as the report prints it are one."""
+def _normalised(label: str) -> str:
+    """Normalise a label, so that its stored and its printed spelling both match."""
     return readable(label).replace(" ", "").casefold()
 
 
@@ -87,14 +89,14 @@ def _hint(study: str, results: Results) -> str:
     return suggest(study, results.runs.study) if len(results.runs) else "No run has ended yet."
 
 
-def _places(runs: pd.DataFrame) -> str:
+def _seeds_and_orders(runs: pd.DataFrame) -> str:
     seeds = ", ".join(map(str, sorted(set(runs.seed.dropna())))) or "none"
     orders, splits = (" and ".join(runs[name].unique()) for name in ("task_order", "split"))
     return f"seeds {seeds} on order {orders} ({splits})"
 
 
-def _budget(results: Results, arm: pd.DataFrame, orders: set[str]) -> int:
-    """The published and the unconstrained schedule are given, so no search went into them."""
+def _search_stages(results: Results, arm: pd.DataFrame, orders: set[str]) -> int:
+    """Count the stages of the search behind an arm. A schedule that was given has none."""
     if arm.label.iloc[0] in (Label.PUBLISHED, Label.UNCONSTRAINED):
         return 0
     runs = results.runs

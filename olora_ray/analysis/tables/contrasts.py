@@ -1,28 +1,28 @@
-"""Every contrast that a study planned, judged together so that luck is not taken for a finding."""
-
-from functools import lru_cache
+"""The contrasts that a study was designed to make, corrected together for their number."""
 
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.results import Results
-from olora_ray.analysis.stats.intervals import estimates, judged
-from olora_ray.analysis.stats.pairing import CONFIRMATIONS, CONTRAST, planned_pairs
+from olora_ray.analysis.frames import preferred
+from olora_ray.analysis.results import Results, cached
+from olora_ray.analysis.stats.intervals import estimates, with_verdicts
+from olora_ray.analysis.stats.pairing import CONFIRMATIONS, CONTRAST, study_pairs
 from olora_ray.analysis.tables.names import by_value
 from olora_ray.analysis.tables.sweeps import TREND, sweeps, trend_pairs
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 from olora_ray.domain.labels import Label
 
 ALL_ORDERS = "all"
+"""The `task_order` of a row that pools several orders."""
 
-# How a study's 5% chance of a false finding is shared out. The tiers are fixed before any score.
+# Each tier's share of a study's 5% chance of a false finding. No score decides a row's tier.
 _SHARES = {"first": 0.5, "headline": 0.4, "detail": 0.1}
-_NAMED = ["setup", "study", "role", "label", "against"]
+_ARMS = ["setup", "study", "role", "label", "against"]
 _RIVALS = [against for label, against in CONFIRMATIONS if label == Label.WINNER]
 
 
 def comparisons(results: Results) -> pd.DataFrame:
-    """Differences in each metric, `label` minus `against`, with paired t-intervals.
+    """Return the differences in each metric, `label` minus `against`, with paired t-intervals.
 
     It covers a search's confirmation runs and an ablation's variants. Where a study has several
     orders, `task_order` "all" is the mean of all `pairs` of an order and a seed, and holds for
@@ -30,7 +30,7 @@ def comparisons(results: Results) -> pd.DataFrame:
     position. `constraint` and `against_constraint` name what each side trained under. `p` and
     `verdict` are corrected for all contrasts of the study.
     """
-    rows = _judged(results)
+    rows = _contrasts(results)
     rows = rows[rows.role != TREND].drop(columns="tier")
     names = results.runs[results.runs.status == "complete"].groupby(["study", "role", "label"])
     forms = names.form.agg(lambda own: ", ".join(own.unique()))
@@ -40,19 +40,19 @@ def comparisons(results: Results) -> pd.DataFrame:
 
 
 def trends(results: Results) -> pd.DataFrame:
-    """For each sweep and metric: the `difference` along a line through its values, within seeds."""
-    rows = _judged(results)
+    """Return the trend of each sweep and metric: the `difference` along a line, within seeds."""
+    rows = _contrasts(results)
     rows = rows[rows.role == TREND].drop(columns=["tier", "role"])
     return rows.rename(columns={"label": "sweep", "against": "span"}).reset_index(drop=True)
 
 
 def main_effects(results: Results) -> pd.DataFrame:
-    """What each setting did to forgetting, learning and average accuracy, over all its orders.
+    """Return what each setting did to forgetting, learning and average accuracy, over all orders.
 
-    A sweep is one setting, with its trend. Backward transfer stands in where there is no
-    forgetting. Rows are on test if there are any, and their sequence never depends on a score.
+    A sweep appears once, with its trend. Backward transfer is used where forgetting was not
+    measured. Rows are on test where there are test scores, and no score decides their sequence.
     """
-    rows = _judged(results)
+    rows = _contrasts(results)
     rows = rows[rows.tier != "detail"].drop(columns="tier")
     with_trend = rows.loc[rows.role == TREND, ["study", "label"]].rename(columns={"label": "sweep"})
     swept = sweeps(results).merge(with_trend.drop_duplicates())
@@ -77,10 +77,10 @@ def main_effects(results: Results) -> pd.DataFrame:
     return rows.loc[places].reset_index(drop=True)
 
 
-@lru_cache(maxsize=4)
+@cached
 def pairs_of(results: Results) -> pd.DataFrame:
-    """The differences behind each contrast: one for each order and seed."""
-    pairs = pd.concat([planned_pairs(results), trend_pairs(results)], ignore_index=True)
+    """Return the differences behind each contrast: one for each order and seed."""
+    pairs = pd.concat([study_pairs(results), trend_pairs(results)], ignore_index=True)
     pairs = pairs.astype({"difference": float, "same": bool})
     is_adaptive = pairs.study.isin(results.adaptive) & (pairs.role == "confirmation")
     pairs = pairs.assign(of_order=pairs.task_order, adaptive=is_adaptive)
@@ -88,8 +88,8 @@ def pairs_of(results: Results) -> pd.DataFrame:
     return pd.concat([pairs, pairs[has_several].assign(task_order=ALL_ORDERS)], ignore_index=True)
 
 
-def measured(pairs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """`estimates`, with the number of `pairs` and the names of their `orders`."""
+def estimates_with_support(pairs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return `estimates`, with the number of `pairs` and the names of their `orders`."""
     support = pairs.groupby(keys, as_index=False).agg(
         pairs=("seed", "size"), orders=("of_order", set)
     )
@@ -97,36 +97,40 @@ def measured(pairs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     return estimates(pairs, keys, "difference").merge(support)
 
 
-@lru_cache(maxsize=4)
-def _judged(results: Results) -> pd.DataFrame:
+@cached
+def _contrasts(results: Results) -> pd.DataFrame:
     return judged_by_study(pairs_of(results), results.margin)
 
 
 def judged_by_study(pairs: pd.DataFrame, margin: float) -> pd.DataFrame:
-    rows = measured(pairs, [*CONTRAST, "task_order"])
+    """Turn paired differences into contrasts, with verdicts that are corrected within a study."""
+    rows = estimates_with_support(pairs, [*CONTRAST, "task_order"])
     rows = rows.assign(tier=_tiers(rows))
     tested = rows.p.notna().groupby([rows.setup, rows.study, rows.tier]).transform("sum")
     weights = rows.tier.map(_SHARES).astype(float) / tested.clip(lower=1)
-    rows = judged(rows, "difference", ["setup", "study"], margin, weights)
+    rows = with_verdicts(rows, "difference", ["setup", "study"], margin, weights)
     rows = rows.sort_values("label", key=by_value, kind="stable")
     return rows.sort_values(["setup", "study", "role"], kind="stable", ignore_index=True)
 
 
 def _tiers(rows: pd.DataFrame) -> "pd.Series[str]":
-    def is_best(wanted: "pd.Series[bool]", keys: list[str]) -> "pd.Series[bool]":
-        """The wanted rows, and all rows of a group that has none."""
-        return wanted | ~wanted.groupby([rows[key] for key in keys]).transform("any")
+    """Put each contrast into one of the tiers of `_SHARES`."""
+
+    def if_possible(wanted: "pd.Series[bool]", keys: list[str]) -> "pd.Series[bool]":
+        return preferred(wanted, [rows[key] for key in keys])
 
     is_winner = (rows.role == "confirmation") & (rows.label == Label.WINNER)
-    stands_in = (rows.metric == "backward_transfer") & is_best(rows.metric == "forgetting", _NAMED)
+    stands_in = (rows.metric == "backward_transfer") & if_possible(
+        rows.metric == "forgetting", _ARMS
+    )
     is_headline = (
         (rows.metric.isin(HEADLINE_METRICS) | stands_in)
-        & is_best(rows.split == "test", _NAMED)
-        & is_best(rows.task_order == ALL_ORDERS, [*_NAMED, "split", "metric"])
+        & if_possible(rows.split == "test", _ARMS)
+        & if_possible(rows.task_order == ALL_ORDERS, [*_ARMS, "split", "metric"])
         & (is_winner | (rows.role != "confirmation"))
     )
     is_main = is_winner & (rows.metric == "average_accuracy")
-    is_main &= is_best(rows.against == Label.UNCONSTRAINED, ["setup", "study"])
+    is_main &= if_possible(rows.against == Label.UNCONSTRAINED, ["setup", "study"])
     is_search = is_winner.groupby([rows.setup, rows.study]).transform("any")
     is_first = is_main | ((rows.role == TREND) & ~is_search)
     return pd.Series(

@@ -1,4 +1,4 @@
-"""What goes with forgetting. Nothing here is a controlled comparison."""
+"""Correlations with forgetting. Nothing here is a controlled comparison."""
 
 import math
 
@@ -6,19 +6,19 @@ import pandas as pd
 
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.stats.intervals import over_seeds
-from olora_ray.analysis.tables.effects import SETTINGS
+from olora_ray.analysis.tables.effects import STUDIED
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 
 PREDICTORS = {"overlap": "subspace overlap", "update_norm": "update size", "forecast": "forecast"}
 
 # Any three points correlate strongly with something.
-_FEWEST = 4
+_FEWEST_POINTS = 4
 _MARGIN = 0.1
 """A rank correlation that is too weak to matter."""
 
 
 def interference(results: Results) -> pd.DataFrame:
-    """Which task hurts which: the change in accuracy on `old_task` while `task` was learned.
+    """Return which task hurts which: the change on `old_task` while `task` was learned.
 
     It is a mean over every stored stage of that task, whatever its settings.
     """
@@ -27,7 +27,7 @@ def interference(results: Results) -> pd.DataFrame:
 
 
 def stage_drops(results: Results) -> pd.DataFrame:
-    """Per stage, the mean accuracy that it cost the old tasks, beside its overlap and size."""
+    """Return the mean accuracy that each stage cost the old tasks, beside its predictors."""
     keys = ["setup", "split", "seed", "stage_id"]
     drops = -_changes(results).groupby(keys, dropna=False).change.mean().rename("drop")
     # Of the runs that share a stage, only some may have asked for its forecast.
@@ -36,7 +36,7 @@ def stage_drops(results: Results) -> pd.DataFrame:
 
 
 def predictors(results: Results) -> pd.DataFrame:
-    """Rank correlation of a stage's overlap, size and forecast with the accuracy it cost.
+    """Correlate the ranks of a stage's overlap, size and forecast with the accuracy it cost.
 
     Overlap grows with position whatever happens to accuracy, so `among` "same task" ranks only
     stages of one task and position against each other. Each seed gives one correlation.
@@ -46,7 +46,7 @@ def predictors(results: Results) -> pd.DataFrame:
 
 
 def forecast_lead(results: Results) -> pd.DataFrame:
-    """The forecast's correlation minus that of each other predictor, on the same stages."""
+    """Return the forecast's correlation minus each other predictor's, on the same stages."""
     found = _correlations(stage_drops(results).dropna(subset="forecast"))
     keys = ["setup", "split", "among"]
     own = found.loc[found.predictor == "forecast", [*keys, "seed", "correlation"]]
@@ -57,6 +57,7 @@ def forecast_lead(results: Results) -> pd.DataFrame:
 
 
 def _correlations(drops: pd.DataFrame) -> pd.DataFrame:
+    """Return each predictor's rank correlation with the drop, for each seed."""
     keys = ["setup", "split", "seed"]
     found = []
     for predictor in PREDICTORS:
@@ -68,27 +69,28 @@ def _correlations(drops: pd.DataFrame) -> pd.DataFrame:
             x, y = ranks[predictor], ranks["drop"]
             terms = rows[keys].assign(xy=x * y, xx=x * x, yy=y * y, free=1 - 1 / size)
             sums = terms.groupby(keys, dropna=False, as_index=False).sum()
-            sums = sums[(sums.free > _FEWEST - 1.5) & (sums.xx * sums.yy > 0)]
+            # `free` sums to the number of stages less one for each group that they are ranked in.
+            sums = sums[(sums.free > _FEWEST_POINTS - 1.5) & (sums.xx * sums.yy > 0)]
             correlation = sums.xy / (sums.xx * sums.yy) ** 0.5
             found.append(sums.assign(predictor=predictor, among=among, correlation=correlation))
     return pd.concat(found)
 
 
 def importances(results: Results) -> pd.DataFrame:
-    """Rank correlation of a setting's mean over the stream with each metric, over search trials.
+    """Correlate the ranks of a setting's mean over the tasks with each metric, over trials.
 
     A sampler moves several settings at once and favours what did well, so these are hints.
     """
     scored = results.metrics
     trials = scored[scored.searched & (scored.split == "validation")]
-    trials = trials.drop_duplicates(["study", "recipe", "seed"]).drop(columns=list(SETTINGS))
+    trials = trials.drop_duplicates(["study", "recipe", "seed"]).drop(columns=list(STUDIED))
     stages = results.stages.assign(lambda1=results.stages.strength)
-    trials = trials.merge(stages.groupby("run_id", as_index=False)[list(SETTINGS)].mean())
+    trials = trials.merge(stages.groupby("run_id", as_index=False)[list(STUDIED)].mean())
     keys = ["setup", "study", "task_order"]
     rows = []
     for key, group in trials[trials.status == "complete"].groupby(keys):
-        matrix = group[[*SETTINGS, *HEADLINE_METRICS]].corr("spearman", min_periods=_FEWEST)
-        for setting in SETTINGS:
+        matrix = group[[*STUDIED, *HEADLINE_METRICS]].corr("spearman", min_periods=_FEWEST_POINTS)
+        for setting in STUDIED:
             values = matrix.loc[setting, HEADLINE_METRICS]
             if not all(map(math.isnan, values)):
                 rows.append((*key, setting, len(group), *values))
@@ -96,7 +98,7 @@ def importances(results: Results) -> pd.DataFrame:
 
 
 def _changes(results: Results) -> pd.DataFrame:
-    """Each old task's change in accuracy across each stage, counted once however often reused."""
+    """Return each old task's change in accuracy across each stage. A reused stage counts once."""
     cells = results.cells
     keys = ["run_id", "position", "split", "eval_task"]
     before = cells[keys].assign(position=cells.position + 1, before=cells.accuracy)

@@ -1,4 +1,4 @@
-"""The paper's two looks at what one stage did to the tasks before it."""
+"""The paper's two diagnostics of what one stage did to the tasks before it."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from olora_ray.utils.errors import InputError
 def loss_changes(
     results: Results, run_ids: Sequence[str], position: int | None = None
 ) -> pd.DataFrame:
-    """Each old-task example's loss after the stage at `position` minus its loss before.
+    """Return each old row's loss after the stage at `position`, minus its loss before.
 
     `position` defaults to the last one that all the runs reached.
     """
@@ -34,7 +34,7 @@ def loss_changes(
 def hidden_drift(
     results: Results, run_ids: Sequence[str], position: int | None = None
 ) -> pd.DataFrame:
-    """How far the stage at `position` moved each layer's hidden states on each old task.
+    """Return how far the stage at `position` moved each layer's hidden states on each old task.
 
     It is empty for runs made without `--set drift=true`.
     """
@@ -46,7 +46,7 @@ def hidden_drift(
 
 
 def shared_position(results: Results, run_ids: Sequence[str], position: int | None) -> int:
-    """`position` if all the runs reached it, and by default the last that they did."""
+    """Check that all the runs reached `position`. Without one, return the last that they did."""
     reached = min(int(results.run(run_id).positions) for run_id in run_ids)
     if position is None:
         return reached

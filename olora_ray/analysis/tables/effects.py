@@ -1,31 +1,30 @@
-"""What raising a setting did, from stages that were alike in everything else.
+"""The effect of raising a setting, from stages that were alike in everything else.
 
 A *family* is a set of such stages. Its effect is the mean, over all its pairs that differ in
 the setting, of the accuracy under the higher value minus that under the lower. A stage with b
-members below it and a above it enters that sum b - a times, so the pairs are never listed and
-a thousand siblings cost a sort.
+members below it and a above it enters that sum b - a times. So the pairs are never listed, and
+a thousand siblings cost only a sort.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import pandas as pd
 
-from olora_ray.analysis.results import Results, fingerprint
+from olora_ray.analysis.frames import fingerprint
+from olora_ray.analysis.results import Results, cached
+from olora_ray.analysis.settings import PER_TASK, stage_column, tied_to
 from olora_ray.analysis.stats.intervals import over_seeds
-from olora_ray.analysis.stats.siblings import comparable_outcomes
+from olora_ray.analysis.stats.siblings import sibling_outcomes
+from olora_ray.analysis.tables.names import stage_forms
 from olora_ray.domain.labels import Label
+from olora_ray.methods import forms
 from olora_ray.utils.errors import choose
 
-SETTINGS = {"lambda1": "λ1", "lambda2": "λ2", "rank": "rank"}
+STUDIED = {"lambda1": "λ1", "lambda2": "λ2", "rank": "rank"}
+"""The settings whose effects are reported, with their names in a report."""
 OUTCOMES = {"old": "old tasks", "new": "new task"}
 TWINS, SIBLINGS = "twins", "siblings"
 
-_NUMBERS = [
-    *SETTINGS,
-    *("alpha", "learning_rate", "epochs", "batch_size", "dropout", "lora_dropout"),
-    *("max_grad_norm", "subspace_rank", "energy"),
-]
 _PLACE = ["setup", "form", "split", "seed", "position", "task"]
 _ALIKE = [*_PLACE, "context", "evaluations"]
 _ESTIMATE = ["effect", "low", "high", "seeds", "p", "verdict", "seeds_needed"]
@@ -33,7 +32,7 @@ _SUPPORT = ["lower_value", "higher_value", "pairs", "orders"]
 
 
 def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
-    """Points of accuracy gained on the old tasks and on the new one by raising λ1, λ2 or rank.
+    """Return the accuracy gained on the old tasks and the new one by raising λ1, λ2 or rank.
 
     `source` says what was compared:
 
@@ -50,7 +49,7 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
     slices = [] if by is None else [choose(by, ["position", "task"], "column", "by")]
     keys = ["setup", "setting", "form", "source", "split", *slices, "outcome"]
     families = _family_effects(results)
-    if families is None:
+    if families.empty:
         return pd.DataFrame(columns=[*keys, *_ESTIMATE, *_SUPPORT])
     sizes = families.groupby(keys, as_index=False).agg(
         lower_value=("lower_value", "mean"),
@@ -64,12 +63,12 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
 
 
 def best_supported(effects: pd.DataFrame) -> pd.DataFrame:
-    """One setting's rows from one source and split, picked by design and never by outcome."""
+    """Keep one setting's rows of one constraint, source and split. No score decides which."""
     if effects.empty:
         return effects
     keys = ["form", "source", "split"]
     ranked = effects.assign(
-        unusual=effects.form != "olora",
+        unusual=effects.form != forms.DEFAULT,
         # Pairs on the first task alone say nothing about forgetting.
         first_only=effects.outcome != OUTCOMES["old"],
         fewer=-effects.seeds,
@@ -78,58 +77,53 @@ def best_supported(effects: pd.DataFrame) -> pd.DataFrame:
     return effects.merge(ranked.head(1)[keys])
 
 
-def form_of(stages: pd.DataFrame) -> "pd.Series[str]":
-    """The kind of constraint, in words. The same λ1 means something else under each."""
-    form = stages.constraint.fillna(stages.method).replace("", "olora")
-    form = form.mask(stages.penalty == "squared", form + ", squared")
-    form = form.mask(stages.factor == "B", form + ", on B")
-    projects = stages.projection.fillna("none") != "none"
-    form = form.mask(
-        projects, form + " + " + stages.projection.replace("random", "random projection")
-    )
-    return form.mask(stages.target_norm.notna(), form + ", norm-matched")
-
-
-@lru_cache(maxsize=1)  # A report asks three times: overall, by position and by task.
-def _family_effects(results: Results) -> pd.DataFrame | None:
-    stages, siblings = (
-        rows[rows.own_setup].assign(form=form_of, lambda1=lambda own: own.strength)
-        for rows in (results.outcomes, comparable_outcomes(results))
-    )
+@cached  # A report asks three times: overall, by position and by task.
+def _family_effects(results: Results) -> pd.DataFrame:
     found = [
         _pair_means(families, setting).assign(setting=setting, source=source)
-        for setting, source, families in _families(stages, siblings)
+        for setting, source, families in _families(results)
         if not families.empty
     ]
     found = [rows for rows in found if not rows.empty]
-    return pd.concat(found, ignore_index=True) if found else None
+    return pd.concat(found, ignore_index=True) if found else pd.DataFrame()
 
 
-def _families(
-    stages: pd.DataFrame, siblings: pd.DataFrame
-) -> Iterator[tuple[str, str, pd.DataFrame]]:
+def _families(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """Yield each studied setting and source, with the stages that have a `family` there."""
+    stages, siblings = (
+        rows[rows.own_setup] for rows in (results.outcomes, sibling_outcomes(results))
+    )
     # A search's path and samples were steered by the very scores that would be compared.
     fixed = ~stages.searched | stages.label.isin([Label.CONSTANT, Label.SWEEP, Label.PUBLISHED])
-    streams = stages[fixed & (stages.status == "complete")]
-    so_far = [streams.run_id, streams.split]
-    for setting in SETTINGS:
-        if stages[setting].nunique() < 2:
+    unsteered = stages[fixed & (stages.status == "complete")]
+    for setting in STUDIED:
+        if stages["strength" if setting == "lambda1" else setting].nunique() < 2:
             continue
-        # Alpha follows the rank, or stays: either way the pair is about rank.
-        varied = ("rank", "alpha") if setting == "rank" else (setting,)
-        others = [name for name in _NUMBERS if name not in varied]
-        history = fingerprint(streams[["position", "form", "target_norm", *others]])
-        values = streams[setting].groupby(so_far)
-        twins = streams.assign(
-            history=history.groupby(so_far).cumsum(),
-            **{setting: values.cumsum() / streams[setting].notna().groupby(so_far).cumsum()},
-        )
+        varied = [setting, *tied_to(setting)]
+        held_equal = [stage_column(name) for name in PER_TASK if name not in varied]
+        twins = _accumulated(_as_trained(unsteered, setting), setting, held_equal)
         yield setting, TWINS, _varying(twins, setting, ["task_order", "history"])
-        yield setting, SIBLINGS, _varying(siblings, setting, ["parent_id", "target_norm", *others])
+        shared = ["parent_id", *held_equal]
+        yield setting, SIBLINGS, _varying(_as_trained(siblings, setting), setting, shared)
+
+
+def _as_trained(stages: pd.DataFrame, setting: str) -> pd.DataFrame:
+    """Name each stage's constraint, and blank λ1 where it could not act."""
+    # The effect of λ1 belongs to the constraint that it weighs, also on the side where it is 0.
+    named = stages.assign(lambda1=1.0) if setting == "lambda1" else stages
+    return stages.assign(form=stage_forms(named), lambda1=stages.strength)
+
+
+def _accumulated(stages: pd.DataFrame, setting: str, held_equal: list[str]) -> pd.DataFrame:
+    """Replace the setting by its mean so far, and hash all else so far into `history`."""
+    runs = [stages.run_id, stages.split]
+    history = fingerprint(stages[["position", *held_equal]]).groupby(runs).cumsum()
+    mean = stages[setting].groupby(runs).cumsum() / stages[setting].notna().groupby(runs).cumsum()
+    return stages.assign(history=history, **{setting: mean})
 
 
 def _varying(stages: pd.DataFrame, setting: str, shared: list[str]) -> pd.DataFrame:
-    """The stages, each once, of the families that hold two values of the setting."""
+    """Number the families, and keep those that hold at least two values of the setting."""
     family = stages.groupby([*_ALIKE, *shared], dropna=False, sort=False).ngroup()
     stages = stages.assign(family=family).dropna(subset=setting)
     stages = stages.drop_duplicates(["family", "stage_id"])
@@ -137,7 +131,7 @@ def _varying(stages: pd.DataFrame, setting: str, shared: list[str]) -> pd.DataFr
 
 
 def _pair_means(families: pd.DataFrame, setting: str) -> pd.DataFrame:
-    """One row per family and outcome that has a pair."""
+    """Return the mean over the pairs of each family, for the old tasks and for the new one."""
     rows = families.melt(["family", setting], list(OUTCOMES), "outcome", "accuracy").dropna()
     values = rows.groupby(["family", "outcome"])[setting]
     below = values.rank(method="min") - 1

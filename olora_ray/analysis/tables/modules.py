@@ -1,4 +1,4 @@
-"""What the modular and memory-based methods recorded of themselves."""
+"""What the modular and memory-based methods hold, and how they used it."""
 
 import pandas as pd
 
@@ -12,19 +12,19 @@ _ADDED = ["added_parameters", "stored_rows"]
 
 
 def additions(results: Results) -> pd.DataFrame:
-    """The parameters and rows that a method holds after a stream, as means over seeds."""
+    """Return the parameters and rows that a method holds after an order, as means over seeds."""
     stages = results.stages.dropna(subset=_ADDED, how="all")
     sums = stages.groupby("run_id", as_index=False)[_ADDED].sum()
-    return _featured(results).merge(sums).groupby(_KEYS, as_index=False)[_ADDED].mean()
+    return _reported_runs(results).merge(sums).groupby(_KEYS, as_index=False)[_ADDED].mean()
 
 
 def internals(results: Results) -> pd.DataFrame:
-    """The `internals` of each task at the end of each run that is no search trial.
+    """Return the `internals` of each task at the end of each run, leaving out trials that lost.
 
-    `of_task` names the task that a `part` belongs to, where the part is a stage. What was settled
-    when a task was learned (its fusion, the rows replayed with it) is taken from that stage.
+    Where a `part` is a stage, `of_task` names that stage's task. What was settled when a task was
+    learned, such as its fusion or the rows replayed with it, is taken from that task's stage.
     """
-    runs = _featured(results)
+    runs = _reported_runs(results)
     runs = runs[runs.method.isin([name for name, about in METHODS.items() if about.inspects])]
     cells = results.cells.merge(runs[["run_id", *_KEYS, "seed", "positions", "memory_use"]])
     needs_id = cells.method.isin([name for name, about in METHODS.items() if about.needs_task_id])
@@ -42,13 +42,14 @@ def internals(results: Results) -> pd.DataFrame:
 
 
 def curriculum(results: Results) -> pd.DataFrame:
-    """Every attempt of each `--strategy curriculum`, in turn."""
+    """Return every attempt of each `--strategy curriculum`, in sequence."""
     runs = results.runs[results.runs.purpose == Label.CURRICULUM]
     runs = runs.drop_duplicates("study", keep="last")
     return runs[["run_id", "study"]].merge(results.details("curriculum", runs))
 
 
-def _featured(results: Results) -> pd.DataFrame:
+def _reported_runs(results: Results) -> pd.DataFrame:
+    """Return the whole runs but for trials that lost, each with the name of its `schedule`."""
     runs = results.runs[results.runs.whole & (~results.runs.searched | results.runs.won)]
     runs = runs.assign(schedule=schedule_names(runs))
     # Two studies may hold the same run, which is still one seed.

@@ -1,4 +1,4 @@
-"""Scores beside a run's own: of the tasks that it only watched, and those of `evaluate`."""
+"""Scores outside the accuracy matrix: of watched tasks, and those that `evaluate` added."""
 
 import pandas as pd
 
@@ -10,15 +10,15 @@ _KEYS = ["setup", "method", "schedule", "task_order", "eval_task"]
 
 
 def watched(results: Results, by_subject: bool = False) -> pd.DataFrame:
-    """Accuracy before and after the stream, as means over seeds, and the spread of the change.
+    """Return the accuracy on each watched task before and after the order, over seeds.
 
     A task's accuracy is over all its rows, so a large subject counts for more than a small one.
     """
     keys = [*_KEYS, "subject"] if by_subject else _KEYS
     runs = results.runs[results.runs.whole]
-    # Two studies may hold the same run, which is still one seed.
     runs = runs.assign(schedule=schedule_names(runs))
     rows = results.watched.merge(runs[["run_id", *_KEYS[:-1], "seed"]])
+    # Two studies may hold the same run, which is still one seed.
     rows = rows.drop_duplicates([*_KEYS, "subject", "seed", "position"], keep="last")
     points = rows.accuracy * rows.examples
     sums = rows.assign(
@@ -44,6 +44,6 @@ def watched(results: Results, by_subject: bool = False) -> pd.DataFrame:
 
 
 def evaluated(results: Results) -> pd.DataFrame:
-    """The rows of `scores` that `evaluate` has added, with their run's study, label and seed."""
+    """Return the rows of `scores` that `evaluate` added, with their study, label and seed."""
     scores = results.scores[results.scores.split == EVALUATED].drop(columns="split")
     return results.runs[["setup", "study", "label", "seed", "run_id"]].merge(scores)

@@ -8,16 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.report.chapter import Chapter
-from olora_ray.analysis.report.featured import Stream, best_trials
+from olora_ray.analysis.report import registry
+from olora_ray.analysis.report.chapter import Chapter, each_order
+from olora_ray.analysis.report.featured import FeaturedOrder, best_trials
 from olora_ray.analysis.report.figures import style
 from olora_ray.analysis.report.figures.style import BLUE, GREEN, GREY, ORANGE, PINK, panels
 from olora_ray.analysis.results import Results
-from olora_ray.analysis.tables.effects import form_of
-from olora_ray.analysis.tables.names import readable, readable_form
-from olora_ray.analysis.tables.summaries import title_of
+from olora_ray.analysis.tables.names import readable, readable_form, stage_forms, title_of
+from olora_ray.utils.pareto import on_front
 
-# Their counts have no common factor, so 45 names each get a look of their own.
+# Nine markers and five colours share no factor, so 45 names each get a look of their own.
 _MARKERS, _COLOURS = "os^DvP<X>", (BLUE, ORANGE, GREEN, PINK, GREY)
 _MOST_NAMES = len(_MARKERS) * len(_COLOURS)
 _DASHES = ["-", "--", ":", "-."]
@@ -26,13 +26,21 @@ _RINGS = [("best", "found", ORANGE, 120), ("published", "published schedule", "b
 
 
 def pareto_front(points: pd.DataFrame) -> pd.DataFrame:
-    """The rows that no other beats in both forgetting and learning accuracy, left to right."""
-    ranked = points.sort_values(["forgetting", "learning_accuracy"], ascending=[True, False])
-    return ranked[~(ranked.learning_accuracy <= ranked.learning_accuracy.cummax().shift())]
+    """Return the rows on the front of low forgetting and high learning, from left to right."""
+    best = points[on_front(np.column_stack([-points.forgetting, points.learning_accuracy]))]
+    return best.drop_duplicates(["forgetting", "learning_accuracy"]).sort_values("forgetting")
 
 
-def front(chapter: Chapter, stream: Stream) -> Figure | None:
-    points, split = _points(chapter.results, stream)
+@registry.figure(
+    "front",
+    title="Learning against forgetting, {}",
+    caption="One point per schedule; the upper left is best. Nothing beats the front at both.",
+    section=registry.RESULTS,
+    place=8,
+    for_each=each_order,
+)
+def front(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
+    points, split = _points(chapter.results, order)
     if len(points) < 2:
         return None
     has_strengths = (points.strength > 0).any()
@@ -70,19 +78,19 @@ def front(chapter: Chapter, stream: Stream) -> Figure | None:
     return figure
 
 
-def _points(results: Results, stream: Stream) -> tuple[pd.DataFrame, str]:
-    """Means over seeds, and their split: test, unless a schedule has only validation scores."""
-    scored = results.metrics[results.metrics.task_order == stream.order]
+def _points(results: Results, order: FeaturedOrder) -> tuple[pd.DataFrame, str]:
+    """Return each schedule's means over seeds, and their split: test if every schedule has it."""
+    scored = results.metrics[results.metrics.task_order == order.name]
     scored = scored.assign(best=best_trials(scored)).dropna(subset="forgetting")
     tested = set(scored.recipe[scored.split == "test"]) == set(scored.recipe)
     split = "test" if tested and not scored.searched.any() else "validation"
     scored = scored[(scored.split == split) & scored.own_setup]
     later = results.stages.dropna(subset="strength").merge(results.runs[["run_id", "method"]])
-    schedules = later.assign(form=form_of(later)).groupby("run_id")
+    schedules = later.assign(form=stage_forms(later)).groupby("run_id")
     about = schedules.agg(strength=("strength", "mean"), form=("form", "max")).reset_index()
     scored = scored.merge(about, how="left").fillna({"form": ""})
     scored = scored.assign(
-        best=scored.best & (scored.study == stream.study), published=scored.label == "published"
+        best=scored.best & (scored.study == order.study), published=scored.label == "published"
     )
     if scored.method.nunique() > 1:  # Their values of λ1 have nothing to do with each other.
         names = scored.label.where(scored.twin_id.notna(), scored.method.map(title_of))
@@ -97,6 +105,7 @@ def _points(results: Results, stream: Stream) -> tuple[pd.DataFrame, str]:
 
 
 def _by_strength(figure: Figure, panel: Axes, points: pd.DataFrame, size: int) -> None:
+    """Colour the points by their mean λ1."""
     exponents = np.log10(points.strength[points.strength > 0])
     decades = 10.0 ** np.arange(np.floor(exponents.min()), np.ceil(exponents.max()) + 1)
     norm = SymLogNorm(decades[0], linscale=0.6, vmin=0, vmax=decades[-1])
@@ -109,7 +118,7 @@ def _by_strength(figure: Figure, panel: Axes, points: pd.DataFrame, size: int) -
 
 
 def _by_name(panel: Axes, points: pd.DataFrame, size: int) -> None:
-    """Names go in the legend, since beside points that lie close they would cover each other."""
+    """Name the points in the legend, since labels beside close points would overlap."""
     for index, (name, rows) in enumerate(points.groupby("label")):
         panel.scatter(
             rows.forgetting, rows.learning_accuracy, size, _COLOURS[index % len(_COLOURS)],

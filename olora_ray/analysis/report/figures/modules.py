@@ -3,9 +3,11 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.report.chapter import Chapter, one_split
+from olora_ray.analysis.report import registry
+from olora_ray.analysis.report.chapter import Chapter
 from olora_ray.analysis.report.figures import style
 from olora_ray.analysis.report.figures.style import BLUE, GREY, ORANGE, panels
+from olora_ray.analysis.report.selection import one_split
 from olora_ray.analysis.tables.names import readable
 from olora_ray.utils.text import short
 
@@ -19,7 +21,52 @@ _RESULTS = {
 }
 
 
-def shares(measure: str, label: str, chapter: Chapter) -> Figure | None:
+@registry.figure(
+    "fusion",
+    title="Fusion weights",
+    caption="The attention that each task gives each adapter. Mean over tokens, layers and seeds.",
+    section=registry.MODULES,
+    place=3,
+)
+def fusion(chapter: Chapter) -> Figure | None:
+    return _shares("fusion weight", "adapter of", chapter)
+
+
+@registry.figure(
+    "routing",
+    title="Routing",
+    caption="The share of each task's rows that each adapter answered. Mean over seeds.",
+    section=registry.MODULES,
+    place=5,
+)
+def routing(chapter: Chapter) -> Figure | None:
+    return _shares("routed to", "routed to the adapter of", chapter)
+
+
+@registry.figure(
+    "skills",
+    title="Skills",
+    caption="The weight of each task's adapter in each task's skill. Mean over seeds.",
+    section=registry.MODULES,
+    place=6,
+)
+def skills(chapter: Chapter) -> Figure | None:
+    return _shares("skill weight", "adapter of", chapter)
+
+
+@registry.figure(
+    "retrieval",
+    title="Retrieval",
+    caption="Where each task's demonstrations, or the rows replayed with it, came from.",
+    section=registry.MODULES,
+    place=7,
+)
+def retrieval(chapter: Chapter) -> Figure | None:
+    return _shares("retrieved from", "retrieved from", chapter)
+
+
+def _shares(measure: str, label: str, chapter: Chapter) -> Figure | None:
+    """Draw how each task's `measure` is shared among the tasks. `label` names the x-axis."""
     tables = {}
     for title, rows, tasks in _groups(chapter, measure):
         by_run = rows.groupby(["run_id", "eval_task", "of_task"]).value.mean()
@@ -29,6 +76,13 @@ def shares(measure: str, label: str, chapter: Chapter) -> Figure | None:
     return _heat_maps(tables, label, "%")
 
 
+@registry.figure(
+    "experts",
+    title="Expert load",
+    caption="Mean routing weight, on one seed, in the layer where the tasks differ most.",
+    section=registry.MODULES,
+    place=4,
+)
 def expert_load(chapter: Chapter) -> Figure | None:
     tables = {}
     for title, rows, tasks in _groups(chapter, "expert load"):
@@ -41,6 +95,13 @@ def expert_load(chapter: Chapter) -> Figure | None:
     return _heat_maps(tables, "expert", "% of the routing weight")
 
 
+@registry.figure(
+    "curriculum",
+    title="The curriculum",
+    caption="Every attempt in turn, against the accuracy that passes the task's check.",
+    section=registry.MODULES,
+    place=8,
+)
 def curriculum(chapter: Chapter) -> Figure | None:
     rows = chapter.frames["curriculum"]
     if rows.empty:
@@ -58,19 +119,16 @@ def curriculum(chapter: Chapter) -> Figure | None:
 
 
 def _groups(chapter: Chapter, measure: str) -> list[tuple[str, pd.DataFrame, list[str]]]:
-    """A title, the rows and the tasks of each panel."""
+    """Return the title, the rows and the tasks of each panel."""
     rows, runs = chapter.frames["internals"], chapter.results.runs
     rows = one_split(rows[rows.measure == measure], _PANEL)
     orders = dict(zip(runs.task_order, runs.tasks, strict=True))
     several = rows.task_order.nunique() > 1
-    return [
-        (
-            style.wrapped(readable(schedule) + f", order {short(order)}" * several, 34),
-            own,
-            list(orders[order]),
-        )
-        for (_, schedule, order), own in rows.groupby(_PANEL, sort=False)
-    ][:_MOST_PANELS]
+    groups = []
+    for (_, schedule, order), own in rows.groupby(_PANEL, sort=False):
+        title = f"{readable(schedule)}, order {short(order)}" if several else readable(schedule)
+        groups.append((style.wrapped(title, 34), own, list(orders[order])))
+    return groups[:_MOST_PANELS]
 
 
 def _heat_maps(tables: dict[str, pd.DataFrame], label: str, unit: str) -> Figure | None:

@@ -1,4 +1,4 @@
-"""What the figures share. They are drawn without pyplot, so they need no display."""
+"""The look that all figures share. They are drawn without pyplot, so they need no display."""
 
 import re
 import textwrap
@@ -25,7 +25,7 @@ ARM_STYLES: list[dict[str, Any]] = [
 ]
 
 WIDTH = 7.0
-"""Inches: the text width of a two-column paper."""
+"""The text width of a two-column paper, in inches."""
 
 STYLE: dict[Any, Any] = {
     "font.size": 8,
@@ -52,22 +52,23 @@ STYLE: dict[Any, Any] = {
 def panels(
     rows: int, columns: int, height: float, width: float = WIDTH, **sharing: Any
 ) -> tuple[Figure, np.ndarray]:
+    """Make a figure of this size in inches, and its grid of axes."""
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
 def wrapped(name: object, width: int = 40, lines: int = 2) -> str:
-    """Whole, unless it is far too long for any figure."""
+    """Wrap a name to `width` characters. It is cut only if it is far too long."""
     return textwrap.fill(short(name, (lines + 1) * width), width, break_on_hyphens=False)
 
 
 def task_name(name: str) -> str:
-    """SuperNI's names start with a number and end with a kind of task."""
+    """Shorten a task's name. SuperNI's lose their leading number and their kind of task."""
     return short(re.sub(r"^task\d+_([^_]+).*", r"\1", name), 20)
 
 
 def legend(figure: Figure, *axes: Axes) -> None:
-    """One legend below the panels, with each label once."""
+    """Put one legend below the panels, with each label once."""
     entries: dict[str, Any] = {}
     for panel in axes:
         artists, labels = panel.get_legend_handles_labels()
@@ -78,11 +79,12 @@ def legend(figure: Figure, *axes: Axes) -> None:
 
 
 def whole_numbers(axes: Axes, most: int = 8) -> None:
+    """Put the ticks of the x-axis at whole numbers."""
     axes.xaxis.set_major_locator(MaxNLocator(most, integer=True, min_n_ticks=1))
 
 
 def task_ticks(axes: Axes, tasks: Sequence[str], start: int = 1) -> None:
-    """Level if the names fit side by side, else slanted, and only some if there are too many."""
+    """Label the x-axis with tasks. Names that do not fit are slanted, and then thinned out."""
     grid = axes.get_gridspec()
     assert grid is not None
     inches = (axes.figure.bbox.width / axes.figure.dpi - 1.9) / grid.ncols
@@ -105,7 +107,7 @@ def heat_map(
     number: str = "z.0f",
     **scale: Any,
 ) -> QuadMesh:
-    """Missing cells stay blank. The numbers are written in where they fit."""
+    """Draw a matrix, with missing values blank and the numbers written in where they fit."""
     mesh = axes.pcolormesh(
         np.arange(len(columns) + 1) - 0.5,
         np.arange(len(rows) + 1) - 0.5,
@@ -144,5 +146,5 @@ def colour_bar(figure: Figure, mapped: Any, axes: Any, label: str, **options: An
 
 
 def with_room_for_names(height: float, names: Sequence[str]) -> float:
-    """The height of a figure that has these names, slanted, along its lower edge."""
+    """Add to a figure's height the room for these names, slanted, along its lower edge."""
     return height + 0.055 * max(max(len(task_name(name)) for name in names) - 7, 0)

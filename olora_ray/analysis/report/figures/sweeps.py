@@ -6,31 +6,45 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from olora_ray.analysis.report import wording
-from olora_ray.analysis.report.chapter import Chapter, one_split
+from olora_ray.analysis.report import registry, wording
+from olora_ray.analysis.report.chapter import Chapter
 from olora_ray.analysis.report.figures import style
 from olora_ray.analysis.report.figures.style import BLUE, GREY, panels
+from olora_ray.analysis.report.selection import one_split
 from olora_ray.analysis.tables.contrasts import ALL_ORDERS
 from olora_ray.analysis.tables.names import readable_form
 
 
-def sweeps(chapter: Chapter) -> Iterator[tuple[str, Figure]]:
-    """A figure for each, with its name."""
+def _each_sweep(chapter: Chapter) -> Iterator[registry.Subject]:
+    """List the sweeps, each with its runs and its trends, in the sequence of the answer."""
     if (points := one_split(chapter.frames["sweeps"], ["study", "sweep"])).empty:
         return
     headline = chapter.headline[["study", "label"]].rename(columns={"label": "sweep"})
     places = headline.drop_duplicates().reset_index(names="place")
     points = points.merge(places, how="left").sort_values("place", kind="stable")
     trends = chapter.frames["trends"]
-    for (study, sweep), own in points.groupby(["study", "sweep"], sort=False):
+    for number, ((study, sweep), own) in enumerate(
+        points.groupby(["study", "sweep"], sort=False), 1
+    ):
         found = trends[(trends.study == study) & (trends.sweep == sweep)]
         found = found[found.split == own.split.iloc[0]]
         pooled = found[found.task_order == ALL_ORDERS]
-        name = readable_form(str(sweep))
-        yield f"{name}, in “{study}”", _sweep(own, found if pooled.empty else pooled, name)
+        title = f"{readable_form(str(sweep))}, in “{study}”"
+        yield registry.Subject(str(number), title, (own, found if pooled.empty else pooled))
 
 
-def _sweep(points: pd.DataFrame, trends: pd.DataFrame, name: str) -> Figure:
+@registry.figure(
+    "sweep",
+    title="{}",
+    caption="Values are spaced evenly. The trend is the change along a line through each seed.",
+    section=registry.SWEEPS,
+    place=1,
+    for_each=_each_sweep,
+    unfolded=2,
+)
+def along_a_sweep(_: Chapter, sweep: tuple[pd.DataFrame, pd.DataFrame]) -> Figure:
+    points, trends = sweep
+    name = readable_form(points.sweep.iloc[0])
     metrics = [metric for metric in wording.METRIC_NAMES if points[metric].notna().any()]
     metrics = [m for m in metrics if m != "backward_transfer" or "forgetting" not in metrics]
     values = np.unique(points.value)
@@ -51,7 +65,7 @@ def _sweep(points: pd.DataFrame, trends: pd.DataFrame, name: str) -> Figure:
         panel.set(xlabel=style.wrapped(name, 26), ylabel=wording.METRIC_NAMES[metric])
         panel.grid(axis="y", linewidth=0.4, color="0.92")
         for row in trends[trends.metric == metric].itertuples():
-            panel.set_title(f"trend {wording.figure(row)}\n{row.verdict}", size=7.5)
+            panel.set_title(f"trend {wording.with_interval(row)}\n{row.verdict}", size=7.5)
     axes[0, 0].set_ylabel(f"{wording.METRIC_NAMES[metrics[0]]} ({points.split.iloc[0]})")
     style.legend(figure, *axes.flat)
     return figure

@@ -1,0 +1,53 @@
+"""Read the Parquet files of one table into a data frame. Each file is a *part* of the table."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from olora_ray.store.files import Files
+from olora_ray.store.tables import SCHEMAS, read_part
+from olora_ray.utils.errors import InputError
+
+
+def list_parts(files: Files, table: str) -> list[str]:
+    folder = f"tables/{table}"
+    try:
+        names = files.sizes(folder)
+    except OSError as error:
+        raise InputError(f"results location {files.location} cannot be read: {error}") from None
+    return [name[len(folder) + 1 : -len(".parquet")] for name in names if name.endswith(".parquet")]
+
+
+def read_parts(files: Files, table: str, parts: list[str], damaged: list[str]) -> pd.DataFrame:
+    """Read some parts of a table, and append to `damaged` the files that cannot be read."""
+    read = partial(read_part, files, table)
+    # Threads hide an object store's latency. On a disk they only contend.
+    with ThreadPoolExecutor(32) as pool:
+        found = list(map(read, parts) if files.is_local else pool.map(read, parts))
+    pieces = [SCHEMAS[table].empty_table()]
+    for part, content in zip(parts, found, strict=True):
+        if content is not None:
+            pieces.append(content[0])
+        elif (name := f"tables/{table}/{part}.parquet") not in damaged and files.exists(name):
+            damaged.append(name)
+    return _joined(pieces, set(SCHEMAS[table].names))
+
+
+def _joined(pieces: list[pa.Table], known: set[str]) -> pd.DataFrame:
+    extras = [[name for name in piece.column_names if name not in known] for piece in pieces]
+    pairs = list(zip(pieces, extras, strict=True))
+    ours = [piece.drop_columns(names) if names else piece for piece, names in pairs]
+    # Promotion fills in columns that were added after a file was written.
+    rows = pa.concat_tables(ours, promote_options="default").combine_chunks().to_pandas()
+    if not any(extras):
+        return rows
+    # A plug-in's setting may have another type in each of its versions, which Arrow cannot join.
+    records = [row for piece, names in pairs for row in _records(piece, names)]
+    return rows.join(pd.DataFrame(records))
+
+
+def _records(rows: pa.Table, columns: list[str]) -> list[dict[str, Any]]:
+    return list(rows.select(columns).to_pylist()) if columns else [{}] * len(rows)

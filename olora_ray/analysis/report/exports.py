@@ -1,0 +1,84 @@
+"""The report as JSON for a program, and as files of tables and figures for a paper."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from olora_ray.analysis import formats
+from olora_ray.analysis.report import answer, registry
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.display import text_tables
+from olora_ray.analysis.report.notes import notes
+from olora_ray.analysis.report.seed_command import more_seeds
+from olora_ray.analysis.results import Results
+from olora_ray.store.files import FORMAT
+
+
+def as_json(results: Results, chapters: Sequence[Chapter]) -> str:
+    """Write one object with the sentences, and every frame as a list of rows. Missing is null."""
+    answers = [
+        {
+            "setup": chapter.setup,
+            "generated": chapter.generated,
+            "sentences": answer.sentences(chapter),
+            "notes": notes(chapter),
+            "more_seeds": [
+                {"for": what, "command": command} for what, command in more_seeds(chapter)
+            ],
+        }
+        for chapter in chapters
+    ]
+    frames: dict[str, list[object]] = {name: [] for name in registry.frames()}
+    for chapter in chapters:
+        for name, rows in _frames(chapter, diagnostics=bool(chapter.chosen)).items():
+            frames.setdefault(name, []).extend(json.loads(rows.to_json(orient="records")))
+    record = {"format": FORMAT, "answers": answers, **frames, "damaged": results.damaged}
+    return json.dumps(record, indent=1)
+
+
+def table_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each table's file.
+
+    CSV holds the frames unrounded. Markdown and LaTeX hold the tables as the page shows them.
+    """
+    for prefix, chapter in _prefixed(chapters):
+        if suffix == "csv":
+            frames = _frames(chapter, diagnostics=True)
+            texts = {name: formats.as_csv(rows) for name, rows in frames.items() if not rows.empty}
+        else:
+            write, heading = {
+                "md": (formats.as_markdown, "**{}**\n\n"),
+                "tex": (formats.as_latex, "% {}. Needs booktabs and graphicx.\n"),
+            }[suffix]
+            mark = "generated data" if chapter.generated else ""
+            texts = {
+                # The mark is a column, so that it goes wherever the table is pasted.
+                table.spec.name: heading.format(table.title)
+                + write(table.text.assign(data=mark) if mark else table.text)
+                for table in text_tables(chapter)
+            }
+        yield from ((f"{prefix}{name}.{suffix}", text.encode()) for name, text in texts.items())
+
+
+def figure_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and content of each figure's file."""
+    from olora_ray.analysis.report.drawing import pictures  # matplotlib takes a second to import.
+
+    for prefix, chapter in _prefixed(chapters):
+        for picture in pictures(chapter, suffix):
+            yield f"{prefix}{picture.name}.{suffix}", picture.content
+
+
+def _prefixed(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Chapter]]:
+    """Yield each chapter with the prefix that keeps its files apart from the others'."""
+    for number, chapter in enumerate(chapters, 1):
+        yield f"setup{number}-" if len(chapters) > 1 else "", chapter
+
+
+def _frames(chapter: Chapter, *, diagnostics: bool) -> dict[str, pd.DataFrame]:
+    """Return the registered frames, and those that depend on which arms were chosen."""
+    found = [chapter.diagnostics(order) for order in chapter.featured_orders] if diagnostics else []
+    extra = {name: pd.concat([one[name] for one in found]) for name in (found[0] if found else ())}
+    extra |= {} if chapter.compared is None else {"compare": chapter.compared}
+    return {name: chapter.frames[name] for name in registry.frames()} | extra

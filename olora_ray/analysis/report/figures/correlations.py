@@ -1,0 +1,71 @@
+"""Figures of correlations with forgetting."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from olora_ray.analysis.report import registry
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.figures import style
+from olora_ray.analysis.report.figures.style import panels
+from olora_ray.analysis.report.selection import one_split
+from olora_ray.analysis.tables.correlations import PREDICTORS, stage_drops
+
+
+@registry.figure(
+    "interference",
+    title="Which task hurts which",
+    caption="Red is accuracy lost. Mean over all stored stages, whatever their settings.",
+    section=registry.CORRELATIONS,
+    place=1,
+)
+def interference(chapter: Chapter) -> Figure | None:
+    rows = one_split(chapter.frames["interference"], ["setup"])
+    if len(rows) < 2:
+        return None
+    table = rows.pivot(index="task", columns="old_task", values="change")
+    tasks = chapter.tasks
+    table = table.loc[[t for t in tasks if t in table.index], [t for t in tasks if t in table]]
+    height = style.with_room_for_names(4.2 if len(table) > 5 else 2.7, tasks)
+    figure, axes = panels(1, 1, height, height + 1.3)
+    reach = max(rows.change.abs().max(), 1)
+    mesh = style.heat_map(
+        axes[0, 0],
+        table.to_numpy(),
+        list(table.index),
+        list(table),
+        cmap="RdBu",
+        vmin=-reach,
+        vmax=reach,
+    )
+    axes[0, 0].set(xlabel="old task", ylabel="task being learned")
+    style.colour_bar(figure, mesh, axes, f"change in {rows.split.iloc[0]} accuracy")
+    return figure
+
+
+@registry.figure(
+    "predictors",
+    title="Overlap, update size and forgetting",
+    caption="One point per stage.",
+    section=registry.CORRELATIONS,
+    place=3,
+)
+def predictors(chapter: Chapter) -> Figure | None:
+    if chapter.frames["predictors"].empty:
+        return None
+    drops = stage_drops(chapter.results)
+    drops = drops[drops.split == drops.split.mode().iloc[0]]
+    measured = {key: name for key, name in PREDICTORS.items() if drops[key].notna().any()}
+    if not measured:
+        return None
+    figure, axes = panels(1, len(measured), 2.7, sharey=True)
+    for panel, (column, name) in zip(axes.flat, measured.items(), strict=True):
+        dots = panel.scatter(
+            drops[column], drops["drop"], 10, drops.position, alpha=0.75, linewidths=0
+        )
+        dots.set_rasterized(len(drops) > 2000)
+        panel.axhline(0, color="black", linewidth=0.6)
+        panel.set_xlabel(name)
+    axes[0, 0].set_ylabel(f"old-task {drops.split.iloc[0]} accuracy lost")
+    ticks = np.unique(np.linspace(drops.position.min(), drops.position.max(), 5).round())
+    style.colour_bar(figure, dots, axes, "position", ticks=ticks)
+    return figure

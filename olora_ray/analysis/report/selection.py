@@ -1,0 +1,26 @@
+"""Which of a frame's rows a reader is shown."""
+
+import pandas as pd
+
+from olora_ray.analysis.frames import preferred
+from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
+
+
+def one_split(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Keep the test rows of each group of `keys`, or its validation rows if it has none."""
+    if rows.empty:
+        return rows
+    return rows[preferred(rows.split == "test", [rows[key] for key in keys])]
+
+
+def headline_metrics(rows: pd.DataFrame, name: str = "label") -> pd.DataFrame:
+    """Keep the rows of the headline metrics, and backward transfer where forgetting is missing.
+
+    Args:
+        name: the column that tells the contrasts of a study apart.
+    """
+    has_forgetting = (
+        (rows.metric == "forgetting").groupby([rows.study, rows[name]]).transform("any")
+    )
+    stands_in = (rows.metric == "backward_transfer") & ~has_forgetting
+    return rows[rows.metric.isin(HEADLINE_METRICS) | stands_in]
