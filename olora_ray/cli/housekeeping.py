@@ -47,25 +47,27 @@ def remove(arguments: RemoveArguments) -> None:
     from olora_ray.store.files import Files
 
     files = Files(_location(arguments.results))
-    plan = removing.plan(files, arguments.study)
+    removal = removing.survey(files, arguments.study)
     what = (
-        f"study {plan.study}: {plan.runs:,} runs and {plan.stages:,} stages, in "
-        f"{plan.size / 1e6:,.1f} MB. Stages that stay for other studies: {plan.shared_stages:,}."
+        f"study {removal.study}: {removal.runs:,} runs and {removal.stages:,} stages, in "
+        f"{removal.size / 1e6:,.1f} MB. "
+        f"Stages that stay for other studies: {removal.shared_stages:,}."
     )
     if not arguments.dry_run:
-        if plan.running:
+        if removal.running:
             raise InputError(
-                f"these studies are running, and may need its stages: {', '.join(plan.running)}.\n"
+                "these studies are running, and may need its stages: "
+                f"{', '.join(removal.running)}.\n"
                 "Let them end, or stop them."
             )
         if not (arguments.yes or _is_confirmed(what)):
             raise InputError(f"nothing was deleted. --yes removes {what}")
-        removing.carry_out(files, plan)
+        removing.carry_out(files, removal)
     if arguments.json:
         counts = {
-            name: getattr(plan, name) for name in ("study", "runs", "stages", "shared_stages")
+            name: getattr(removal, name) for name in ("study", "runs", "stages", "shared_stages")
         }
-        print_json(counts | {"bytes": plan.size, "removed": not arguments.dry_run})
+        print_json(counts | {"bytes": removal.size, "removed": not arguments.dry_run})
     else:
         print(f"{'Would remove' if arguments.dry_run else 'Removed'} {what}")
 
@@ -83,18 +85,18 @@ def clean(arguments: CleanArguments) -> None:
 
     files = Files(_location(arguments.results))
     try:
-        plan = cleaning.plan(files, arguments.keep)
-        if plan.unfinished and not arguments.force:
+        weights = cleaning.survey(files, arguments.keep)
+        if weights.unfinished and not arguments.force:
             raise InputError(
-                f"these studies are running or were interrupted: {', '.join(plan.unfinished)}.\n"
+                f"these studies are running or were interrupted: {', '.join(weights.unfinished)}.\n"
                 "Let them end, or pass --force: they then train again what they still need."
             )
         if not arguments.dry_run:
-            cleaning.carry_out(files, plan)
+            cleaning.carry_out(files, weights)
     except OSError as error:
         raise StudyError(f"{files.location} cannot be cleaned: {error}") from None
-    print(f"{'Would free' if arguments.dry_run else 'Freed'} {_size(plan.spare)}.")
-    print(f"Kept {_size(plan.kept)}, for {len(plan.kept_runs):,} runs, and all tables.")
+    print(f"{'Would free' if arguments.dry_run else 'Freed'} {_size(weights.spare)}.")
+    print(f"Kept {_size(weights.kept)}, for {len(weights.kept_runs):,} runs, and all tables.")
 
 
 def _size(weights: Mapping[str, int]) -> str:

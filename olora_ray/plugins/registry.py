@@ -30,11 +30,12 @@ class Registry(dict[str, C]):
     """The components of one kind, by name."""
 
     def __init__(self, kind: str, scope: Scope) -> None:
-        """`scope` is the scope of the settings that its components bring."""
+        """Make an empty registry. The settings that its components bring will have `scope`."""
         super().__init__()
         self.kind, self._scope = kind, scope
 
     def add(self, name: str, spec: C, settings: OwnSettings | None = None) -> None:
+        """Register a component and its own settings. A name that is taken is refused."""
         plugin = _plugin_in_import()
         _check_name(name, self.kind)
         if name in self:
@@ -74,15 +75,19 @@ def constraint(
     """Register `(old, stage) -> (new -> penalty)`, which `lambda1` then weighs.
 
     Args:
-        settings: its own. It reads them from `stage.settings`.
-        looks_back: it is 0 on the first task, so it is not called there and `old` is never None.
-        statistics: it reads `old.inputs` and `old.gradients`.
-        weight: its λ1, unless one is given. Without it, O-LoRA's published values apply.
-        uses: the built-in settings that act only through it, such as `penalty` or `factor`.
+        settings: the constraint's own settings, which it reads from `stage.settings`.
+        looks_back: the penalty is 0 on the first task. So it is not called there, and `old` is
+            never None.
+        statistics: the constraint reads `old.inputs` and `old.gradients`.
+        weight: the default λ1. Without one, O-LoRA's published values apply.
+        uses: the built-in settings that act only through this constraint, such as `penalty`.
     """
 
     def register(build: F) -> F:
-        CONSTRAINTS.add(name, ConstraintSpec(build, uses, looks_back, statistics, weight), settings)
+        spec = ConstraintSpec(
+            build, uses=uses, looks_back=looks_back, statistics=statistics, weight=weight
+        )
+        CONSTRAINTS.add(name, spec, settings)
         return build
 
     return register
@@ -94,8 +99,8 @@ def method(
     """Register a subclass of `Method`, or the text "module:Class" that names one.
 
     Args:
-        settings: its own. It reads them from `stage.settings`.
-        traits: fields of `MethodSpec`. A subclass of a registered method starts from that one's.
+        settings: the method's own settings, which it reads from `stage.settings`.
+        traits: fields of `MethodSpec`. A subclass of a registered method inherits its parent's.
     """
 
     def register(implementation: Implementation) -> Implementation:
@@ -114,7 +119,7 @@ def strategy(name: str, *, settings: OwnSettings | None = None, **traits: Any) -
     """Register `search(problem, executor)`.
 
     Args:
-        settings: its own. It is called with them as keywords.
+        settings: the strategy's own settings, which it gets as keywords.
         traits: fields of `StrategySpec`.
     """
 
@@ -129,7 +134,7 @@ def metric(name: str, *, settings: OwnSettings | None = None) -> Callable[[F], F
     """Register `score(prediction, answer)`, from 0 to 1, for a task's `metric` key.
 
     Args:
-        settings: its own. It is called with them as keywords.
+        settings: the metric's own settings, which it gets as keywords.
     """
 
     def register(score: F) -> F:
@@ -181,7 +186,8 @@ def _parent_of(implementation: type | str) -> MethodSpec:
 
 def _add_setting(name: str, setting: Setting, scope: Scope, plugin: PluginSource | None) -> None:
     _check_name(name, "setting")
-    if (known := SETTINGS.get(name)) and (known.declared, known.scope) != (setting, scope):
+    known = SETTINGS.get(name)
+    if known and (known.declared, known.scope) != (setting, scope):
         _check_same_owner(f"setting {name}", known.plugin_path, plugin)
     if setting.per_task and scope != "stage":
         raise InputError(f"setting {name} cannot be per_task, since no stage trains with it")

@@ -33,7 +33,7 @@ class PluginSource:
     """All the text that a plug-in runs, besides installed libraries."""
 
     files: tuple[SourceFile, ...]
-    """The first is the module to import."""
+    """The plug-in's modules, starting with the one to import."""
 
     @property
     def path(self) -> str:
@@ -64,12 +64,12 @@ def read_plugin(name: str) -> PluginSource:
         return _with_imports(module, path)
     top = name.partition(".")[0]
     spec = importlib.util.find_spec(top) or PathFinder.find_spec(top, [str(Path.cwd())])
-    if spec is None or _file_of(name, place := _place_of(spec)) is None:
+    if spec is None or _file_of(name, _place_of(spec)) is None:
         raise InputError(
             f"--plugin: there is no module {quote(name)} with Python source.\n"
             "Install it, or give the path of its .py file."
         )
-    return _with_imports(name, place)
+    return _with_imports(name, _place_of(spec))
 
 
 def _with_imports(module: str, place: Path) -> PluginSource:
@@ -79,7 +79,8 @@ def _with_imports(module: str, place: Path) -> PluginSource:
         place: the file or folder of the top-level module that `module` belongs to.
     """
     files: dict[str, SourceFile] = {}
-    wanted, own = [module], module.partition(".")[0]
+    wanted = [module]
+    own = module.partition(".")[0]
     while wanted:
         name = wanted.pop()
         top = name.partition(".")[0]
@@ -94,7 +95,8 @@ def _with_imports(module: str, place: Path) -> PluginSource:
             raise InputError(f"--plugin: {path}{line}: {getattr(error, 'msg', error)}.") from None
         files[name] = SourceFile(name, str(path), text)
         parent = name.rpartition(".")[0]
-        wanted += [parent] if parent else []
+        if parent:
+            wanted.append(parent)
         wanted += _imported(tree, name if path.stem == "__init__" else parent)
     return PluginSource(tuple(files.values()))
 
@@ -121,10 +123,12 @@ def _neighbour(name: str, folder: Path) -> Path | None:
 
 
 def _place_of(spec: ModuleSpec) -> Path:
+    """Return the folder of a package, or the file of a single module."""
     return Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).resolve()
 
 
 def _file_of(module: str, root: Path) -> Path | None:
+    """Find a module's file, given the file or folder of its top-level module."""
     parts = module.split(".")[1:]
     if not root.is_dir():
         return root if root.suffix == ".py" and not parts else None
@@ -142,6 +146,7 @@ def _names_used(node: ast.AST) -> list[str]:
 
 
 def _is_other(node: ast.stmt, own: tuple[str, str], used: set[str]) -> bool:
+    """Say whether a definition only registers another component, and is used by nothing else."""
     if not isinstance(node, ast.FunctionDef | ast.ClassDef) or node.name in used:
         return False
     registered = [_registration(decorator) for decorator in node.decorator_list]
@@ -149,6 +154,7 @@ def _is_other(node: ast.stmt, own: tuple[str, str], used: set[str]) -> bool:
 
 
 def _registration(decorator: ast.expr) -> tuple[str, str] | None:
+    """Return the kind and name that a decorator registers, or None if it is another decorator."""
     match decorator:
         case ast.Call(
             func=ast.Name(id=kind) | ast.Attribute(attr=kind), args=[ast.Constant(str(name))]

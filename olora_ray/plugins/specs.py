@@ -20,9 +20,9 @@ class Component:
     """A registered constraint, method, strategy or metric."""
 
     settings: tuple[str, ...] = ()
-    """The names of the settings that it brings with it."""
+    """The names of the component's own settings."""
     plugin: PluginSource | None = None
-    """None for a built-in."""
+    """The plug-in that registered the component. None for a built-in."""
     tag: str = ""
     """A plug-in's kind, name and version, such as "constraint mine@3f2a…". Empty for a built-in."""
 
@@ -47,30 +47,32 @@ class MethodSpec(Component):
     """A continual-learning method."""
 
     implementation: type | str
-    """Its class, or "module:Class" for one that is imported only when it trains."""
+    """The method's class, or "module:Class" for one that is imported only when it trains."""
     title: str
     uses: tuple[str, ...] = LORA
-    """The built-in settings that it has, besides those that all methods have."""
+    """The built-in settings that the method has, besides those that all methods have."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The method's own defaults, by setting."""
     needs_task_id: bool = False
-    """Each task is answered by the model as it stood after that task."""
+    """Whether each task is answered by the model as it stood after that task."""
     stores_rows: bool = False
+    """Whether the method keeps rows of the old tasks."""
     last_state_only: bool = False
-    """A stage's state replaces its parent's, instead of adding to it."""
+    """Whether a stage's state replaces its parent's, instead of adding to it."""
     all_at_once: bool = False
-    """A run is one stage, on the rows of all its tasks."""
+    """Whether a run is a single stage, on the rows of all its tasks."""
     stacks_adapters: bool = False
-    """Each task adds a LoRA to the frozen earlier ones, so `--init-adapter` can be the first."""
+    """Whether each task adds a LoRA to frozen earlier ones, as `--init-adapter` requires."""
     published_schedules: bool = False
-    """O-LoRA's published λ values, and the search spaces around them, belong to it."""
+    """Whether O-LoRA's published λ values, and the search spaces around them, apply."""
     stages_of: str | None = None
-    """The method that it is a special case of, and shares stages with."""
+    """The method that this one is a special case of, and shares stages with."""
     own_layers: bool = False
-    """It has layers that no stock model has."""
+    """Whether the method adds layers that no stock model has."""
     routes: bool = False
-    """It chooses weights for each row, so no one model stands for a stage."""
+    """Whether the method chooses weights for each row, so that no one model stands for a stage."""
     inspects: bool = False
-    """It writes the `internals` table."""
+    """Whether the method writes the `internals` table."""
     strategy: str = "stagewise"
     """The strategy that `tune` takes by default."""
     space: Mapping[str, Any] | None = None
@@ -78,7 +80,7 @@ class MethodSpec(Component):
 
     @property
     def caveat(self) -> str:
-        """Say what this method is given that the others are not."""
+        """The advantages that this method is given over the others, in words."""
         marks = {
             "needs the task id": self.needs_task_id,
             "stores old rows": self.stores_rows,
@@ -100,19 +102,19 @@ class StrategySpec(Component):
 
     search: Callable[..., None]
     parallel: Callable[[Any], int] = lambda problem: problem.streams
-    """Returns how many trials it offers at once."""
+    """Returns how many trials the strategy can run at once."""
     check: Callable[[Any], None] = lambda problem: None
     """Raises `InputError` if the problem cannot be searched this way."""
     flags: tuple[str, ...] = ("objective", "shared", "match", "rank_cost")
-    """The keywords of `tune` that it reads, among those that only some strategies do."""
+    """Which of the strategy-specific keywords of `tune` the strategy reads."""
     tries_constants: Callable[[Any], int] = lambda problem: 0
-    """Returns how many constant values of λ1 it is sure to try. Confirmation tries the rest."""
+    """Returns how many constant values of λ1 are sure to be tried. Confirmation tries the rest."""
     races_kinds: bool = False
-    """It compares kinds of constraint at their last task, so it can do with `matrix=diagonal`."""
+    """Whether the strategy races kinds of constraint, for which `matrix=diagonal` is enough."""
     replaces_winner: bool = False
-    """Its new winner replaces the study's previous one, and is not compared with it."""
+    """Whether a new winner replaces the study's previous one without being compared with it."""
     chooses_order: bool = False
-    """It searches the order of the tasks, so its winner is confirmed against other orders."""
+    """Whether the strategy searches the order, so that its rivals are other orders."""
 
 
 @dataclass(frozen=True)

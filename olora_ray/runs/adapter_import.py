@@ -1,4 +1,4 @@
-"""A user's PEFT LoRA, as the state of a stage that came before the stream."""
+"""Read a user's PEFT LoRA as the state of a stage that comes before the first task."""
 
 import json
 import logging
@@ -33,7 +33,7 @@ _NOT_PLAIN = (
     *("trainable_token_indices", "alora_invocation_tokens", "use_qalora", "use_bdlora"),
     *("arrow_config", "kasa_config", "monteclora_config"),
 )
-# The others, such as PiSSA, change the base weights too, and the adapter does not hold that.
+# Other initialisations, such as PiSSA, also change the base weights, which the adapter lacks.
 _PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
 
 _Rank = Annotated[int, Field(ge=1, strict=True)]
@@ -55,11 +55,11 @@ class _Scaling(BaseModel):
     save_loranew: bool = False
 
     def total_rank(self, name: str) -> int:
-        own = self.of(name)[0]
+        own = self.rank_and_scale(name)[0]
         return self.r_sum + own if self.save_loranew else self.r_sum or own
 
-    def of(self, name: str) -> tuple[int, float]:
-        """A projection's rank and scale."""
+    def rank_and_scale(self, name: str) -> tuple[int, float]:
+        """Return a projection's rank and scale."""
         ranks = {key.pattern: rank for key, rank in self.rank_pattern.items()}
         alphas = {key.pattern: alpha for key, alpha in self.alpha_pattern.items()}
         rank = ranks.get(get_pattern_key(ranks, name), self.r)
@@ -70,14 +70,14 @@ class _Scaling(BaseModel):
 def read_adapter(
     folder: Path, network: Any, target_modules: Sequence[str] = StageSettings().target_modules
 ) -> State:
-    """The adapter that PEFT saved in `folder`, in fp32.
+    """Read the adapter that PEFT saved in `folder`, in fp32.
 
-    `A` stays as it is, since the penalty reads it; differences in scale go into `B`.
+    `A` stays as it is, since the penalty reads it. Differences in scale go into `B`.
 
     Args:
-        network: the model that it must fit. Its weights are not read.
-        target_modules: those of the stream. The penalty stacks their factors, so all of them
-            get the same rank, filled up with zeros where the adapter has less or nothing.
+        network: the model that the adapter must fit. Its weights are not read.
+        target_modules: the layers that the run adapts. The penalty stacks their factors, so all of
+            them get the same rank, padded with zeros where the adapter has less or nothing.
     """
     config = _read_config(folder)
     given = {key: config[key] for key in _Scaling.model_fields if config.get(key) is not None}
@@ -88,9 +88,9 @@ def read_adapter(
         _check_fit(folder, name, pair, _widths(network, name), scaling.total_rank(name))
     _warn_of_other_model(folder, config, network)
 
-    scale = max((scaling.of(name)[1] for name in factors), key=abs) or 1.0
+    scale = max((scaling.rank_and_scale(name)[1] for name in factors), key=abs) or 1.0
     pairs = {
-        name: (pair["A"], pair["B"] * (scaling.of(name)[1] / scale))
+        name: (pair["A"], pair["B"] * (scaling.rank_and_scale(name)[1] / scale))
         for name, pair in factors.items()
     }
     targets = projections(network, target_modules)
@@ -157,7 +157,8 @@ def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
             )
         if not (tensor.is_floating_point() and tensor.float().isfinite().all()):
             raise InputError(f"{path}: {key} must hold finite floating-point numbers only.")
-        pair, side = factors.setdefault(_own_name(network, found[1]), {}), found[3]
+        pair = factors.setdefault(_own_name(network, found[1]), {})
+        side = found[3]
         parts = [pair[side], tensor.float()] if side in pair else [tensor.float()]
         try:
             pair[side] = torch.cat(parts, dim="AB".index(side))
@@ -169,13 +170,16 @@ def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
 
 
 def _own_name(network: Any, name: str) -> str:
-    """An adapter that was trained on the model without its head lacks the first part of names."""
+    """Return our name for a layer. An adapter for the headless model lacks the first part."""
     whole = f"{network.base_model_prefix}.{name}"
     return whole if _widths(network, whole) and not _widths(network, name) else name
 
 
 def _widths(network: Any, name: str) -> tuple[int, int] | None:
-    """Of a layer's outputs and inputs. An embedding takes a token as a one-hot row."""
+    """Return the widths of a layer's outputs and inputs, or None if it cannot be adapted.
+
+    An embedding counts as a linear layer that takes a token as a one-hot row.
+    """
     try:
         layer = network.get_submodule(name)
     except AttributeError:
@@ -186,8 +190,12 @@ def _widths(network: Any, name: str) -> tuple[int, int] | None:
 
 
 def _is_frozen_copy(key: str, tensor: Tensor, network: Any) -> bool:
+    """Say whether a tensor is PEFT's copy of the frozen embeddings or head."""
     found = _FROZEN.fullmatch(key)
-    if not (found and _widths(network, name := _own_name(network, found[1]))):
+    if not found:
+        return False
+    name = _own_name(network, found[1])
+    if not _widths(network, name):
         return False
     layer = network.get_submodule(name)
     is_end = isinstance(layer, nn.Embedding) or layer is network.get_output_embeddings()
@@ -214,7 +222,10 @@ def _check_fit(
 
 
 def _warn_of_other_model(folder: Path, config: dict[str, Any], network: Any) -> None:
-    """Shapes cannot tell T5 from FLAN-T5, and names cannot tell a copy from another model."""
+    """Warn if the adapter names another base model.
+
+    Shapes cannot tell T5 from FLAN-T5. It is no error, since another name may be that of a copy.
+    """
     theirs, ours = str(config.get("base_model_name_or_path") or ""), network.name_or_path
     if theirs and ours and not Path(ours).is_dir() and Path(theirs).name != Path(ours).name:
         log.warning("warning: %s was trained on %s, but the model is %s.", folder, theirs, ours)

@@ -18,13 +18,16 @@ class PlannedRun:
 
     run_id: str
     results: str
+    """The location of the store."""
     base: ModelSpec
     root: str
+    """The id of the untrained model."""
     initial: str
+    """The checksum of the user's own adapter. Empty without one."""
     stages: tuple[Stage, ...]
-    """A prelude is at position 0. A stage of all tasks at once is at the last position."""
+    """The run's stages. A prelude is at position 0, and a stage of all tasks at the last one."""
     evaluations: tuple[tuple[Evaluation, ...], ...]
-    """By position, from 0."""
+    """What is scored at each position, from 0."""
     execution: Execution
     drift: bool = False
     forecast: StatisticsSettings | None = None
@@ -33,6 +36,7 @@ class PlannedRun:
     """For each of `stages`: whether a λ1 above 0 would change it."""
 
     def id_at(self, position: int) -> str:
+        """Return the id of the stage at a position, or the untrained model's if there is none."""
         return next((stage.id for stage in self.stages if stage.position == position), self.root)
 
 
@@ -42,13 +46,13 @@ class RunCursor:
 
     planned: PlannedRun
     results: list[StageResult] = field(default_factory=list)
-    """By position, from 0. One that has no stage gets an empty result."""
+    """The result at each position, from 0. A position that has no stage gets an empty one."""
     error: str | None = None
     _restarts: int = 0
 
     @property
     def position(self) -> int:
-        """The last one that is done."""
+        """The last position that is done, or -1 at the start."""
         return len(self.results) - 1
 
     @property
@@ -56,26 +60,31 @@ class RunCursor:
         return len(self.results) == len(self.planned.evaluations)
 
     def job(self) -> Job:
-        planned, position = self.planned, self._next()
+        planned = self.planned
+        position = self._next_position()
         stages = tuple(stage for stage in planned.stages if stage.position <= position)
-        evaluations, earlier = planned.evaluations[position], {stage.task for stage in stages[:-1]}
+        evaluations = planned.evaluations[position]
+        old_tasks = {stage.task for stage in stages[:-1]}
+        on_old_tasks = tuple(
+            evaluation for evaluation in evaluations if evaluation.task in old_tasks
+        )
         return Job(
-            planned.results,
-            planned.run_id,
-            planned.base,
-            planned.root,
-            stages,
-            tuple(self.results[stage.position].record.checksum for stage in stages[:-1]),
-            evaluations,
-            planned.execution,
-            planned.initial,
-            tuple(rows for rows in evaluations if planned.drift and rows.task in earlier),
-            planned.forecast if earlier else None,
-            planned.plugins,
+            results=planned.results,
+            run_id=planned.run_id,
+            base=planned.base,
+            root=planned.root,
+            stages=stages,
+            lineage=tuple(self.results[stage.position].record.checksum for stage in stages[:-1]),
+            evaluations=evaluations,
+            execution=planned.execution,
+            initial=planned.initial,
+            drift=on_old_tasks if planned.drift else (),
+            forecast=planned.forecast if old_tasks else None,
+            plugins=planned.plugins,
         )
 
     def add(self, result: StageResult) -> None:
-        """Take the result of `job()`."""
+        """Take the result of `job()`. If weights were lost, go back to the start of the run."""
         if result.lost_weights:
             self._restarts += 1
             if self._restarts <= _MAX_RESTARTS:
@@ -85,16 +94,17 @@ class RunCursor:
         if result.record.error:
             self.error = result.record.error
         else:
-            self.results += [StageResult(Record())] * (self._next() - len(self.results)) + [result]
+            skipped = self._next_position() - len(self.results)
+            self.results += [StageResult(Record())] * skipped + [result]
 
-    def _next(self) -> int:
+    def _next_position(self) -> int:
         return min(p for p in (0, *(s.position for s in self.planned.stages)) if p > self.position)
 
 
 def due(cursors: Sequence[RunCursor]) -> list[RunCursor]:
-    """The cursors that are furthest behind, and so go next. If one has failed, none does."""
-    going = [cursor for cursor in cursors if not cursor.is_finished]
-    if not going or any(cursor.error for cursor in cursors):
+    """Return the cursors that go next: those furthest behind, or none if one has failed."""
+    unfinished = [cursor for cursor in cursors if not cursor.is_finished]
+    if not unfinished or any(cursor.error for cursor in cursors):
         return []
-    position = min(cursor.position for cursor in going)
-    return [cursor for cursor in going if cursor.position == position]
+    position = min(cursor.position for cursor in unfinished)
+    return [cursor for cursor in unfinished if cursor.position == position]

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Datasets:
-    """Gives the tokenised rows of each task and split an id, and holds them by it."""
+    """Tokenises the rows of each task and split, and keeps them in `by_id` under their id."""
 
     def __init__(self, source: Source, general: Source | None = None) -> None:
         self.source, self._general = source, general or General()
@@ -42,38 +42,37 @@ class Datasets:
         self._read: dict[str, dict[Part, Examples]] = {}
 
     def find(self, name: str, where: str) -> str:
-        """The task that a prelude or a watched name means."""
+        """Return the task that the name of a prelude or a watched task means."""
         return choose(name, [*self._general.task_names(), *self.source.task_names()], "task", where)
 
     def id_of(self, task: str, part: Part, settings: Settings, model: "ModelInfo") -> str:
-        """The id under which `by_id` has these rows."""
+        """Tokenise some rows if that is not yet done, and return their id in `by_id`."""
         sizes = settings.train_rows, settings.validation_rows, settings.test_rows
-        key = (
-            task,
-            part,
-            sizes,
-            settings.watch_rows,
-            (prompts := settings.prompts()),
-            model.revision,
-        )
+        prompts = settings.prompts()
+        key = task, part, sizes, settings.watch_rows, prompts, model.revision
         if key not in self._ids:
             if part == "prelude":  # Its answers are as long as prompts, and are never scored.
                 prompts = replace(prompts, max_target_tokens=prompts.max_source_tokens)
             examples = tokenise(
-                self.task(task), self.rows(task, part, settings), model.tokenizer, prompts,
-                decoder_only=model.is_decoder_only, scored=part != "prelude",
+                self.task(task),
+                self.rows(task, part, settings),
+                model.tokenizer,
+                prompts,
+                decoder_only=model.is_decoder_only,
+                scored=part != "prelude",
                 chat=model.chat_frame if prompts.chat_template else None,
-            )  # fmt: skip
+            )
             self._ids[key] = self._add(examples)
             self._read.setdefault(task, {}).setdefault(part, examples)
         return self._ids[key]
 
     def pooled(self, ids: Iterable[str]) -> str:
-        """The id of all these rows together, whatever their order."""
+        """Join sets of rows into one and return its id, which does not depend on their sequence."""
         pool: str = self._pooled(tuple(sorted(ids)))
         return pool
 
     def rows(self, task: str, part: Part, settings: Settings) -> list[Row]:
+        """Return a task's rows for one use, sampled as `settings` say and not yet tokenised."""
         if part == "prelude":
             return self._sampled(task, "train", count=settings.train_rows)
         if part == "watched":
@@ -95,13 +94,15 @@ class Datasets:
             files = dict.fromkeys("test" if p in ("test", "watched") else "train" for p in parts)
             sizes = " and ".join(f"{len(self._rows(name, file)):,} {file}" for file in files)
             taken = ", ".join(f"{len(rows):,} {part}" for part, rows in parts.items())
-            about = described(self.task(name), list(parts.values()))
-            log.info("%s: read %s rows, and took %s. %s", printable(name), sizes, taken, about)
+            description = described(self.task(name), list(parts.values()))
+            log.info(
+                "%s: read %s rows, and took %s. %s", printable(name), sizes, taken, description
+            )
         if (more := len(self._read) - _MOST_DESCRIBED) > 0:
             log.info("… and %d more tasks.", more)
 
     def subjects(self, task: str, ids: Sequence[int]) -> list[str]:
-        """Of some test rows. A task without subjects is one subject."""
+        """Return the subject of each of these test rows. A task without subjects counts as one."""
         known = self._source_of(task).subjects(task)
         return [known[row] if known else task for row in ids]
 
@@ -127,9 +128,10 @@ class Datasets:
 
 
 def described(task: Task, parts: Sequence[Examples]) -> str:
-    """Its labels or its metric, and the share of its rows that were cut."""
+    """Describe a task's labels or its metric, and the share of its rows that were truncated."""
     answers = f"Free text, by {task.metric}"
     if task.options:
         answers = f"{len(task.options):,} labels {quote(task.options)}"
     share = sum(rows.truncated for rows in parts) / sum(map(len, parts))
-    return f"{answers}; {share:.{1 if 0 < share < 0.01 else 0}%} truncated."
+    digits = 1 if 0 < share < 0.01 else 0
+    return f"{answers}; {share:.{digits}%} truncated."

@@ -7,6 +7,7 @@ from olora_ray.store.files import Files
 
 
 def source_folder(tag: str) -> str:
+    """Name the store's folder for the version of a plug-in that a component's tag names."""
     return f"plugins/{tag.rpartition('@')[2]}"
 
 
@@ -14,6 +15,6 @@ def save_sources(files: Files, components: Iterable[Component]) -> None:
     """Keep each version's text for people to read. Nothing ever loads it from there."""
     for tag, plugin in {component.tag: component.plugin for component in components}.items():
         for file in plugin.files if plugin else ():
-            depth = file.module.count(".") + 1 + file.path.endswith("__init__.py")
+            depth = file.module.count(".") + (2 if file.path.endswith("__init__.py") else 1)
             name = "/".join(file.path.split("/")[-depth:])
             files.write(f"{source_folder(tag)}/{name}", file.text.encode(), replace=False)

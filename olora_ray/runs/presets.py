@@ -1,4 +1,4 @@
-"""Starting points, from a laptop to a GPU cluster."""
+"""The presets: starting points for a study, from a laptop to a GPU cluster."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,23 +13,23 @@ class Preset:
     """A model, sizes and a budget that suit each other."""
 
     summary: str
-    """What it is for. It names no model, since `--model` may replace the preset's."""
+    """What the preset is for. It names no model, since `--model` may replace the preset's."""
     settings: dict[str, Any]
     trials: int
     confirm: int
     generated: bool = False
-    """Whether its tasks are generated stand-ins, unless `--data` says otherwise."""
+    """Whether the tasks are generated stand-ins, unless `--data` says otherwise."""
     needs_gpu: bool = False
     first_learning_rate: float | None = None
-    """For the first task, where it differs."""
+    """The learning rate of the first task, if it differs from the others'."""
     full_rate: float = 0.1
-    """All weights learn at this share of the learning rate, which is meant for a LoRA."""
+    """The factor on the learning rate, which suits a LoRA, when all weights are trained."""
     by_method: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """In place of a method's own defaults."""
+    """For some methods, the settings that replace the method's own defaults."""
 
 
 DEMO_SETTINGS: dict[str, object] = {
-    "target_modules": ("q", "v"),  # An adapter on any other layer wrecks what is set there.
+    "target_modules": ("q", "v"),  # An adapter elsewhere would wreck the model's set weights.
     "train_rows": 112,
     "batch_size": 16,
     "learning_rate": 0.01,
@@ -47,7 +47,7 @@ PRESETS = {
         trials=6,
         confirm=6,
         generated=True,
-        full_rate=0.001,  # More would wreck its weights, which are set and not trained.
+        full_rate=0.001,  # More would wreck the model's weights, which are set and not trained.
     ),
     "small": Preset(
         "a sample of each task, with short prompts",
@@ -64,7 +64,7 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
-        # Their sources train for thousands of steps, and at their rates 80 teach nothing.
+        # Their papers train for thousands of steps. At those rates, our 80 steps teach nothing.
         by_method={
             "l2p": {"learning_rate": 3.0},
             "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0},
@@ -101,22 +101,24 @@ PRESETS = {
 
 
 def starting_point(preset: Preset, order: Order, choice: dict[str, Any], version: str) -> Settings:
-    """The preset, then the method's defaults, which for O-LoRA are the published schedule.
+    """Apply the preset, then the method's defaults, which for O-LoRA are a published schedule.
 
     Args:
-        choice: `method` and `trainable`, if they are given.
+        choice: the settings `method` and `trainable`, if the user gave them.
+        version: which of O-LoRA's published schedules to take.
     """
     settings = Settings().updated(preset.settings | choice, "--preset")
-    about, [rate] = settings.method_spec, settings.learning_rate
-    first = rate if about.all_at_once else preset.first_learning_rate or rate
+    spec = settings.method_spec
+    [rate] = settings.learning_rate
+    first = rate if spec.all_at_once else preset.first_learning_rate or rate
     kept = preset.settings.keys() - {"learning_rate"}
-    defaults = {name: value for name, value in about.defaults.items() if name not in kept}
+    defaults = {name: value for name, value in spec.defaults.items() if name not in kept}
     defaults |= preset.by_method.get(settings.method, {})
     settings = settings.updated(defaults, "").updated(choice, "")
-    if "learning_rate" not in about.defaults:
+    if "learning_rate" not in spec.defaults:
         share = preset.full_rate if settings.trains_all else 1
         rates = [round(share * value, 12) for value in (first, *[rate] * (len(order) - 1))]
         settings = settings.updated({"learning_rate": rates}, "")
-    if about.published_schedules:
+    if spec.published_schedules:
         settings = settings.updated(published(order, version), "")
     return settings.fitted(order, "")

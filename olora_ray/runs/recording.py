@@ -32,36 +32,40 @@ class TrainedOn(NamedTuple):
 
 
 def record(
-    planner: Planner, outcome: RunResult, trained_on: TrainedOn, absorbed_runs: Collection[str] = ()
+    planner: Planner,
+    run_result: RunResult,
+    trained_on: TrainedOn,
+    absorbed_runs: Collection[str] = (),
 ) -> None:
-    """Write the rows, unless they are there already.
+    """Write a run's rows into the tables, unless they are there already.
 
     Args:
-        absorbed_runs: runs that get no rows of their own. Their stages count as its own.
+        absorbed_runs: the ids of runs that get no rows. Their stages count as this run's own.
     """
-    plan, files = planner.plan(outcome.run), planner.files
-    checksums = [result.record.checksum for result in outcome.results]
-    notes = {"outcome": run_content_id(checksums, outcome.error)}
-    notes |= {"forecast": statistics_id(plan.forecast)} if plan.forecast else {}
+    planned = planner.plan(run_result.run)
+    files = planner.files
+    checksums = [result.record.checksum for result in run_result.results]
+    notes = {"outcome": run_content_id(checksums, run_result.error)}
+    if planned.forecast:
+        notes["forecast"] = statistics_id(planned.forecast)
     parts = {
-        "stages": lambda: _stages(plan, outcome, {plan.run_id, *absorbed_runs}),
-        "scores": lambda: _scores(plan, outcome),
-        "watched": lambda: _watched(planner, plan, outcome),
-        "runs": lambda: [
-            _run(planner, plan, outcome, trained_on)
-        ],  # Last: it makes the run visible.
+        "stages": lambda: _stages(planned, run_result, {planned.run_id, *absorbed_runs}),
+        "scores": lambda: _scores(planned, run_result),
+        "watched": lambda: _watched(planner, planned, run_result),
+        # This one is written last, since it makes the run visible.
+        "runs": lambda: [_run(planner, planned, run_result, trained_on)],
     }
-    if not outcome.run.settings.watch:
+    if not run_result.run.settings.watch:
         del parts["watched"]
     for table, rows in parts.items():
-        stored = tables.read_part(files, table, plan.run_id, ["run_id"])
-        # A winner that was marked as replaced may have come back.
+        stored = tables.read_part(files, table, planned.run_id, ["run_id"])
+        # A run that was marked as a replaced winner gets its label back, since it may win again.
         if stored is None or not notes.items() <= stored[1].items() or REPLACED in stored[1]:
-            tables.write_part(files, table, plan.run_id, tables.from_rows(table, rows()), notes)
+            tables.write_part(files, table, planned.run_id, tables.from_rows(table, rows()), notes)
 
 
 def mark_replaced(files: Files, run_id: str, label: str) -> None:
-    """Change a stored run's label, and nothing else of it."""
+    """Mark a stored run as a winner that was replaced, and give it this label."""
     if (stored := tables.read_part(files, "runs", run_id)) and REPLACED not in stored[1]:
         rows, notes = stored
         rows = rows.set_column(rows.column_names.index("label"), "label", [[label]])
@@ -69,7 +73,7 @@ def mark_replaced(files: Files, run_id: str, label: str) -> None:
 
 
 def failure_report(files: Files, job: Job, result: StageResult) -> str:
-    """The cause, with the worker's traceback or the last steps before the loss diverged."""
+    """Write out why a job failed, with the worker's traceback or the steps before it diverged."""
     parts = [f"Stage {job.stage_id}: {result.record.error}", result.traceback]
     if steps := tables.read_part(files, "steps", job.stage_id):
         rows = steps[0].to_pandas().drop(columns="stage_id")
@@ -79,7 +83,7 @@ def failure_report(files: Files, job: Job, result: StageResult) -> str:
 
 
 def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
-    """Its settings, without those of other methods and of plug-ins that it does not name."""
+    """Return a run's settings, without those of other methods and of plug-ins that it lacks."""
     own = {name for component in planner.components(run) for name in component.settings}
     idle = run.settings.unused.union(name for name in COMPONENT_SETTINGS if name not in own)
     values = {name: value for name, value in run.settings if name not in idle}
@@ -89,53 +93,56 @@ def settings_in_use(planner: Planner, run: Run) -> dict[str, Any]:
 
 
 def config_of(planner: Planner, run: Run) -> dict[str, Any]:
-    """What Ray Tune and the trackers show of a run."""
-    about = {"run_id": planner.plan(run).run_id, "label": str(run.label)}
+    """Return what Ray Tune and the trackers show of a run."""
+    names = {"run_id": planner.plan(run).run_id, "label": str(run.label)}
     order = {"task_order": run.order.name, "tasks": list(run.order.tasks)}
-    return {**about, **order, **settings_in_use(planner, run)}
+    return {**names, **order, **settings_in_use(planner, run)}
 
 
 def plugin_tags(planner: Planner, run: Run) -> list[str]:
+    """List the kind, name and version of each component that a run takes from a plug-in."""
     return sorted(component.tag for component in planner.components(run) if component.tag)
 
 
 def _run(
-    planner: Planner, plan: PlannedRun, outcome: RunResult, trained_on: TrainedOn
+    planner: Planner, planned: PlannedRun, run_result: RunResult, trained_on: TrainedOn
 ) -> dict[str, Any]:
-    run, helpers = outcome.run, planner.helpers(outcome.run.settings)
-    has_prelude, is_chat = run.settings.prelude and outcome.results, run.settings.chat_template
+    run = run_result.run
+    helpers = planner.helpers(run.settings)
+    has_prelude = run.settings.prelude and run_result.results
+    is_chat = run.settings.chat_template
     return {
         **settings_in_use(planner, run),
-        "prelude": plan.stages[0].task if run.settings.prelude else None,
-        "prelude_stage_id": plan.stages[0].id if has_prelude else None,
-        "prelude_checksum": outcome.results[0].record.checksum if has_prelude else None,
-        "run_id": plan.run_id,
+        "prelude": planned.stages[0].task if run.settings.prelude else None,
+        "prelude_stage_id": planned.stages[0].id if has_prelude else None,
+        "prelude_checksum": run_result.results[0].record.checksum if has_prelude else None,
+        "run_id": planned.run_id,
         "study": planner.study,
         "role": run.role,
         "label": run.label,
         "trial": run.trial,
         "twin_id": run.twin_id,
-        "method": plan.base.method,
-        "method_version": method_class(plan.base.method).version,
+        "method": planned.base.method,
+        "method_version": method_class(planned.base.method).version,
         "plugins": plugin_tags(planner, run),
         "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
-        "prelude_rows_id": plan.stages[0].rows if run.settings.prelude else None,
+        "prelude_rows_id": planned.stages[0].rows if run.settings.prelude else None,
         "chat_frame": planner.model(run.settings.model).chat_frame if is_chat else None,
         "task_order": run.order.name,
         "tasks": run.order.tasks,
         "seed": run.seed,
-        "model": plan.base.source,
-        "model_revision": plan.base.revision,
+        "model": planned.base.source,
+        "model_revision": planned.base.revision,
         **dict.fromkeys(HELPERS),
         **{name: helper.name for name, helper in helpers.items()},
         **{f"{name}_revision": helper.revision for name, helper in helpers.items()},
-        "init_adapter": plan.initial or None,
-        "precision": plan.base.precision,
+        "init_adapter": planned.initial or None,
+        "precision": planned.base.precision,
         "data_source": planner.datasets.source.name,
         "caveat": run.settings.caveat,
-        "status": outcome.status,
-        "error": outcome.error,
-        "positions": outcome.position,
+        "status": run_result.status,
+        "error": run_result.error,
+        "positions": run_result.position,
         "ended_at": datetime.now(UTC),
         "workers": trained_on.workers,
         "device": "cuda" if trained_on.on_gpu else "cpu",
@@ -144,33 +151,38 @@ def _run(
     }
 
 
-def _stages(plan: PlannedRun, outcome: RunResult, own: set[str]) -> list[dict[str, Any]]:
-    return [
-        {
-            **outcome.run.settings.at(stage.position),
-            **dict.fromkeys(outcome.run.settings.unused),
-            **vars(result.record),
-            **result.record.facts,
-            "run_id": plan.run_id,
-            "position": stage.position,
-            "task": stage.task,
-            "stage_id": stage.id,
-            "parent_id": stage.parent_id,
-            "reused": result.record.trained_for not in own,
-            "eval_seconds": result.eval_seconds,
-            "forecast": result.forecast,
-            "lambda1_acts": acts,
-            "rows_id": stage.rows,
-        }
-        for stage, acts in zip(plan.stages, plan.lambda1_acts, strict=True)
-        if 0 < stage.position <= outcome.position
-        for result in [outcome.results[stage.position]]
-    ]
+def _stages(planned: PlannedRun, run_result: RunResult, own: set[str]) -> list[dict[str, Any]]:
+    settings = run_result.run.settings
+    rows = []
+    for stage, lambda1_acts in zip(planned.stages, planned.lambda1_acts, strict=True):
+        if not 0 < stage.position <= run_result.position:
+            continue
+        result = run_result.results[stage.position]
+        rows.append(
+            {
+                **settings.at(stage.position),
+                **dict.fromkeys(settings.unused),
+                **vars(result.record),
+                **result.record.facts,
+                "run_id": planned.run_id,
+                "position": stage.position,
+                "task": stage.task,
+                "stage_id": stage.id,
+                "parent_id": stage.parent_id,
+                "reused": result.record.trained_for not in own,
+                "eval_seconds": result.eval_seconds,
+                "forecast": result.forecast,
+                "lambda1_acts": lambda1_acts,
+                "rows_id": stage.rows,
+            }
+        )
+    return rows
 
 
 def score_row(
     run_id: str, position: int, stage_id: str, evaluation: Evaluation, answers: Answers
 ) -> dict[str, Any]:
+    """Make a row of the `scores` table."""
     return {
         "run_id": run_id,
         "position": position,
@@ -186,35 +198,37 @@ def score_row(
     }
 
 
-def _scores(plan: PlannedRun, outcome: RunResult) -> list[dict[str, Any]]:
+def _scores(planned: PlannedRun, run_result: RunResult) -> list[dict[str, Any]]:
     return [
-        score_row(plan.run_id, position, plan.id_at(position), evaluation, answers)
-        for position, result in enumerate(outcome.results)
+        score_row(planned.run_id, position, planned.id_at(position), evaluation, answers)
+        for position, result in enumerate(run_result.results)
         for evaluation, answers in result.answers.items()
         if evaluation.split != "watched"
     ]
 
 
-def _watched(planner: Planner, plan: PlannedRun, outcome: RunResult) -> list[dict[str, Any]]:
+def _watched(planner: Planner, planned: PlannedRun, run_result: RunResult) -> list[dict[str, Any]]:
     rows = []
-    for position, result in enumerate(outcome.results):
+    for position, result in enumerate(run_result.results):
         for evaluation, answers in result.answers.items():
             if evaluation.split != "watched":
                 continue
             subjects = planner.datasets.subjects(evaluation.task, answers.example_id.tolist())
             for subject in sorted(set(subjects)):
                 own = np.array(subjects) == subject
-                rows.append({
-                    "run_id": plan.run_id,
-                    "position": position,
-                    "eval_task": evaluation.task,
-                    "subject": subject,
-                    "eval_id": evaluation.id,
-                    "accuracy": 100 * float(answers.correct[own].mean()),
-                    "loss": float(answers.loss[own].mean()),
-                    "examples": int(own.sum()),
-                    "stage_id": plan.id_at(position),
-                })  # fmt: skip
+                rows.append(
+                    {
+                        "run_id": planned.run_id,
+                        "position": position,
+                        "eval_task": evaluation.task,
+                        "subject": subject,
+                        "eval_id": evaluation.id,
+                        "accuracy": 100 * float(answers.correct[own].mean()),
+                        "loss": float(answers.loss[own].mean()),
+                        "examples": int(own.sum()),
+                        "stage_id": planned.id_at(position),
+                    }
+                )
     return rows
 
 

@@ -14,43 +14,52 @@ from olora_ray.store.stages import StageStore
 
 def drop_intermediate_weights(
     store: StageStore,
-    plan: PlannedRun,
-    outcome: RunResult,
+    planned: PlannedRun,
+    result: RunResult,
     wanted: Collection[str],
     own: Collection[str],
 ) -> None:
-    """Where each stage is a whole model, delete all but a run's last, and that too if pruned.
+    """Delete the weights of a run that trains whole models, except those that it answers with.
+
+    A complete run keeps its last stage, or all of them if it needs the task id. A pruned run keeps
+    none.
 
     Args:
-        wanted: stages that other runs still need.
-        own: the runs of this study. What another study has trained is left alone.
+        wanted: the ids of the stages that other runs still need.
+        own: the ids of this study's runs. What another study has trained is left alone.
     """
-    settings = outcome.run.settings
-    if not settings.trains_all or outcome.error:
+    settings = result.run.settings
+    if not settings.trains_all or result.error:
         return
-    stages = [stage for stage in plan.stages if 0 < stage.position <= outcome.position]
-    if outcome.status == "complete":
+    stages = [stage for stage in planned.stages if 0 < stage.position <= result.position]
+    if result.status == "complete":
         stages = [] if settings.method_spec.needs_task_id else stages[:-1]
     for stage in stages:
-        record = outcome.results[stage.position].record
+        record = result.results[stage.position].record
         if stage.id not in wanted and record.trained_for in own:
             store.drop_weights(stage.id, record.checksum)
 
 
-def stages_to_restore(store: StageStore, plan: PlannedRun, is_whole: dict[str, bool]) -> list[str]:
-    """Stored stages whose weights are gone or damaged, though the run's model needs them.
+def stages_to_restore(
+    store: StageStore, planned: PlannedRun, is_whole: dict[str, bool]
+) -> list[str]:
+    """List the stored stages that a run's model needs, and whose weights are gone or damaged.
 
-    With them come the earlier ones that it takes to train them again.
+    The list includes any earlier stage that must be trained again to get to them.
 
     Args:
-        is_whole: by stage id, what is known already. It is added to.
+        is_whole: for each stage id that has been checked, whether its weights are whole. This call
+            adds to it.
     """
     records, parent = {}, ""
-    for stage in plan.stages:
-        if (record := store.record(stage.id, parent)) is None or record.error:
+    for stage in planned.stages:
+        record = store.record(stage.id, parent)
+        if record is None or record.error:
             break
-        records[stage.id], parent = record, record.checksum
-    spec, lost = METHODS[plan.base.method], list[str]()
+        records[stage.id] = record
+        parent = record.checksum
+    spec = METHODS[planned.base.method]
+    lost = []
     for stage_id, record in reversed(records.items()):
         if stage_id not in is_whole:
             is_whole[stage_id] = store.weights_are_whole(stage_id, record)

@@ -24,16 +24,21 @@ class Run:
     order: Order
     seed: int
     settings: Settings
-    """Fitted to the order."""
+    """The settings, with one value of each per-task setting for each task of the order."""
     role: Role
     label: str
     splits: tuple[Split, ...] = ("validation",)
     until: int | None = None
-    """The last position, if it is not that of the order."""
+    """The position at which the run stops. None goes to the end of the order."""
     trial: int | None = None
+    """The number of the search's trial that the run belongs to."""
     twin_id: str | None = None
+    """For a variant of an ablation, the id of its base run."""
     round: int | None = None
-    """Of `rounds_of`, if its last position is scored no further. The run's id does not tell."""
+    """The round of `rounds_of` at which the scoring of the last position stops.
+
+    None scores every old task. The round is no part of the run's id.
+    """
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,12 @@ class RunResult:
     run: Run
     run_id: str
     results: tuple[StageResult, ...]
-    """By position, from 0."""
+    """The result at each position, from 0."""
     error: str | None = None
 
     @property
     def position(self) -> int:
-        """The last one that it reached."""
+        """The last position that the run reached."""
         return max(len(self.results) - 1, 0)
 
     @property
@@ -59,17 +64,18 @@ class RunResult:
         return "complete" if is_whole else "pruned"
 
     def answers(self, split: Split, position: int | None = None) -> dict[str, Answers]:
-        """By task, on those learned by `position`, which is the last by default."""
+        """Return the answers on each task learned by `position`, which is the last by default."""
         position = position or self.position
         seen = self.run.order.tasks[:position]
         scored = self.results[position].answers.items()
         return {e.task: answers for e, answers in scored if e.split == split and e.task in seen}
 
     def accuracy(self, split: Split) -> float:
-        """The mean over tasks, at the last position."""
+        """Return the mean accuracy over the tasks, at the last position."""
         return fmean(answers.accuracy for answers in self.answers(split).values())
 
     def metrics(self, split: Split) -> dict[str, float]:
+        """Return the run metrics, such as forgetting, from the accuracy matrix of a split."""
         tasks = self.run.order.tasks
         matrix = np.full((len(tasks) + 1, len(tasks)), np.nan)
         for position, result in enumerate(self.results):
@@ -79,7 +85,7 @@ class RunResult:
         return matrix_metrics(matrix[1:], matrix[0])
 
     def watched(self) -> dict[str, tuple[float, float]]:
-        """Accuracy before and after the stream, by task."""
+        """Return each watched task's accuracy before the first task and after the last."""
         if self.status != "complete":
             return {}
         first, last = self.results[0].answers, self.results[-1].answers
@@ -99,7 +105,7 @@ class RunSummary:
     """The norm of the update that each position made."""
 
     @classmethod
-    def of(cls, outcome: RunResult) -> Self:
-        metrics = {split: outcome.metrics(split) for split in outcome.run.splits}
-        norms = tuple(stage.record.update_norm for stage in outcome.results[1:])
-        return cls(outcome.run, outcome.run_id, outcome.error, metrics, outcome.watched(), norms)
+    def of(cls, result: RunResult) -> Self:
+        metrics = {split: result.metrics(split) for split in result.run.splits}
+        norms = tuple(stage.record.update_norm for stage in result.results[1:])
+        return cls(result.run, result.run_id, result.error, metrics, result.watched(), norms)

@@ -39,12 +39,12 @@ class ScheduleFile:
 
     where: str
     tasks: tuple[str, ...] | None
-    """The tasks that its lists belong to. Without them, lists go by position."""
+    """The tasks that the file's lists belong to. Without them, lists go by position."""
     values: dict[str, Any]
 
     @classmethod
     def read(cls, name: str) -> Self:
-        """`name` is a file, the URI of one in a results location, or that of a shipped one."""
+        """Read a schedule, given as a path, the URI of a file in a bucket, or a shipped name."""
         if "://" in name:
             values = _read_remote(name)
         else:
@@ -60,6 +60,7 @@ class ScheduleFile:
         return cls(name, tuple(tasks) if tasks else None, values)
 
     def for_order(self, order: Order) -> dict[str, Any]:
+        """Return the file's values, with each list arranged for the tasks of `order`."""
         source = order if self.tasks is None else Order.of(self.tasks)
         fitted = Settings().updated(self.values, self.where).fitted(source, self.where)
         moved = carried(fitted, source, order, "name", self.where)
@@ -79,7 +80,7 @@ def _read_remote(uri: str) -> dict[Any, Any]:
 
 
 def carried(settings: Settings, source: Order, target: Order, by: Match, where: str) -> Settings:
-    """Settings that were fitted to one order, on another."""
+    """Move settings that are fitted to `source` onto `target`, by task name or by position."""
     if by == "position":
         return settings.fitted(target, where)
     places = {task.casefold(): index for index, task in enumerate(source.tasks)}
@@ -94,7 +95,7 @@ def carried(settings: Settings, source: Order, target: Order, by: Match, where: 
 
 
 def to_yaml(settings: Settings, order: Order, names: Sequence[str], heading: str) -> str:
-    """The file that `ScheduleFile.read` reads, with the settings in `names`."""
+    """Write the settings in `names` as the text of a file that `ScheduleFile.read` reads."""
     content: dict[str, Any] = {"tasks": list(order.tasks)}
     for name in names:
         value = getattr(settings, name)
@@ -105,8 +106,10 @@ def to_yaml(settings: Settings, order: Order, names: Sequence[str], heading: str
 
 
 def _dump(content: Mapping[str, Any]) -> str:
-    writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.default_flow_style, writer.width = None, 200
+    writer = YAML(typ="safe", pure=True)
+    writer.default_flow_style = None
+    writer.width = 200
     writer.representer.sort_base_mapping_type_on_output = False
+    text = io.StringIO()
     writer.dump(content, text)
     return text.getvalue()

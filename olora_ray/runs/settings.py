@@ -69,9 +69,10 @@ class Settings(Strict):
         if self.drift and self.method_spec.routes:
             raise ValueError(f"{self.method} has no one model whose states drift=true could follow")
         if self.forecast and not self._has_one_lora_a_stage:
+            full = " with trainable=full" if self.trains_all else ""
             raise ValueError(
-                f"forecast=true weighs a change to a LoRA that answers all tasks, which "
-                f"{self.method} does not make" + " with trainable=full" * self.trains_all
+                "forecast=true weighs a change to a LoRA that answers all tasks, which "
+                f"{self.method} does not make{full}"
             )
         return self
 
@@ -97,37 +98,43 @@ class Settings(Strict):
 
     @property
     def keeps_statistics(self) -> bool:
+        """Whether the constraint or projection needs the statistics of the old tasks."""
         return "constraint" not in self.unused and forms.keeps_statistics(dict(self))
 
     @property
     def caveat(self) -> str:
+        """The advantages that this run is given over other methods, in words."""
         return forms.caveat(self.method_spec.caveat, self.keeps_statistics)
 
     @property
     def own_weight(self) -> float | None:
-        """The default λ1 of the constraint, unless it goes by O-LoRA's published values."""
+        """The constraint's default λ1. None if it goes by O-LoRA's published values."""
         return CONSTRAINTS[self.constraint[-1]].weight
 
     def with_own_weights(self, given: Collection[str]) -> Self:
-        """Give each constraint that has a default λ1 that value and λ2 = 0, unless `given`.
+        """Return a copy in which each constraint with a default λ1 has that value, and λ2 = 0.
 
         The published values suit only O-LoRA's penalty. The settings must be fitted.
+
+        Args:
+            given: the names of the settings that the user gave, which are left as they are.
         """
         weights = [CONSTRAINTS[name].weight for name in self.constraint]
-        own = {"lambda1": weights, "lambda2": [weight and 0.0 for weight in weights]}
-        changes = {
-            name: tuple(old if new is None else new for old, new in pairs)
-            for name in own.keys() - set(given)
-            for pairs in [zip(getattr(self, name), own[name], strict=True)]
-        }
+        own = {"lambda1": weights, "lambda2": [0.0 if weight else weight for weight in weights]}
+        changes = {}
+        for name in own.keys() - set(given):
+            pairs = zip(getattr(self, name), own[name], strict=True)
+            changes[name] = tuple(old if new is None else new for old, new in pairs)
         return self.model_copy(update=changes)
 
     @property
     def trains_all(self) -> bool:
+        """Whether all of the model's weights are trained, and no adapter."""
         return "trainable" in self.method_spec.uses and self.trainable == "full"
 
     @property
     def shows_rows(self) -> bool:
+        """Whether stored rows go into the prompt as demonstrations."""
         return "memory_use" in self.method_spec.uses and self.memory_use == "demonstrations"
 
     @property
@@ -160,16 +167,19 @@ class Settings(Strict):
 
     def check_used(self, names: Iterable[str], where: str) -> None:
         """Refuse any of these settings that the method does not have."""
-        for name in self.unused.intersection(names):
-            full = " with trainable=full" if self.trains_all and name in LORA else ""
-            users = ", ".join(
-                key
-                for key, spec in (*METHODS.items(), *CONSTRAINTS.items())
-                if name in spec.settings or (isinstance(spec, MethodSpec) and name in spec.uses)
-            )
-            raise InputError(
-                f"{where}: {name} has no effect on {self.method}{full}.\nIt belongs to: {users}."
-            )
+        idle = self.unused.intersection(names)
+        if not idle:
+            return
+        name = min(idle)
+        full = " with trainable=full" if self.trains_all and name in LORA else ""
+        users = ", ".join(
+            key
+            for key, spec in (*METHODS.items(), *CONSTRAINTS.items())
+            if name in spec.settings or (isinstance(spec, MethodSpec) and name in spec.uses)
+        )
+        raise InputError(
+            f"{where}: {name} has no effect on {self.method}{full}.\nIt belongs to: {users}."
+        )
 
     def updated(self, changes: Mapping[str, Any], where: str) -> Self:
         """Return a validated copy. `where` names the file or flag that the changes came from."""
@@ -191,18 +201,18 @@ class Settings(Strict):
         return self.model_copy(update=lists)
 
     def at(self, position: int) -> dict[str, Any]:
-        """Return the per-task values at a position, counted from 1. It must be fitted."""
+        """Return the per-task values at a position, counted from 1. `self` must be fitted."""
         return {name: getattr(self, name)[position - 1] for name in PER_TASK}
 
     def changed_at(self, position: int, changes: Mapping[str, Any], where: str) -> Self:
-        """Return a copy with other values for one task. It must be fitted."""
+        """Return a copy with other values for one task. `self` must be fitted."""
         lists = {name: list(getattr(self, name)) for name in changes}
         for name, value in changes.items():
             lists[name][position - 1] = value
         return self.updated(lists, where)
 
     def stage(self, position: int) -> StageSettings:
-        """Return what the stage at a position trains with. It must be fitted."""
+        """Return what the stage at a position trains with. `self` must be fitted."""
         values = {name: getattr(self, name) for name in STAGE} | self.at(position)
         values["alpha"] = float(values["alpha"] or ALPHA_PER_RANK * values["rank"])
         own = *self.method_spec.settings, *CONSTRAINTS[values["constraint"]].settings

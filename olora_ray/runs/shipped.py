@@ -15,7 +15,12 @@ def names_in(folder: Path) -> list[str]:
 
 
 def named_file(name: str, folder: Path, what: str, where: str, others: Sequence[str] = ()) -> Path:
-    """The user's file, or else the shipped one of that name. The flag also takes `others`."""
+    """Find the user's file of this name, or else the shipped one in `folder`.
+
+    Args:
+        what: the kind of file, and `where` the flag that named it, for the error message.
+        others: further names that the flag takes, which the message may suggest.
+    """
     if Path(name).is_file():
         return Path(name)
     if name.casefold() in names_in(folder):

@@ -11,12 +11,14 @@ from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import Executor, Problem, TrialResult, has_no_error, run_all
 
 Change = Mapping[str, Any]
+"""New values for some per-task settings, at one position."""
 
 
 class GreedySchedule:
     """A schedule that takes the best candidate at each task in turn.
 
-    Candidates that lose are recorded as pruned runs. Those adopted make up one run, `path`.
+    Candidates that lose are recorded as pruned runs. The adopted ones make up one run, whose label
+    is `path`.
     """
 
     def __init__(
@@ -26,46 +28,51 @@ class GreedySchedule:
         settings: Settings,
         known: TrialResult | None = None,
     ) -> None:
-        """`known` has been run and recorded already."""
+        """Start from `settings`. `known` is a trial of them that is already run and recorded."""
         self.settings = settings
         self.spent = 0
-        """Stages, on each stream."""
+        """The number of new stages that were tried, counted once for all seeds and orders."""
         self._problem, self._executor, self._known = problem, executor, known
         self._known_ids = set(executor.stage_ids(known[0].run)) if known else set()
-        self._open: list[TrialResult] = []
+        self._undecided: list[TrialResult] = []
         self._adopted: list[TrialResult] = []
 
     def stage_id(self, position: int, change: Change) -> str:
+        """Return the id of the stage that a change would give, without training it."""
         return self._executor.stage_ids(self._runs(position, change)[0])[-1]
 
     def try_changes(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
-        bundles = [self._runs(position, change) for change in changes]
-        return self._opened(run_all(self._executor, bundles))
+        """Train one candidate for each change, side by side, and score each on all old tasks."""
+        trials = [self._runs(position, change) for change in changes]
+        return self._note_candidates(run_all(self._executor, trials))
 
     def try_in_rounds(self, position: int, changes: Sequence[Change]) -> list[TrialResult]:
-        """As `try_changes`, but the others are scored only while they may still beat the first."""
+        """Like `try_changes`, but stop scoring a candidate that is unlikely to beat the first."""
         first, *others = (self._runs(position, change) for change in changes)
-        bundles = [first, *(_in_round(0, runs) for runs in others)]
-        default, *siblings = run_all(self._executor, bundles)
+        trials = [first, *(_in_round(0, runs) for runs in others)]
+        default, *siblings = run_all(self._executor, trials)
 
-        def is_worth_more(trial: TrialResult) -> bool:
+        def may_still_win(trial: TrialResult) -> bool:
             return has_no_error(trial) and (
                 not has_no_error(default)
                 or self._problem.objective.gain(trial, default).may_become_clear
             )
 
-        going: Sequence[int] = range(len(siblings))
+        contenders: Sequence[int] = range(len(siblings))
         for number in range(1, len(rounds_of(self._problem.order.tasks[:position]))):
-            going = [index for index in going if is_worth_more(siblings[index])]
-            ended = run_all(self._executor, [_in_round(number, others[index]) for index in going])
-            for index, trial in zip(going, ended, strict=True):
+            contenders = [index for index in contenders if may_still_win(siblings[index])]
+            ended = run_all(
+                self._executor, [_in_round(number, others[index]) for index in contenders]
+            )
+            for index, trial in zip(contenders, ended, strict=True):
                 siblings[index] = trial
-        return self._opened([default, *siblings])
+        return self._note_candidates([default, *siblings])
 
     def adopt(self, chosen: TrialResult, change: Change) -> None:
-        losers = [trial for trial in self._open if trial is not chosen]
+        """Go on from `chosen`, and record the other candidates at its position as pruned."""
+        losers = [trial for trial in self._undecided if trial is not chosen]
         self._record(losers)
-        self._executor.release([outcome for trial in losers for outcome in trial], keep=chosen)
+        self._executor.release([result for trial in losers for result in trial], keep=chosen)
         self._adopted.append(chosen)
         self.settings = chosen[0].run.settings
         if change:
@@ -73,7 +80,10 @@ class GreedySchedule:
             self._say(chosen[0].position, f"takes {values}")
 
     def revert_if_behind(self) -> None:
-        """A change can cost more later than it gained at once. Then go on from the known run."""
+        """Drop all changes so far if the schedule has clearly fallen behind the known trial.
+
+        A change that gains at its own task can cost more at later ones.
+        """
         latest = self._adopted[-1]
         if self._known and self._problem.objective.gain(latest, self._known).is_clear_loss:
             self.abandon()
@@ -82,21 +92,23 @@ class GreedySchedule:
             self._say(latest[0].position, "the changes so far have lost ground, and are dropped")
 
     def abandon(self) -> None:
-        self._record([*self._open, *(t for t in self._adopted if not self._is_known(t))])
+        """Record every candidate so far as pruned, the adopted ones too."""
+        self._record([*self._undecided, *(t for t in self._adopted if not self._is_known(t))])
 
     def finish(self) -> TrialResult:
-        """The whole run. All of its stages are trained by now."""
+        """Record and return the adopted candidates as one whole trial. Nothing more is trained."""
         if self._known and self._is_known(self._adopted[-1]):
             return self._known
         (trial,) = run_all(self._executor, [self._problem.runs(self.settings, Label.PATH)])
-        adopted = {outcome.run_id for candidate in self._adopted for outcome in candidate}
+        adopted = {result.run_id for candidate in self._adopted for result in candidate}
         self._executor.record(trial, absorbed_runs=adopted)
         self._problem.report(self._executor, trial)
         return trial
 
-    def _opened(self, ended: list[TrialResult]) -> list[TrialResult]:
+    def _note_candidates(self, ended: list[TrialResult]) -> list[TrialResult]:
+        """Keep the new candidates until one is adopted, and count them against the budget."""
         new = [trial for trial in ended if not self._is_known(trial)]
-        self._open += new
+        self._undecided += new
         self.spent += len(new)
         return ended
 
@@ -114,7 +126,7 @@ class GreedySchedule:
     def _record(self, losers: Sequence[TrialResult]) -> None:
         for trial in losers:
             self._executor.record(trial)
-        self._open = []
+        self._undecided = []
 
 
 def _in_round(number: int, runs: Sequence[Run]) -> list[Run]:

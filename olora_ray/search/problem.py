@@ -1,4 +1,4 @@
-"""What every strategy is given, and what it leaves: one search, on one or more streams."""
+"""What a strategy works with: the `Problem` to search, and the `Executor` that trains its runs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future
@@ -21,12 +21,13 @@ from olora_ray.settings.rules import stretched
 from olora_ray.utils.errors import InputError
 
 Pending = Future[list[RunResult]]
+"""A trial that has been submitted, and may not have ended."""
 TrialResult = list[RunResult]
-"""One schedule on each stream of a search. The first is on the order that the space is laid on."""
+"""The runs of one schedule, one for each order and seed. The first is on `Problem.order`."""
 
 
 class StoppedError(Exception):
-    """The time is up, or the study was called off."""
+    """The session must end early: its time is up, or it has been cancelled."""
 
 
 class Pruner(Protocol):
@@ -41,29 +42,34 @@ class Executor(Protocol):
 
     @property
     def width(self) -> int:
-        """How many stages can train at once."""
+        """The number of stages that can train at once."""
 
     @property
     def planner(self) -> Planner:
-        """Has the study's rows and models, for a strategy that looks at them itself."""
+        """The study's planner, through which a strategy can read its rows and models."""
 
     def stage_ids(self, run: Run) -> list[str]:
         """Return the ids that a run's stages have or will have, without training any."""
 
     def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
-        """Start runs that keep in step, and are pruned or fail together."""
+        """Start runs that go from task to task together, and are pruned or fail together."""
 
     def finished(self, pending: Collection[Pending]) -> list[Pending]:
-        """Wait until at least one has ended, and return all that have."""
+        """Wait until at least one of `pending` has ended, and return all that have."""
 
     def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
-        """Write runs into the tables. The stages of `absorbed_runs` count as their own."""
+        """Write a trial's runs into the tables.
+
+        Args:
+            absorbed_runs: the ids of unrecorded runs that trained some of its stages. Those stages
+                count as the trial's own, and not as reused.
+        """
 
     def record_rows(self, table: str, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
-        """Write a run's rows of a further table, unless it has some there already."""
+        """Write a run's rows into another table, unless the run already has rows there."""
 
     def release(self, results: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
-        """Say that nothing more will be built on these runs, except where they overlap `keep`."""
+        """Allow the weights of these runs to be deleted, except for stages shared with `keep`."""
 
     def say(self, line: str) -> None:
         """Print a line of progress."""
@@ -81,26 +87,32 @@ class Problem:
 
     space: Space
     published: Mapping[Order, Settings]
-    """For each order. There are several only when they share one schedule."""
+    """The baseline's settings on each order. Only a search with `--shared` has several orders."""
     seeds: Sequence[int]
     streams: int
-    """The budget: so many times the stages of each order, for each seed."""
+    """The budget, in passes through all the tasks of each order, for each seed."""
     objective: Objective = field(default_factory=Objective)
     match: Match = "name"
+    """How a schedule carries over to another order: by the task's name or by its position."""
     keep_share: float = 0.9
+    """For `relax`: the share of its unconstrained accuracy that a task must reach."""
     constant_matrix: Matrix = "seen"
-    """What constants and the baseline are scored on. Other trials are compared at every task."""
+    """The cells on which constants and the baseline are scored. Other trials get `seen`."""
     in_rounds: bool = True
-    """Whether a sibling's scoring stops once it is unlikely to be taken."""
+    """Whether a sibling's scoring stops once it is unlikely to be chosen."""
 
     baseline: TrialResult | None = None
     ended: list[TrialResult] = field(default_factory=list)
-    """The trials over whole streams, whatever their status, and the baseline if it may win."""
+    """The ended trials that compete to win, including pruned and failed ones.
+
+    The candidates for a single task are not among them. The baseline is, if the space allows it.
+    """
     winner: TrialResult | None = None
-    """The best so far."""
+    """The best trial so far."""
 
     @property
     def order(self) -> Order:
+        """The first order, which the space is laid on."""
         return next(iter(self.published))
 
     @property
@@ -110,7 +122,7 @@ class Problem:
 
     @property
     def dimensions(self) -> dict[str, Range]:
-        """What is searched, by name. A point gives each a number from 0 to 1."""
+        """The ranges that are searched, by name. A point gives each a number from 0 to 1."""
         return self.space.dimensions()
 
     def evaluate(self, executor: Executor, points: Sequence[Point]) -> list[float | None]:
@@ -119,13 +131,13 @@ class Problem:
         Returns the objective of each, or None where it failed. This is all that a strategy needs:
         the best point so far is the winner.
         """
-        first = 2 + sum(other[0].run.role != "baseline" for other in self.ended)
-        bundles = [
+        first_number = 2 + sum(other[0].run.role != "baseline" for other in self.ended)
+        trials = [
             self.runs(self.space.settings(point), Label.SAMPLE, trial=number)
-            for number, point in enumerate(points, start=first)
+            for number, point in enumerate(points, start=first_number)
         ]
         baseline = [] if self.baseline else [self.baseline_runs()]
-        ended = self.try_all(executor, [*baseline, *bundles])[len(baseline) :]
+        ended = self.try_all(executor, [*baseline, *trials])[len(baseline) :]
         return [self.objective.value(trial) if is_complete(trial) else None for trial in ended]
 
     def check_one_kind(self, strategy: str) -> None:
@@ -137,6 +149,7 @@ class Problem:
             )
 
     def seed_for(self, *purpose: object) -> int:
+        """Derive a random seed from the search and `purpose`, so that a resume draws the same."""
         return seed_of(self.order.name, list(self.seeds), *purpose)
 
     def runs(
@@ -149,6 +162,7 @@ class Problem:
         role: Role = "trial",
         matrix: Matrix = "seen",
     ) -> list[Run]:
+        """Make the runs of one trial: `settings` on each order and seed."""
         return [
             Run(
                 order,
@@ -164,6 +178,7 @@ class Problem:
         ]
 
     def baseline_runs(self) -> list[Run]:
+        """Make the runs of trial 1, which has the published settings."""
         return [
             Run(
                 order,
@@ -178,9 +193,10 @@ class Problem:
         ]
 
     def on(self, order: Order, settings: Settings, source: Order | None = None) -> Settings:
-        """A schedule of `source`, by default this problem's order, on another order.
+        """Carry a schedule over to `order` from `source`, by default this problem's order.
 
-        What is no part of a schedule stays in its place, as a preset's first learning rate must.
+        λ1, λ2, the rank and the settings of the space move with their tasks, as `match` says. The
+        other per-task settings keep their positions, as a preset's first learning rate must.
         """
         moved = carried(settings, source or self.order, order, self.match, "--match")
         schedule = {"lambda1", "lambda2", "rank", *self.space.names}
@@ -190,36 +206,41 @@ class Problem:
     def accept(
         self,
         executor: Executor,
-        tried: TrialResult,
+        trial: TrialResult,
         *,
         may_win: bool = True,
         absorbed_runs: Collection[str] = (),
     ) -> None:
-        """Record a trial over whole streams that has ended."""
-        executor.record(tried, absorbed_runs)
-        if tried[0].run.role == "baseline":
-            self.baseline = tried
-            may_win &= len(self.published) == 1 and self.space.allows(self.published[self.order])
-        former = self.winner or []
+        """Record a trial that has ended, update the winner, and print the trial's score."""
+        executor.record(trial, absorbed_runs)
+        if trial[0].run.role == "baseline":
+            self.baseline = trial
+            has_one_order = len(self.published) == 1
+            may_win = may_win and has_one_order and self.space.allows(self.published[self.order])
+        previous_winner = self.winner or []
         if may_win:
-            self.ended.append(tried)
-            whole = [other for other in self.ended if is_complete(other)]
-            self.winner = max(whole, key=self._merit, default=None)
-        executor.release([*former, *tried], keep=self.winner or [])
-        self.report(executor, tried)
+            self.ended.append(trial)
+            complete = [other for other in self.ended if is_complete(other)]
+            self.winner = max(complete, key=self._merit, default=None)
+        executor.release([*previous_winner, *trial], keep=self.winner or [])
+        self.report(executor, trial)
 
-    def report(self, executor: Executor, tried: TrialResult) -> None:
-        run = tried[0].run
+    def report(self, executor: Executor, trial: TrialResult) -> None:
+        """Print a line of progress for a trial. The recorder has already reported a failed one."""
+        run = trial[0].run
         name = f"trial {run.trial} ({run.label})" if run.trial else run.label
-        if is_complete(tried):
-            accuracy = fmean(outcome.accuracy("validation") for outcome in tried)
+        if is_complete(trial):
+            accuracy = fmean(result.accuracy("validation") for result in trial)
             executor.say(f"{self.name}, {name}: {accuracy:.1f} on validation")
-        elif has_no_error(tried):
-            executor.say(f"{self.name}, {name}: pruned after task {tried[0].position}")
+        elif has_no_error(trial):
+            executor.say(f"{self.name}, {name}: pruned after task {trial[0].position}")
 
-    def try_all(self, executor: Executor, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
-        """Do trials over whole streams side by side, and accept each as it ends."""
-        futures = [executor.submit(runs) for runs in bundles]
+    def try_all(self, executor: Executor, trials: Sequence[Sequence[Run]]) -> list[TrialResult]:
+        """Run trials side by side, and accept each as it ends.
+
+        Returns them in the given sequence.
+        """
+        futures = [executor.submit(runs) for runs in trials]
         pending = list(futures)
         while pending:
             for future in executor.finished(pending):
@@ -227,25 +248,27 @@ class Problem:
                 self.accept(executor, future.result())
         return [future.result() for future in futures]
 
-    def _merit(self, tried: TrialResult) -> tuple[float, int]:
-        """Of equals the earlier trial wins, whichever ended first."""
-        return self.objective.value(tried), -(tried[0].run.trial or 0)
+    def _merit(self, trial: TrialResult) -> tuple[float, int]:
+        """Rank by the objective. The lower trial number wins a tie, whichever trial ended first."""
+        return self.objective.value(trial), -(trial[0].run.trial or 0)
 
 
-def is_complete(tried: TrialResult) -> bool:
-    return all(outcome.status == "complete" for outcome in tried)
+def is_complete(trial: TrialResult) -> bool:
+    """Say whether every run of a trial has learned all of its tasks."""
+    return all(result.status == "complete" for result in trial)
 
 
-def has_no_error(tried: TrialResult) -> bool:
-    return not any(outcome.error for outcome in tried)
+def has_no_error(trial: TrialResult) -> bool:
+    return not any(result.error for result in trial)
 
 
-def run_all(executor: Executor, bundles: Sequence[Sequence[Run]]) -> list[TrialResult]:
-    """Do trials side by side, without recording them."""
-    return wait_for_all(executor, [executor.submit(runs) for runs in bundles])
+def run_all(executor: Executor, trials: Sequence[Sequence[Run]]) -> list[TrialResult]:
+    """Run trials side by side and wait for them, without recording them."""
+    return wait_for_all(executor, [executor.submit(runs) for runs in trials])
 
 
 def wait_for_all(executor: Executor, futures: Sequence[Pending]) -> list[TrialResult]:
+    """Wait for submitted trials, and return them in the given sequence."""
     pending = list(futures)
     while pending:
         done = executor.finished(pending)
@@ -254,5 +277,5 @@ def wait_for_all(executor: Executor, futures: Sequence[Pending]) -> list[TrialRe
 
 
 def _for_search(settings: Settings, matrix: Matrix) -> Settings:
-    """Watched tasks are scored on test rows, which a search never reads."""
+    """Set the matrix and drop the watched tasks, since a search never reads their test rows."""
     return settings.model_copy(update={"matrix": matrix, "watch": ()})

@@ -12,10 +12,10 @@ from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Point, Range
 from olora_ray.utils.environment import log_levels
 
 QUIET_OPTUNA = {"optuna": logging.ERROR}
-"""For `log_levels`. Optuna would announce each of the many studies that we make."""
+"""Levels for `log_levels`, without which Optuna announces each of the many studies that we make."""
 
 RANDOM_STARTS = 4
-"""Optuna's default of 10 is more than most budgets of whole streams."""
+"""The number of random trials before TPE starts. Optuna's default of 10 exceeds most budgets."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Observation:
     point: Point
     state: TrialState
     values: tuple[float, ...] | None = None
-    """Only a complete trial has them."""
+    """The objective's values. Only a complete trial has them."""
     curve: Sequence[float] = ()
-    """Of a pruned trial: its value at each position that it reached."""
+    """A pruned trial's value at each position that it reached."""
 
 
 def proposals(
@@ -37,7 +37,10 @@ def proposals(
     objectives: int = 1,
     random_starts: int = RANDOM_STARTS,
 ) -> Iterator[Point]:
-    """Endless. Each counts as running for the next, which TPE therefore places elsewhere."""
+    """Yield points without end.
+
+    Each point counts as a running trial when the next is drawn, so TPE places that one elsewhere.
+    """
     distributions = {name: _distribution(span) for name, span in dimensions.items()}
     sampler = optuna.samplers.TPESampler(
         seed=seed % 2**32, n_startup_trials=random_starts, constant_liar=True
@@ -49,7 +52,7 @@ def proposals(
             create_trial(
                 state=seen.state,
                 values=seen.values,
-                params={name: _snapped(dimensions[name], u) for name, u in seen.point.items()},
+                params={name: _as_parameter(dimensions[name], u) for name, u in seen.point.items()},
                 distributions={name: distributions[name] for name in seen.point},
                 intermediate_values=dict(enumerate(seen.curve, start=1)),
             )
@@ -58,8 +61,9 @@ def proposals(
         trial = study.ask({n: d for n, d in distributions.items() if SEPARATOR not in n})
         if KIND in dimensions:
             prefix = f"{dimensions[KIND].value(trial.params[KIND])}{SEPARATOR}"
-            for name in (name for name in dimensions if name.startswith(prefix)):
-                _suggest(trial, name, distributions[name])
+            for name in dimensions:
+                if name.startswith(prefix):
+                    _suggest(trial, name, distributions[name])
         yield dict(trial.params)
 
 
@@ -76,5 +80,6 @@ def _distribution(span: Range) -> BaseDistribution:
     return FloatDistribution(0, 1)
 
 
-def _snapped(span: Range, unit: float) -> float | None:
+def _as_parameter(span: Range, unit: float) -> float | None:
+    """Move a number to the middle of its choice's interval, which is what Optuna's category is."""
     return span.unit(span.value(unit)) if isinstance(span, Choice) and not span.ordered else unit

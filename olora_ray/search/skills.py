@@ -17,7 +17,10 @@ from olora_ray.runs.settings import Settings
 
 
 def needed_accuracy(planner: Planner, settings: Settings, task: str) -> float:
-    """What the most frequent answer scores on validation, plus the standard error of that."""
+    """Return the accuracy that a task must beat to count as learned.
+
+    It is the validation score of always giving the most frequent answer, plus one standard error.
+    """
     rows = planner.datasets.rows(task, "validation", settings)
     [(usual, _)] = Counter(row.label for row in rows).most_common(1)
     metric = metric_of(planner.datasets.task(task).metric, settings)

@@ -1,1 +1,1 @@
-"""Results on any pyarrow file system. The store is the only state that outlives a command."""
+"""The store: results on any pyarrow file system. It is the only state that outlives a command."""

@@ -1,8 +1,8 @@
-"""Read a bucket's many small files for about the price of listing them.
+"""Read a bucket's many small files for about the cost of listing them.
 
-A study keeps a copy of those that it needs in one zip file, each under the size and time that a
-listing gave for it. A copy is used only while a fresh listing says the same. The files themselves
-stay the truth, so a bundle that is stale, damaged or deleted only costs time.
+A study keeps copies of the files that it needs in one zip file, its bundle. Each copy is marked
+with the size and time that a listing gave for the original, and is used only while a fresh listing
+gives the same. So a bundle that is stale, damaged or deleted costs time, and nothing else.
 """
 
 import io
@@ -19,20 +19,28 @@ _THREADS = 32
 
 
 class BundledFiles(Files):
-    """Acts as `Files` does until `open_bundle`. A file that it has no copy of is asked for."""
+    """`Files` that, after `open_bundle`, reads from the bundle whatever that has a copy of."""
 
     def __init__(self, location: str) -> None:
         super().__init__(location)
         self._bundle: str | None = None
         self._listed: dict[str, Stamp] = {}
+        """The files that the latest listing found."""
         self._copies: dict[str, bytes] = {}
         self._bundled: dict[str, Stamp] = {}
+        """The files that the stored bundle has a valid copy of."""
         self._wanted: set[str] = set()
+        """The files that the next bundle should hold."""
 
     def open_bundle(self, name: str) -> None:
+        """List the bucket, and load the bundle's copies that are still valid.
+
+        A folder needs no bundle.
+        """
         if self.is_local:
             return
-        self._bundle, self._listed = name, self._list()
+        self._bundle = name
+        self._listed = self._list()
         content = super().read(name) or b""
         with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as bundle:  # Any damage.
             for member in bundle.infolist():
@@ -42,13 +50,18 @@ class BundledFiles(Files):
                     self._bundled[member.filename] = stamp
 
     def prefetch(self, names: Iterable[str]) -> None:
-        """Fetch side by side those that exist, and put all into the next bundle."""
+        """Download these files side by side, and mark them for the next bundle."""
         if self._bundle:
-            self._wanted.update(names := list(names))
+            names = list(names)
+            self._wanted.update(names)
             self._fetch(names)
 
     def save_bundle(self, *, has_new_files: bool) -> None:
-        """Write it anew, if it lacks something. Without new files, the first listing tells."""
+        """Write the bundle again if it lacks a wanted file.
+
+        Args:
+            has_new_files: whether workers may have written files since the bundle was opened.
+        """
         wanted = self._wanted if has_new_files else self._wanted & self._listed.keys()
         if not self._bundle or wanted <= self._bundled.keys():
             return
@@ -58,7 +71,8 @@ class BundledFiles(Files):
         stamps = {name: self._listed[name] for name in self._copies}
         if stamps == self._bundled:
             return
-        with zipfile.ZipFile(content := io.BytesIO(), "w") as bundle:
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as bundle:
             for name, copy in sorted(self._copies.items()):
                 member = zipfile.ZipInfo(name)
                 member.comment = _text(stamps[name])
@@ -67,7 +81,7 @@ class BundledFiles(Files):
         self._bundled = stamps
 
     def distrust(self) -> None:
-        """Ask for every file again: a worker has replaced some."""
+        """Drop every copy, because a worker has replaced some of the originals."""
         self._listed, self._copies, self._bundled = {}, {}, {}
 
     def size(self, name: str) -> int | None:
@@ -94,14 +108,18 @@ class BundledFiles(Files):
             return {n: s for found in threads.map(self.listing, _FOLDERS) for n, s in found.items()}
 
     def _fetch(self, names: Iterable[str]) -> None:
+        """Download the listed files that have no copy, smallest first, up to `MAX_BYTES`."""
         listed = self._listed
-        missing = {n: stamp for n in names if n not in self._copies and (stamp := listed.get(n))}
+        stamps = {name: listed.get(name) for name in names if name not in self._copies}
+        missing = {name: stamp for name, stamp in stamps.items() if stamp}
         if not missing:
             return
-        room, fitting = MAX_BYTES - sum(map(len, list(self._copies.values()))), []
+        room = MAX_BYTES - sum(map(len, list(self._copies.values())))
+        fitting = []
         for name in sorted(missing, key=missing.__getitem__):
             room -= missing[name].size
-            fitting += [name] * (room >= 0)
+            if room >= 0:
+                fitting.append(name)
         with ThreadPoolExecutor(_THREADS) as threads:
             for name, content in zip(fitting, threads.map(super().read, fitting), strict=True):
                 if content and len(content) == missing[name].size and name in self._listed:

@@ -26,22 +26,29 @@ class Cleaning:
 
     kept_runs: frozenset[str]
     kept: dict[str, int]
-    """Files of weights, with their size in bytes."""
+    """The size in bytes of each file of weights that stays."""
     spare: dict[str, int]
+    """The size in bytes of each file of weights that can go."""
     unfinished: list[str]
-    """Studies that are running or were interrupted. No table says yet what they need."""
+    """The studies that are running or were interrupted. No table says yet what they need."""
 
 
-def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
-    """`keep` names runs and studies, besides every winner there has been and the kept roles."""
+def survey(files: Files, keep: Collection[str] = ()) -> Cleaning:
+    """Sort the store's weights into those to keep and those to delete. Nothing is deleted yet.
+
+    Every winner there has ever been is kept, and every run with one of `_KEPT_ROLES`.
+
+    Args:
+        keep: further run ids and studies to keep.
+    """
     if files.read_json("store.json") is None:
         raise InputError(f"{files.location} holds no results of olora-ray.")
-    # Listed first, so that nothing that a study writes from now on can count as spare.
+    # The weights are listed first, so that what a running study writes meanwhile is never spare.
     weights = {n: size for n, size in files.sizes("stages").items() if n.endswith(".safetensors")}
     studies = all_studies(files)
     ids = [PurePosixPath(name).stem for name in files.sizes("tables/runs")]
     with ThreadPoolExecutor(16) as threads:
-        runs = dict(zip(ids, threads.map(lambda run: _about(files, run), ids), strict=True))
+        runs = dict(zip(ids, threads.map(lambda run: _row_of(files, run), ids), strict=True))
     for name in keep:
         if name not in runs and name not in studies:
             hint = suggest(name, [*studies, *runs])
@@ -49,15 +56,13 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
     kept = {run for study in studies.values() for run in study.get("winners", {}).values()}
     kept |= {run for study in studies.values() for run in study.get("replaced", [])}
     kept |= {
-        run
-        for run, about in runs.items()
-        if about and may_have_won(about, studies.get(about["study"], {}))
+        run for run, row in runs.items() if row and may_have_won(row, studies.get(row["study"], {}))
     }
     kept |= {
         run
-        for run, about in runs.items()
+        for run, row in runs.items()
         # A run whose row is damaged may be of any role.
-        if about is None or run in keep or about["study"] in keep or about["role"] in _KEPT_ROLES
+        if row is None or run in keep or row["study"] in keep or row["role"] in _KEPT_ROLES
     }
     needed = {INITIAL, *(stage for run in kept for stage in _stages(files, run))}
     needed |= {(runs.get(run) or {}).get("prelude_stage_id") or INITIAL for run in kept}
@@ -71,11 +76,12 @@ def plan(files: Files, keep: Collection[str] = ()) -> Cleaning:
 
 
 def carry_out(files: Files, cleaning: Cleaning) -> None:
+    """Delete the spare weights."""
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(files.delete, cleaning.spare))
 
 
-def _about(files: Files, run: str) -> dict[str, Any] | None:
+def _row_of(files: Files, run: str) -> dict[str, Any] | None:
     found = read_part(files, "runs", run)
     return found[0].to_pylist()[0] if found else None
 

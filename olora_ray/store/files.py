@@ -1,4 +1,4 @@
-"""A results location, in which every file appears whole or not at all."""
+"""The files of a store, each of which appears whole or not at all."""
 
 import json
 import os
@@ -21,35 +21,36 @@ FORMAT = 2
 
 
 class Stamp(NamedTuple):
-    """What a listing says of a file."""
+    """A file's size and time of modification, as a listing gives them."""
 
     size: int
     modified: int
 
 
 class Files:
-    """Reads and writes by path relative to a folder, `s3://` or `gs://` location."""
+    """Reads and writes a store by relative path. It may be a folder, `s3://` or `gs://`."""
 
     def __init__(self, location: str | os.PathLike[str], *, known: bool = False) -> None:
-        """`known` says that the location has worked before, as it has when a worker gets it."""
-        location, self._retrying = os.fspath(location), Retrying(known=known)
+        """Open a store. `known` says that it has worked before, so its errors are retried."""
+        location = os.fspath(location)
+        self._retrying = Retrying(known=known)
         if "://" not in location:
             if re.match("(?i)(s3|gs):", location):
-                raise InputError(f"results location {location} must start with s3:// or gs://.")
+                raise InputError(f"the store {location} must start with s3:// or gs://.")
             self.location = self.root = str(Path(location).expanduser().resolve())
             self.system = fs.LocalFileSystem()
             return
         if re.match(r"\w+://[^/:]+:[^@]+@", location):  # The message must not repeat it.
             raise InputError(
-                "the results location holds a password, which would end up in logs and reports.\n"
+                "the store's URI holds a password, which would end up in logs and reports.\n"
                 "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY on every node instead."
             )
         self.location = location
         try:
-            self.system, root = fs.FileSystem.from_uri(_impatient(location))
+            self.system, root = fs.FileSystem.from_uri(_with_short_retries(location))
         except (ArrowInvalid, OSError) as error:
             raise InputError(
-                f"results location {location} cannot be opened: {error}\n"
+                f"the store {location} cannot be opened: {error}\n"
                 "Give a folder, or an s3:// or gs:// URI."
             ) from None
         self.root = root.rstrip("/")
@@ -59,11 +60,11 @@ class Files:
         return isinstance(self.system, fs.LocalFileSystem)
 
     def path(self, name: str) -> str:
-        """The path of `name` on `self.system`."""
+        """Return the path of `name` on `self.system`."""
         return f"{self.root}/{name}"
 
     def describe(self, name: str) -> str:
-        """Where a user finds `name`."""
+        """Return the path or URI at which a user finds `name`."""
         address, mark, options = self.location.partition("?")
         return self.path(name) if self.is_local else f"{address.rstrip('/')}/{name}{mark}{options}"
 
@@ -72,7 +73,7 @@ class Files:
         return call() if self.is_local else self._retrying(call)
 
     def size(self, name: str) -> int | None:
-        """In bytes, or None if there is no such file. A folder has 0."""
+        """Return a file's size in bytes, 0 for a folder, or None if nothing has that name."""
         info = self.request(lambda: self.system.get_file_info(self.path(name)))
         return None if info.type == fs.FileType.NotFound else int(info.size or 0)
 
@@ -80,7 +81,7 @@ class Files:
         return self.size(name) is not None
 
     def listing(self, folder: str) -> dict[str, Stamp]:
-        """The whole files under a folder, at any depth."""
+        """List the files under a folder at any depth, without the drafts that are being written."""
         selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=True)
         found = self.request(lambda: self.system.get_file_info(selector))
         return {
@@ -93,6 +94,8 @@ class Files:
         return {name: stamp.size for name, stamp in self.listing(folder).items()}
 
     def read(self, name: str) -> bytes | None:
+        """Return a file's content, or None if there is no such file."""
+
         def download() -> bytes:
             with self.system.open_input_file(self.path(name)) as file:
                 return bytes(file.read())
@@ -103,7 +106,7 @@ class Files:
             return None
 
     def write(self, name: str, content: bytes, *, replace: bool = True) -> None:
-        """With `replace=False` the first writer wins."""
+        """Write a file whole or not at all. With `replace=False`, an existing file is kept."""
         if not replace and self.exists(name):
             return None
         if not self.is_local:  # An object appears only when its upload is complete.
@@ -148,6 +151,7 @@ class Files:
         return (record, version) if version > 0 else None
 
     def write_json(self, name: str, record: dict[str, Any], *, replace: bool = True) -> None:
+        """Write a record, with the number of the current format."""
         content = json.dumps({"format": FORMAT, **record}, indent=1, ensure_ascii=False)
         self.write(name, content.encode(), replace=replace)
 
@@ -157,14 +161,15 @@ def default_location() -> str:
     return os.environ.get("OLORA_RAY_RESULTS") or str(Path.home() / "olora_results")
 
 
-def _impatient(uri: str) -> str:
-    """Google's client would retry in silence for 15 minutes, where `Retrying` speaks."""
+def _with_short_retries(uri: str) -> str:
+    """Limit the retries of Google's client, which last 15 silent minutes. `Retrying` warns."""
     if not uri.startswith(("gs:", "gcs:")) or "retry_limit_seconds" in uri:
         return uri
     return f"{uri}{'&' if '?' in uri else '?'}retry_limit_seconds=15"
 
 
 def check_format(version: int, where: str) -> None:
+    """Refuse a file that a later release has written."""
     if version > FORMAT:
         raise InputError(
             f"{where} has format {version}, but this olora-ray reads formats up to {FORMAT}.\n"

@@ -17,6 +17,7 @@ _NEEDED = (".json", ".safetensors", ".model", ".txt")
 
 
 def folder_checksum(folder: Path) -> str:
+    """Hash the files of a model folder. The result serves as the model's revision."""
     sums = {}
     for path in _model_files(folder):
         with path.open("rb") as file:
@@ -25,6 +26,7 @@ def folder_checksum(folder: Path) -> str:
 
 
 def upload(files: Files, folder: Path, checksum: str) -> None:
+    """Copy a model folder into the store, unless a whole copy is there."""
     if files.read_json(f"models/{checksum}.json") is None:
         for path in _model_files(folder):
             files.write(f"models/{checksum}/{path.name}", path.read_bytes())
@@ -32,7 +34,10 @@ def upload(files: Files, folder: Path, checksum: str) -> None:
 
 
 def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
-    """`base`, with a source that transformers can load here."""
+    """Point `base` and its helper models at folders that transformers can load here.
+
+    A model that came as a folder is taken from the store. From a bucket, it is downloaded once.
+    """
     base = replace(
         base,
         encoder=base.encoder and on_this_machine(files, base.encoder),

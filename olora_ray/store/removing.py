@@ -12,38 +12,42 @@ from olora_ray.store.studies import all_studies, read_status
 from olora_ray.store.tables import is_damaged, name_of, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
 
-_OF_RUNS = ("scores", "watched", "curriculum", "stages", "runs")
-_OF_STAGES = ("steps", "answers", "drift", "internals")
+_TABLES_BY_RUN = ("scores", "watched", "curriculum", "stages", "runs")
+_TABLES_BY_STAGE = ("steps", "answers", "drift", "internals")
 
 Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Removal:
-    """What goes with a study."""
+    """What is deleted with a study."""
 
     study: str
     runs: int
     stages: int
     shared_stages: int
-    """Those that stay, since other studies have them too."""
-    rounds: list[dict[str, int]]
-    """Files with their sizes. The study's name goes last, so a removal cut short can be redone."""
+    """The number of the study's stages that stay, because other studies use them too."""
+    phases: list[dict[str, int]]
+    """The files to delete, with their sizes, phase by phase.
+
+    The study's own record goes last, so that a removal that was cut short can be repeated.
+    """
     running: list[str]
-    """The studies at work. No table says yet which stages they build on."""
+    """The studies that are running. No table says yet which stages they build on."""
 
     @property
     def size(self) -> int:
-        return sum(sum(files.values()) for files in self.rounds)
+        """The bytes that the removal frees."""
+        return sum(sum(files.values()) for files in self.phases)
 
 
-def plan(files: Files, study: str) -> Removal:
-    studies, runs = (
-        all_studies(files),
-        _parts(files, "runs", ["run_id", "study", "prelude_stage_id"]),
-    )
+def survey(files: Files, study: str) -> Removal:
+    """Find the files that belong to a study alone. Nothing is deleted yet."""
+    studies = all_studies(files)
+    runs = _parts(files, "runs", ["run_id", "study", "prelude_stage_id"])
     every_run = [run for rows in runs.values() for run in rows]
-    if study not in (names := {*studies, *(run["study"] for run in every_run)}):
+    names = {*studies, *(run["study"] for run in every_run)}
+    if study not in names:
         hint = suggest(study, sorted(names)) if names else "It has none."
         raise InputError(f"{files.location} has no study {quote(study)}.\n{hint}")
     own = {run["run_id"] for run in every_run if run["study"] == study}
@@ -55,8 +59,11 @@ def plan(files: Files, study: str) -> Removal:
                 "needs are not known.\nThe command that made the run writes it again."
             )
     uses = [(row["run_id"], row["stage_id"]) for rows in stages.values() for row in rows]
-    uses += [(run["run_id"], stage) for run in every_run if (stage := run.get("prelude_stage_id"))]
-    ours, theirs = ({s for run, s in uses if (run in own) == mine} for mine in (True, False))
+    uses += [
+        (run["run_id"], run["prelude_stage_id"]) for run in every_run if run.get("prelude_stage_id")
+    ]
+    ours = {stage for run, stage in uses if run in own}
+    theirs = {stage for run, stage in uses if run not in own}
     # A file may hold all the runs of a study, as those of `findings/` do.
     packed = {part for part, rows in runs.items() if {run["study"] for run in rows} == {study}}
     gone = ours - theirs
@@ -65,30 +72,35 @@ def plan(files: Files, study: str) -> Removal:
     }
     return Removal(
         study,
-        len(own),
-        len(gone),
-        len(ours & theirs),
-        [
-            weights | _named(files, _OF_STAGES, gone),
-            *(_named(files, [table], own, packed) for table in _OF_RUNS),
+        runs=len(own),
+        stages=len(gone),
+        shared_stages=len(ours & theirs),
+        phases=[
+            weights | _named(files, _TABLES_BY_STAGE, gone),
+            *(_named(files, [table], own, packed) for table in _TABLES_BY_RUN),
             files.sizes(f"studies/{study}") if study in studies else {},
         ],
-        [n for n, record in studies.items() if read_status(files, n, record)["state"] == "running"],
+        running=[
+            name
+            for name, record in studies.items()
+            if read_status(files, name, record)["state"] == "running"
+        ],
     )
 
 
 def carry_out(files: Files, removal: Removal) -> None:
+    """Delete the files of a removal, and the folders that held them."""
     with ThreadPoolExecutor(16) as threads:
-        for names in removal.rounds:
+        for names in removal.phases:
             list(threads.map(files.delete, names))
     if files.is_local:  # A folder outlives its files.
-        paths = [PurePosixPath(name).parts for each in removal.rounds for name in each]
+        paths = [PurePosixPath(name).parts for phase in removal.phases for name in phase]
         for folder in {"/".join(parts[:2]) for parts in paths if parts[0] != "tables"}:
             files.delete_folder(folder)
 
 
 def _parts(files: Files, table: str, columns: list[str]) -> dict[str, Rows]:
-    """By the name of the file. One that is damaged has no rows."""
+    """Read the rows of each file of a table, by the file's stem. A damaged file has no rows."""
     parts = [PurePosixPath(name).stem for name in files.sizes(f"tables/{table}")]
     with ThreadPoolExecutor(16) as threads:
         found = threads.map(partial(read_part, files, table, columns=columns), parts)
@@ -100,7 +112,7 @@ def _parts(files: Files, table: str, columns: list[str]) -> dict[str, Rows]:
 def _named(
     files: Files, tables: Iterable[str], ids: Collection[str], stems: Collection[str] = ()
 ) -> dict[str, int]:
-    """The files whose names start with one of `ids`, or are one of `stems`."""
+    """Return the sizes of the files whose stem starts with one of `ids`, or is one of `stems`."""
     return {
         name: size
         for table in tables

@@ -1,4 +1,4 @@
-"""Outlast a bucket's passing errors, and say so meanwhile."""
+"""Retry a bucket's temporary errors for some minutes, with a warning while it lasts."""
 
 import logging
 import random
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 PATIENCE_SECONDS = 300
 _LONGEST_PAUSE = 10
-# pyarrow has one exception for all of them, with the code of AWS or Google in its text.
+# pyarrow raises `OSError` for every failure, with the error code of AWS or Google in its text.
 _LASTING = re.compile(
     "ACCESS_DENIED|ACCESS_KEY|SIGNATURE|NO_SUCH_BUCKET|PERMISSION_DENIED|UNAUTHENTICATED"
 )
@@ -21,17 +21,19 @@ log = logging.getLogger(__name__)
 
 
 class Retrying:
-    """Repeats requests to one location.
+    """Repeats the failed requests to one store.
 
-    One that has never answered is more likely mistyped than down. So unless it is `known` to be
-    right, it is only waited for when it says that it is busy.
+    A store that has never answered is more likely mistyped than down. So unless it is `known` to be
+    right, a request is repeated only if the store says that it is busy.
     """
 
     def __init__(self, *, known: bool) -> None:
-        self._known, self._warned_at = known, -float("inf")
+        self._known = known
+        self._warned_at = -float("inf")
 
     def __call__(self, request: Callable[[], T]) -> T:
-        start, pause = time.monotonic(), 0.5
+        start = time.monotonic()
+        pause = 0.5
         while True:
             try:
                 answer = request()
@@ -39,11 +41,12 @@ class Retrying:
                 self._known = True
                 raise
             except OSError as error:
-                waited, text = time.monotonic() - start, str(error)
+                waited = time.monotonic() - start
+                text = str(error)
                 if _LASTING.search(text) or not (self._known or _BUSY.search(text)):
                     raise
                 if waited > PATIENCE_SECONDS:
-                    raise OSError(f"the results have failed for {waited:.0f} s: {text}") from None
+                    raise OSError(f"the store has failed for {waited:.0f} s: {text}") from None
                 self._warn(text)
                 time.sleep(random.uniform(pause / 2, pause))
                 pause = min(2 * pause, _LONGEST_PAUSE)
@@ -54,4 +57,4 @@ class Retrying:
     def _warn(self, cause: str) -> None:
         if time.monotonic() > self._warned_at + 30:
             self._warned_at = time.monotonic()
-            log.warning("Waiting for the results location, up to %d s: %s", PATIENCE_SECONDS, cause)
+            log.warning("Waiting for the store, up to %d s: %s", PATIENCE_SECONDS, cause)

@@ -1,8 +1,8 @@
 """Stages and their scores: `stages/<id>/record.json`, weights named by checksum, and answers.
 
-One recipe can yield different bytes, for instance on another number of workers. So a record
-names the checksum of its parent, and answers name that of their stage. Whatever came from other
-bytes counts as missing, and lineages never mix.
+Training the same stage twice can give different bytes, for instance on another number of workers.
+So a record holds the checksum of its parent's weights, and answers hold that of their stage's.
+Anything that came from other bytes counts as missing, so the two trainings never mix.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,12 +29,16 @@ class Job:
     """A request for one stage and some of its scores."""
 
     results: str
+    """The location of the store."""
     run_id: str
     base: ModelSpec
     root: str
     """The id of the untrained model."""
     stages: tuple[Stage, ...]
-    """From the prelude or the first task to the wanted one; empty for the untrained model."""
+    """The stages from the prelude or first task to the wanted one.
+
+    Empty for the untrained model.
+    """
     lineage: tuple[str, ...]
     """The checksums of all of `stages` but the last."""
     evaluations: tuple[Evaluation, ...]
@@ -44,9 +48,9 @@ class Job:
     drift: tuple[Evaluation, ...] = ()
     """The rows on which to measure how far the stage moved the hidden states."""
     forecast: StatisticsSettings | None = None
-    """With which statistics of the earlier stages to forecast what this one makes them forget."""
+    """The statistics with which to forecast how much the stage forgets. None asks for none."""
     plugins: tuple[PluginSource, ...] = ()
-    """What a worker has to load first."""
+    """The plug-ins that a worker has to load first."""
 
     @property
     def stage_id(self) -> str:
@@ -67,15 +71,16 @@ class Record:
     checksum: str = ""
     parent_checksum: str = ""
     trained_for: str = ""
-    """The run that asked first."""
+    """The id of the first run that asked for the stage."""
     train_seconds: float = 0.0
     overlap: float | None = None
     update_norm: float | None = None
     error: str | None = None
-    """Why it has no weights. Only divergence is stored, since only that would happen again."""
+    """Why the stage has no weights. Only divergence is stored, since only it would recur."""
     recipe: dict[str, Any] = field(default_factory=dict)
+    """All that the stage was trained from, and under `bytes` the size of its weights."""
     facts: dict[str, int] = field(default_factory=dict)
-    """What the method counted, for further columns of `stages`."""
+    """Counts that the method reports, which become further columns of `stages`."""
 
 
 @dataclass(frozen=True)
@@ -86,29 +91,34 @@ class StageResult:
     answers: dict[Evaluation, Answers] = field(default_factory=dict)
     eval_seconds: float = 0.0
     lost_weights: bool = False
-    """Weights on the way here are missing or damaged: ask again from the first task."""
+    """Whether earlier weights are missing or damaged, so that the run must start again."""
     forecast: float | None = None
     traceback: str = ""
-    """The worker's, if it raised."""
+    """The worker's traceback, if the job raised an exception."""
 
 
 class StageStore:
-    """Reads and writes the stages of one results location."""
+    """Reads and writes the stages of one store."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
 
     def result(self, job: Job) -> StageResult | None:
-        """The answer to a job, if all of it is stored."""
+        """Return a job's result if all of it is stored, and otherwise None."""
         record = self.record(job.stage_id, job.parent_checksum) if job.stages else Record()
-        if record is None or record.error:
-            return None if record is None else StageResult(record)
-        if not all(self.has_drift(job.stage_id, record.checksum, rows) for rows in job.drift):
+        if record is None:
             return None
-        place = job.stage_id, record.checksum
-        forecast = self.forecast(*place, job.forecast) if job.forecast else None
-        if job.forecast and forecast is None:
+        if record.error:
+            return StageResult(record)
+        if not all(
+            self.has_drift(job.stage_id, record.checksum, evaluation) for evaluation in job.drift
+        ):
             return None
+        forecast = None
+        if job.forecast:
+            forecast = self.forecast(job.stage_id, record.checksum, job.forecast)
+            if forecast is None:
+                return None
         answers, seconds = {}, 0.0
         for evaluation in job.evaluations:
             found = self.answers(job.stage_id, record.checksum, evaluation)
@@ -119,6 +129,7 @@ class StageStore:
         return StageResult(record, answers, seconds, forecast=forecast)
 
     def has(self, stage_id: str) -> bool:
+        """Say whether a stage has a record, without checking that it is whole."""
         return self.files.exists(_record_name(stage_id))
 
     def record(self, stage_id: str, parent_checksum: str) -> Record | None:
@@ -133,9 +144,9 @@ class StageStore:
         return Record(**content) if content["parent_checksum"] == parent_checksum else None
 
     def save(self, stage_id: str, record: Record, weights: bytes, steps: NDArray[Any]) -> Record:
-        """Store a stage, unless another writer was first. Returns the record that stands."""
-        if standing := self.record(stage_id, record.parent_checksum):
-            return standing
+        """Store a stage, unless another writer was first. Returns the record that is stored."""
+        if stored := self.record(stage_id, record.parent_checksum):
+            return stored
         if weights:
             self.files.write(weights_name(stage_id, record.checksum), weights)
         names = "cross_entropy", "orthogonality", "size", "grad_norm"
@@ -146,7 +157,7 @@ class StageStore:
         return record
 
     def weights(self, stage_id: str, checksum: str) -> bytes | None:
-        """A safetensors file, or None if it is missing or damaged."""
+        """Return a safetensors file, or None if it is missing or damaged."""
         content = self.files.read(weights_name(stage_id, checksum))
         return content if content and checksum_of(content) == checksum else None
 
@@ -154,7 +165,7 @@ class StageStore:
         return self.files.exists(weights_name(stage_id, checksum))
 
     def weights_are_whole(self, stage_id: str, record: Record) -> bool:
-        """A bucket guards its bytes itself, so there the right size will do."""
+        """Check a stage's weights. A bucket detects damage itself, so there the size is enough."""
         size = record.recipe.get("bytes")
         if self.files.is_local or size is None:
             return self.weights(stage_id, record.checksum) is not None
@@ -167,34 +178,38 @@ class StageStore:
         """Make the next request train the stage again."""
         self.files.delete(_record_name(stage_id))
 
-    def statistics(self, stage_id: str, checksum: str, recipe: StatisticsSettings) -> bytes | None:
-        """A safetensors file, or None if it is missing or damaged."""
-        name = self._measured(stage_id, checksum, f"statistics-{statistics_id(recipe)}")
+    def statistics(
+        self, stage_id: str, checksum: str, settings: StatisticsSettings
+    ) -> bytes | None:
+        """Return a stage's statistics as a safetensors file, or None if missing or damaged."""
+        name = self._measured(stage_id, checksum, f"statistics-{statistics_id(settings)}")
         return None if name is None else self.weights(stage_id, name)
 
     def save_statistics(
-        self, stage_id: str, checksum: str, recipe: StatisticsSettings, content: bytes
+        self, stage_id: str, checksum: str, settings: StatisticsSettings, content: bytes
     ) -> bytes:
-        """Store them, unless another writer was first. Returns those that stand."""
-        if standing := self.statistics(stage_id, checksum, recipe):
-            return standing
-        self.files.write(weights_name(stage_id, name := checksum_of(content)), content)
-        self._save_measured(stage_id, checksum, f"statistics-{statistics_id(recipe)}", name)
+        """Store statistics, unless another writer was first. Returns those that are stored."""
+        if stored := self.statistics(stage_id, checksum, settings):
+            return stored
+        name = checksum_of(content)
+        self.files.write(weights_name(stage_id, name), content)
+        self._save_measured(stage_id, checksum, f"statistics-{statistics_id(settings)}", name)
         return content
 
-    def forecast(self, stage_id: str, checksum: str, recipe: StatisticsSettings) -> float | None:
+    def forecast(self, stage_id: str, checksum: str, settings: StatisticsSettings) -> float | None:
+        """Return the forgetting that was forecast for a stage, or None if there is none."""
         value: float | None = self._measured(
-            stage_id, checksum, f"forecast-{statistics_id(recipe)}"
+            stage_id, checksum, f"forecast-{statistics_id(settings)}"
         )
         return value
 
     def save_forecast(
-        self, stage_id: str, checksum: str, recipe: StatisticsSettings, value: float
+        self, stage_id: str, checksum: str, settings: StatisticsSettings, value: float
     ) -> None:
-        self._save_measured(stage_id, checksum, f"forecast-{statistics_id(recipe)}", value)
+        self._save_measured(stage_id, checksum, f"forecast-{statistics_id(settings)}", value)
 
     def _measured(self, stage_id: str, checksum: str, name: str) -> Any:
-        """What was measured of a stage, if it was on these very weights."""
+        """Return a stored measurement of a stage, or None unless it was made on these weights."""
         note = self.files.read_json(f"stages/{stage_id}/{name}.json") or {}
         return note.get("value") if note.get("checksum") == checksum else None
 
@@ -205,7 +220,7 @@ class StageStore:
     def answers(
         self, stage_id: str, checksum: str, evaluation: Evaluation
     ) -> tuple[Answers, float] | None:
-        """The answers, and the seconds that they took."""
+        """Return the stored answers of these weights and the seconds that they took, or None."""
         columns = ["example_id", "correct", "loss", "valid", "score"]
         found = tables.read_part(self.files, "answers", f"{stage_id}-{evaluation.id}", columns)
         if found is None or found[1].get("checksum") != checksum:
@@ -219,7 +234,7 @@ class StageStore:
     def save_answers(
         self, stage_id: str, checksum: str, evaluation: Evaluation, answers: Answers, seconds: float
     ) -> None:
-        columns = _cell(stage_id, evaluation) | vars(answers) | {"score": answers.scores}
+        columns = _key_columns(stage_id, evaluation) | vars(answers) | {"score": answers.scores}
         rows = tables.from_columns("answers", len(answers.correct), **columns)
         notes = {"checksum": checksum, "seconds": repr(seconds)}
         tables.write_part(self.files, "answers", f"{stage_id}-{evaluation.id}", rows, notes)
@@ -235,10 +250,11 @@ class StageStore:
         evaluation: Evaluation,
         layers: Sequence[tuple[str, int, float]],
     ) -> None:
+        """Store a (stack, layer, drift) for each layer."""
         rows = tables.from_columns(
             "drift",
             len(layers),
-            **_cell(stage_id, evaluation),
+            **_key_columns(stage_id, evaluation),
             **dict(zip(("stack", "layer", "drift"), zip(*layers, strict=True), strict=True)),
         )
         notes = {"checksum": checksum}
@@ -247,13 +263,19 @@ class StageStore:
     def save_diagnostics(
         self, stage_id: str, evaluation: Evaluation, diagnostics: Sequence[Diagnostic]
     ) -> None:
-        """Call it before `save_answers`: nothing asks for them again once those are there."""
-        rows = [_cell(stage_id, evaluation) | diagnostic._asdict() for diagnostic in diagnostics]
+        """Store rows of `internals`.
+
+        Call it before `save_answers`, since an evaluation whose answers are stored is never
+        repeated.
+        """
+        rows = [
+            _key_columns(stage_id, evaluation) | diagnostic._asdict() for diagnostic in diagnostics
+        ]
         part = f"{stage_id}-{evaluation.id}"
         tables.write_part(self.files, "internals", part, tables.from_rows("internals", rows))
 
 
-def _cell(stage_id: str, evaluation: Evaluation) -> dict[str, str]:
+def _key_columns(stage_id: str, evaluation: Evaluation) -> dict[str, str]:
     return {
         "stage_id": stage_id,
         "eval_id": evaluation.id,
@@ -267,8 +289,10 @@ def weights_name(stage_id: str, checksum: str) -> str:
 
 
 def files_of(stage_id: str, evaluations: Iterable[Evaluation]) -> list[str]:
-    """The small files that are read to answer a job."""
-    answers = [tables.name_of("answers", f"{stage_id}-{how.id}") for how in evaluations]
+    """List the small files that are read to answer a job from the store."""
+    answers = [
+        tables.name_of("answers", f"{stage_id}-{evaluation.id}") for evaluation in evaluations
+    ]
     return [_record_name(stage_id), tables.name_of("steps", stage_id), *answers]
 
 

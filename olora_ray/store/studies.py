@@ -1,7 +1,7 @@
-"""`studies/<name>/study.json`: a study's identity and winners. Beside it lies its status.
+"""The record of a study, `studies/<name>/study.json`, and its status.
 
-Nothing else says which run won, and training again cannot bring that back. So the record has a
-checksum and a spare copy.
+The record holds the study's identity and winners. Nothing else says which run won, and training
+again cannot bring that back, so the record has a checksum and a spare copy.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -32,32 +32,37 @@ def read_study(files: Files, name: str) -> dict[str, Any] | None:
 
 
 def write_study(files: Files, name: str, record: dict[str, Any]) -> None:
+    """Write a study's record and its spare copy, each with a checksum."""
     for copy in reversed(_COPIES):
         files.write_json(f"studies/{name}/{copy}", record | {"checksum": digest(record)})
 
 
 def all_studies(files: Files) -> dict[str, dict[str, Any]]:
-    """By name. One whose record is damaged has an empty one."""
+    """Return the record of every study, by name. A damaged record is returned empty."""
     paths = map(PurePosixPath, files.sizes("studies"))
     names = {path.parent.name for path in paths if path.name in _COPIES and len(path.parts) == 3}
     return {name: read_study(files, name) or {} for name in sorted(names)}
 
 
 def run_log(run_id: str) -> str:
-    """The name, in a study's folder, of the file that says why a run failed."""
+    """Name the file, within a study's folder, that says why a run failed."""
     return f"logs/{run_id}.txt"
 
 
 def write_status(files: Files, name: str, status: dict[str, Any]) -> None:
+    """Write a study's status, with the current time."""
     files.write_json(f"studies/{name}/status.json", status | {"at": datetime.now(UTC).isoformat()})
 
 
 def read_status(files: Files, name: str, record: dict[str, Any]) -> dict[str, Any]:
-    """Its `state` is running, ended, stopped, interrupted or failed. `record` is the study's."""
+    """Return the status of the study that has this record.
+
+    The status's `state` is running, ended, stopped, interrupted or failed.
+    """
     status = files.read_json(f"studies/{name}/status.json") or {}
     if record.get("ended_at") or (record and "command" not in record):
         return {"state": "ended", "at": record.get("ended_at")}
-    # A driver that is killed writes nothing more.
+    # A driver that is killed leaves "running" behind, so that counts only while it is recent.
     if status.get("state") == "running":
         if datetime.now(UTC) - datetime.fromisoformat(status["at"]) < _SILENCE:
             return status

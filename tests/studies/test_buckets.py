@@ -66,11 +66,11 @@ def test_errors_are_outlasted_aloud_but_not_for_ever(s3, caplog, monkeypatch):
         )
         files.write("file", b"content")
     assert files.read("file") == b"content"
-    assert "Waiting for the results location" in caplog.text
+    assert "Waiting for the store" in caplog.text
 
     monkeypatch.setattr(retrying, "PATIENCE_SECONDS", 0)
     weather.fails_until = time.monotonic() + 100
-    with pytest.raises(OSError, match="the results have failed for"):
+    with pytest.raises(OSError, match="the store has failed for"):
         files.read("file")
 
 

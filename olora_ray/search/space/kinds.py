@@ -10,7 +10,7 @@ from olora_ray.search.space.space import Space
 
 @dataclass(frozen=True)
 class BranchedSpace(Space):
-    """Its `base` and `rules` are what the kinds have in common."""
+    """A space with a branch for each kind. `base` and `rules` hold what the kinds share."""
 
     kinds: dict[str, Space] = field(kw_only=True)
 
@@ -37,6 +37,7 @@ class BranchedSpace(Space):
         return any(kind.allows(settings) for kind in self.kinds.values())
 
     def ladder(self) -> list[Point]:
+        """Return the first constant of each kind."""
         return [self._point(name, kind.ladder()[0]) for name, kind in self.kinds.items()]
 
     def dimensions(self, *, tied: bool = False) -> dict[str, Range]:
@@ -65,5 +66,6 @@ class BranchedSpace(Space):
         return Choice(tuple(self.kinds))
 
     def _point(self, name: str, own: Point) -> Point:
+        """Turn a point of one kind into a point of the whole space."""
         prefixed = {f"{name}{SEPARATOR}{key}": unit for key, unit in own.items()}
         return {KIND: self._choice.unit(name) or 0.0} | prefixed

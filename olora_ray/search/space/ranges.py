@@ -27,7 +27,11 @@ class Span:
     whole: bool = False
 
     def value(self, unit: float) -> float:
-        """Rounded to two digits, which keeps schedules readable and lets trials share stages."""
+        """Map a number from 0 to 1 to a value of the range.
+
+        The value is rounded to two digits, which keeps schedules readable and lets trials share
+        stages.
+        """
         if self.zero:
             if unit < ZERO_BAND:
                 return 0 if self.whole else 0.0
@@ -41,7 +45,7 @@ class Span:
         return int(inside) if self.whole else inside
 
     def unit(self, value: Any) -> float | None:
-        """The inverse of `value`, or None for a value outside the range."""
+        """Map a value back to a number from 0 to 1, or to None if it is outside the range."""
         if self.zero and value == 0:
             return ZERO_BAND / 2
         if value is None or not self.low <= value <= self.high:
@@ -51,27 +55,30 @@ class Span:
         return min(ZERO_BAND + share * (1 - ZERO_BAND), 1.0) if self.zero else share
 
     def spelled(self) -> ids.Spelled:
+        """Return the text that stands for this range in ids."""
         return ids.spell_span(self.low, self.high, self.log, self.zero, self.whole)
 
     def extremes(self) -> list[Any]:
+        """List the values at the ends of the range, and the lowest one above its band for 0."""
         return [self.value(0), self.value(ZERO_BAND), self.value(1)]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A list of values."""
+    """A list of values, each of which takes an equal part of the interval from 0 to 1."""
 
     values: tuple[Any, ...]
 
     @property
     def ordered(self) -> bool:
-        """Whether neighbours are alike, as with ranks and unlike with names."""
+        """Whether neighbouring values are alike, as ranks are and names are not."""
         return all(isinstance(value, int | float) for value in self.values)
 
     def value(self, unit: float) -> Any:
         return self.values[min(int(unit * len(self.values)), len(self.values) - 1)]
 
     def unit(self, value: Any) -> float | None:
+        """Return the middle of a value's part of the interval, or None if it is not listed."""
         if value not in self.values:
             return None
         return (self.values.index(value) + 0.5) / len(self.values)

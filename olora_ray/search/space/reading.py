@@ -44,7 +44,13 @@ class _Entry(Strict):
 def read_space(
     space: str | Mapping[str, Any], order: Order, base: Settings, pinned: Collection[str] = ()
 ) -> Space:
-    """`space` is a file, a shipped name, or a file's content. `pinned` settings win over it."""
+    """Read a search space, and lay it on an order.
+
+    Args:
+        space: the path of a file, the name of a shipped space, or a file's content.
+        base: the settings that apply where the space says nothing.
+        pinned: the names of the settings that the command line gives. They win over the space.
+    """
     if isinstance(space, Mapping):
         return _with_kinds(dict(space), order, base, pinned, "--space")
     path = named_file(space, SPACES, "search space", "--space")
@@ -92,7 +98,7 @@ def _kinds(content: Any, where: str) -> dict[str, dict[str, Any]]:
 
 
 def _contradicts(kind: dict[str, Any], base: Settings, pinned: Collection[str], where: str) -> bool:
-    """Whether the kind is another constraint than the one on the command line."""
+    """Say whether a kind names another constraint or projection than the command line does."""
     own = {k: v for k, v in kind.items() if k in OLORA and k in pinned and not isinstance(v, dict)}
     stated = base.updated(own, where)
     return any(set(getattr(stated, key)) != set(getattr(base, key)) for key in own)
@@ -103,11 +109,12 @@ def _space(
 ) -> Space:
     content = dict(content)
     by_task = list(_overrides(content.pop("overrides", None) or {}, order, where))
-    for key in {"method", "trainable"}.intersection(content):
-        raise InputError(
-            f"{where}: {key} decides what the other settings mean, so a search has just one."
-            f"\nGive it as --set {key}=VALUE, or compare several with `ablate`."
-        )
+    for key in ("method", "trainable"):
+        if key in content:
+            raise InputError(
+                f"{where}: {key} decides what the other settings mean, so a search has just one."
+                f"\nGive it as --set {key}=VALUE, or compare several with `ablate`."
+            )
     base.check_used([*content, *(key for key, _, _ in by_task)], where)
     entries = {key: entry for key, entry in content.items() if key not in pinned}
     fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, dict)}
@@ -122,7 +129,8 @@ def _space(
     for key in base.constant:
         if key in rules and rules[key].shape == "free":
             rules[key] = Rule(rules[key].range, "constant")
-        if key in dict(overrides.keys()) or (key in rules and rules[key].shape != "constant"):
+        is_overridden = any(name == key for name, _ in overrides)
+        if is_overridden or (key in rules and rules[key].shape != "constant"):
             raise InputError(
                 f"{where}: {key} must be the same for all tasks under {base.method}, so it "
                 "can have no shape and no override."
@@ -133,7 +141,9 @@ def _space(
             f"must be the same for all of them.\nGive it as --set {unfit[0]}=VALUE."
         )
     base = base.updated(fixed, where).fitted(order, where).with_own_weights([*pinned, *fixed])
-    return Space(where, base, tuple(fixed), rules, overrides, tuple(pinned))
+    return Space(
+        where, base, fixed=tuple(fixed), rules=rules, overrides=overrides, pinned=tuple(pinned)
+    )
 
 
 def _rule(key: str, content: dict[Any, Any], where: str) -> Rule:
@@ -158,7 +168,7 @@ def _rule(key: str, content: dict[Any, Any], where: str) -> Rule:
 
 
 def _overrides(content: Any, order: Order, where: str) -> Iterator[tuple[str, int, Any]]:
-    """(setting, position, entry). A benchmark task that is not in the order is passed over."""
+    """Yield each (setting, position, entry). A benchmark task that the order lacks is skipped."""
     where = f"{where}: overrides"
     if not isinstance(content, Mapping) or not all(isinstance(v, dict) for v in content.values()):
         raise InputError(f"{where} must map tasks or positions to settings, not {quote(content)}.")

@@ -12,10 +12,11 @@ from olora_ray.settings.declarations import PER_TASK
 
 Shape = Literal["free", "constant", "ramp", "step"]
 
-# How far up its range each of the first constants lies. For the default λ1: 5, 0.5, 50 and 0.05.
+# The rungs of a ladder: where in its range each of the first constants of a search lies.
+# In the default range of λ1, these are 5, 0.5, 50 and 0.05.
 _HIGH_FIRST = (0.75, 0.5, 1.0, 0.25)
 MIDDLE_FIRST = (0.5, 0.75, 0.25, 1.0)
-"""For a range that is laid around its best guess."""
+"""The rungs for a range whose middle is the best guess."""
 WEIGHTS = ("lambda1", "energy")
 """The settings that say how strong a constraint is."""
 
@@ -37,22 +38,25 @@ class Space:
     """
 
     where: str
+    """The file or flag that the space came from, for messages."""
     base: Settings
-    """What is not searched, with the file's fixed values applied."""
+    """The settings that apply where nothing is searched, with the file's fixed values."""
     fixed: tuple[str, ...]
+    """The names of the settings to which the file gives a single value."""
     rules: dict[str, Rule]
     overrides: dict[tuple[str, int], Range]
+    """The ranges that apply to one task alone, by (setting, position)."""
     pinned: tuple[str, ...] = ()
-    """The settings of the command line."""
+    """The names of the settings that the command line gives."""
     rungs: tuple[float, ...] = field(default=_HIGH_FIRST, kw_only=True)
 
     @property
     def branches(self) -> dict[str, "Space"]:
-        """A space for each kind, if there are several."""
+        """The space of each kind. Empty unless there are several kinds."""
         return {}
 
     def kind_of(self, settings: Settings) -> "Space":
-        """The branch that a schedule came from."""
+        """Return the branch that a schedule belongs to, or this space if it has no branches."""
         return self
 
     def identity(self) -> tuple[object, ...]:
@@ -60,10 +64,11 @@ class Space:
         return self.base.named(), self.spelled_ranges()
 
     def spelled_ranges(self) -> SpelledRanges:
+        """Return the text that stands for each dimension's range in ids."""
         return {name: span.spelled() for name, span in self.dimensions().items()}
 
     def around(self, key: str, guess: float | None) -> "Space":
-        """With `key` from a tenth of `guess` to ten times it, if it is searched."""
+        """Return a copy that searches `key`, if at all, from `guess` / 10 to `guess` × 10."""
         if key not in self.rules or not guess:
             return self
         rule = replace(self.rules[key], range=Span(guess / 10, guess * 10, log=True))
@@ -72,12 +77,12 @@ class Space:
 
     @property
     def weight(self) -> str | None:
-        """The strength of the constraint, or else the first setting that is searched."""
+        """The searched setting that gives the constraint's strength, or else the first one."""
         searched = [_setting(name) for name in self.dimensions(tied=True)]
         return next((key for key in (*WEIGHTS, *searched) if key in searched), None)
 
     def ladder(self) -> list[Point]:
-        """Constant schedules that span the range of `weight`."""
+        """Return the constants to try first, which span the range of `weight`."""
         if (key := self.weight) is None:
             return [{}]
         span = next(s for name, s in self.dimensions(tied=True).items() if _setting(name) == key)
@@ -85,21 +90,23 @@ class Space:
         return [self.constant(key, start + share * (1 - start)) for share in self.rungs]
 
     def allows(self, settings: Settings) -> bool:
-        """Whether a schedule keeps to the constraint and the λ values that are fixed."""
-        return all(
-            getattr(settings, key) == getattr(self.base, key)
-            if key not in self.rules
-            else key not in OLORA or self.in_range(key, settings)
-            for key in ("lambda1", "lambda2", *OLORA)
-        )
+        """Say whether a schedule has the space's constraint, and any λ value that it fixes."""
+        for key in ("lambda1", "lambda2", *OLORA):
+            if key not in self.rules:
+                if getattr(settings, key) != getattr(self.base, key):
+                    return False
+            elif key in OLORA and not self.in_range(key, settings):
+                return False
+        return True
 
     def in_range(self, key: str, settings: Settings) -> bool:
+        """Say whether every value of a searched setting lies in its range."""
         values = getattr(settings, key) if key in PER_TASK else [getattr(settings, key)]
         return all(self.rules[key].range.unit(value) is not None for value in values)
 
     @property
     def names(self) -> list[str]:
-        """The settings that the space has a say in."""
+        """The settings that the space searches or fixes."""
         return list(dict.fromkeys([*self.rules, *(key for key, _ in self.overrides), *self.fixed]))
 
     @property
@@ -107,7 +114,10 @@ class Space:
         return range(1, len(self.base.rank) + 1)
 
     def dimensions(self, *, tied: bool = False) -> dict[str, Range]:
-        """With `tied`, a setting that is free for each task gets one value for all instead."""
+        """Return the range of each dimension.
+
+        With `tied`, all tasks share a free setting's value.
+        """
         found: dict[str, Range] = {}
         for key, rule in self.rules.items():
             if rule.shape in ("ramp", "step"):
@@ -122,13 +132,17 @@ class Space:
         return {name: span for name, span in found.items() if _varies(span)}
 
     def free_at(self, position: int) -> dict[str, Range]:
-        """The settings that may be chosen for this task alone."""
+        """Return the ranges of the settings that may be chosen for this one task."""
         found = {key: rule.range for key, rule in self.rules.items() if rule.shape == "free"}
         found |= {key: span for (key, at), span in self.overrides.items() if at == position}
         return {key: span for key, span in found.items() if _varies(span)}
 
     def settings(self, point: Point) -> Settings:
-        """The schedule at a point. A dimension that it leaves out stays near the base."""
+        """Return the schedule at a point.
+
+        A dimension that the point leaves out gets the base's value, or the middle of its range if
+        that value is outside it.
+        """
         changes: dict[str, Any] = {}
         for key, rule in self.rules.items():
             if key not in PER_TASK:
@@ -143,7 +157,7 @@ class Space:
         return self.base.updated(changes, self.where).with_own_weights([*self.pinned, *self.names])
 
     def constant(self, key: str, unit: float) -> Point:
-        """The tied point with one value of `key` throughout, and λ2 = 0 where that is allowed."""
+        """Return the point with `key` at `unit` for all tasks, and λ2 = 0 if that is in range."""
         point = {}
         for name, span in self.dimensions(tied=True).items():
             setting = _setting(name)
@@ -157,7 +171,7 @@ class Space:
         return point
 
     def extremes(self) -> Iterator[Settings]:
-        """A schedule for each far value of the settings that decide model, rows and code."""
+        """Yield a schedule for each extreme of the settings that choose model, rows and code."""
         yield self.settings({})
         for key, rule in self.rules.items():
             if key not in PER_TASK:
@@ -165,11 +179,13 @@ class Space:
                     yield self.settings({}).updated({key: value}, self.where)
         ranges = [(key, rule.range) for key, rule in self.rules.items()]
         for key, span in (*ranges, *((key, span) for (key, _), span in self.overrides.items())):
-            for name in span.extremes() if key == "constraint" else ():
+            if key != "constraint":
+                continue
+            for name in span.extremes():
                 yield self.settings({}).updated({key: [name] * len(self.positions)}, self.where)
 
     def locate(self, settings: Settings) -> Point | None:
-        """The point of a schedule, if the space holds it and has no shapes."""
+        """Return the point of a schedule, or None if it is outside the space or that has shapes."""
         point = {}
         for name, span in self.dimensions().items():
             key, _, position = name.partition("@")
@@ -183,6 +199,7 @@ class Space:
         return point if self.settings(point) == settings else None
 
     def _unit(self, key: str, rule: Rule, point: Point, position: int) -> float | None:
+        """Return a task's number from 0 to 1 for one setting, following its ramp or step."""
         if f"{key}.start" not in point:
             return point.get(f"{key}@{position}", point.get(key))
         start, end = point[f"{key}.start"], point[f"{key}.end"]

@@ -1,8 +1,9 @@
 """Choose the order itself, in the style of Voyager (Wang et al., 2023, arXiv 2305.16291).
 
-Next comes the task with the most progress plus novelty. Progress is the share of its validation
-loss that the tasks so far have already taken away. A task that fails its check is tried again with
-other settings, then put back once, and in the end kept at its best.
+The next task is the one with the most progress plus novelty. Progress is the share of its
+validation loss that learning the earlier tasks has already removed. A task that misses the accuracy
+that it needs is tried again with other settings. If it still misses, it is put back until the other
+tasks are learned, and the second time its best attempt is kept anyway.
 """
 
 from collections import defaultdict
@@ -52,6 +53,7 @@ def _check(problem: Problem) -> None:
 
 @strategy("curriculum", parallel=lambda problem: 1, check=_check, flags=(), chooses_order=True)
 def search(problem: Problem, executor: Executor) -> None:
+    """Choose the order, and record every attempt in the `curriculum` table."""
     from olora_ray.search import skills  # It imports torch.
 
     planner, base = executor.planner, problem.space.base
@@ -70,20 +72,20 @@ class Curriculum:
     problem: Problem
     executor: Executor
     novelty: Callable[[str, Sequence[str]], float]
-    """Of a task, given those that are learned."""
+    """Measures how unlike the learned tasks a task is."""
     needed: Mapping[str, float]
     """The validation accuracy that each task must exceed."""
     attempts: list[Attempt] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.settings = self.problem.space.base
-        """Laid on the problem's order, whichever is chosen."""
+        """The schedule so far. Its lists follow the problem's order, and not the chosen one."""
         self._learned: list[str] = []
         self._adopted: list[TrialResult] = []
         self._put_back: list[str] = []
 
     def follow(self) -> None:
-        """Leaves the whole run as the problem's winner, unless every attempt at a task fails."""
+        """Learn all tasks, and make that run the winner. There is none if a task cannot train."""
         untrained = self._losses(self._pool())
         while pool := self._pool():
             now = self._losses(pool) if self._learned else untrained
@@ -94,21 +96,25 @@ class Curriculum:
                 self._record(self._adopted)
                 return
         (whole,) = run_all(self.executor, [self._runs(self.settings, Label.CURRICULUM)])
-        absorbed = {outcome.run_id for trial in self._adopted for outcome in trial}
+        absorbed = {result.run_id for trial in self._adopted for result in trial}
         self.executor.record(whole, absorbed_runs=absorbed)
         self.problem.winner = whole if is_complete(whole) else None
 
     def _pool(self) -> list[str]:
-        """Tasks that were put back wait until all others are learned."""
+        """List the tasks that may come next. One that was put back waits for all the others."""
         left = [task for task in self.problem.order.tasks if task not in self._learned]
         return [task for task in left if task not in self._put_back] or left
 
     def _practise(self, task: str, progress: float, novelty: float) -> bool:
+        """Try to learn a task, and adopt it or put it back.
+
+        Returns False if neither can be done.
+        """
         position, needed = len(self._learned) + 1, self.needed[task]
         tries: list[tuple[float, Settings, TrialResult]] = []
         first = len(self.attempts)
         for number in range(max(self.problem.streams // 2, 1)):
-            settings = self._changed(task, number)
+            settings = self._settings_of_attempt(task, number)
             (trial,) = run_all(
                 self.executor, [self._runs(settings, Label.CANDIDATE, task, until=position)]
             )
@@ -122,8 +128,13 @@ class Curriculum:
         best = max(range(len(tries)), key=lambda index: tries[index][0])
         score, settings, chosen = tries[best]
         can_wait = task not in self._put_back and len(self._pool()) > 1
-        result = "passed" if score > needed else "put back" if can_wait else "kept anyway"
-        is_kept = result != "put back" and has_no_error(chosen)
+        if score > needed:
+            verdict = "passed"
+        elif can_wait:
+            verdict = "put back"
+        else:
+            verdict = "kept anyway"
+        is_kept = verdict != "put back" and has_no_error(chosen)
         self._record([trial for *_, trial in tries if not (is_kept and trial is chosen)])
         if is_kept:
             self.settings = settings
@@ -133,12 +144,12 @@ class Curriculum:
             self._put_back.append(task)
         else:
             return False
-        self.attempts[first + best] = replace(self.attempts[first + best], result=result)
-        self.executor.say(f"task {position}: {task}, {result} after {len(tries)} attempt(s)")
+        self.attempts[first + best] = replace(self.attempts[first + best], result=verdict)
+        self.executor.say(f"task {position}: {task}, {verdict} after {len(tries)} attempt(s)")
         return True
 
-    def _changed(self, task: str, number: int) -> Settings:
-        """A first attempt has the run's own settings. Retries draw theirs from the space."""
+    def _settings_of_attempt(self, task: str, number: int) -> Settings:
+        """Return the settings of an attempt: the run's own at first, and then random ones."""
         if not number:
             return self.settings
         space, place = self.problem.space, self.problem.order.tasks.index(task) + 1
@@ -147,17 +158,23 @@ class Curriculum:
         return self.settings.changed_at(place, change, space.where)
 
     def _losses(self, pool: Sequence[str]) -> dict[str, float]:
-        """On validation, as the model stands. The transfer matrix scores the task that is next."""
-        position, bundles = len(self._learned), []
-        for task in pool if position else pool[:1]:  # Before the first, it scores them all.
+        """Measure each task's validation loss on the model so far.
+
+        The transfer matrix scores the next task of an order before it is learned, so each task is
+        put next in an order of its own. At position 0 that matrix scores all tasks, so one order
+        will do.
+        """
+        position = len(self._learned)
+        probes = []
+        for task in pool if position else pool[:1]:
             runs = self._runs(self.settings, "probe", task, until=position)
             settings = runs[0].settings.model_copy(update={"matrix": "transfer"})
-            bundles.append([replace(run, settings=settings, role="train") for run in runs])
+            probes.append([replace(run, settings=settings, role="train") for run in runs])
         losses = defaultdict(list)
-        for outcome in (outcome for trial in run_all(self.executor, bundles) for outcome in trial):
-            if outcome.error:
-                raise StudyError(f"the tasks that are left cannot be scored: {outcome.error}")
-            for evaluation, answers in outcome.results[position].answers.items():
+        for result in (result for trial in run_all(self.executor, probes) for result in trial):
+            if result.error:
+                raise StudyError(f"the tasks that are left cannot be scored: {result.error}")
+            for evaluation, answers in result.results[position].answers.items():
                 losses[evaluation.task].append(float(answers.loss.mean()))
         return {task: fmean(losses[task]) for task in pool}
 
@@ -176,4 +193,4 @@ class Curriculum:
 
 
 def _accuracy(trial: TrialResult, task: str) -> float:
-    return fmean(outcome.answers("validation")[task].accuracy for outcome in trial)
+    return fmean(result.answers("validation")[task].accuracy for result in trial)

@@ -1,4 +1,4 @@
-"""TPE over whole schedules, pruned at task boundaries."""
+"""Search whole schedules with TPE, and prune poor trials between tasks."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -22,7 +22,7 @@ from olora_ray.search.sampler import RANDOM_STARTS, Observation, proposals
 from olora_ray.search.space.ranges import Point
 
 MIN_RIVALS = 3
-"""A trial is pruned only if so many others have reached its position."""
+"""A trial is pruned only if at least this many others have reached its position."""
 _MAX_DRAWS = 50
 
 
@@ -34,9 +34,10 @@ class Proposal:
     """None for a published schedule that lies outside the space."""
     runs: list[Run]
     ended_at: int | None = None
-    """Known beforehand if an earlier call has run it."""
-    tried: TrialResult | None = None
+    """The stages that the trial used. Known beforehand if an earlier session pruned it."""
+    trial: TrialResult | None = None
     curve: tuple[float, ...] = ()
+    """The objective's value at each position that was scored."""
 
 
 @dataclass(frozen=True)
@@ -51,21 +52,25 @@ class _PrunedAsBefore:
 
 @strategy("joint", parallel=lambda problem: RANDOM_STARTS)
 def search(problem: Problem, executor: Executor, *, random_starts: int = RANDOM_STARTS) -> None:
+    """Propose and run trials until the budget is spent."""
     _Joint(problem, executor, random_starts).run()
 
 
 class _Joint:
-    """With several groups, what is proposed and pruned depends on which trial ends first. So both
-    are noted in the store, and a second call follows the notes."""
+    """One search in progress.
+
+    With several groups, what is proposed and pruned depends on which trial ends first. So both are
+    noted in the store, and a later session follows the notes.
+    """
 
     def __init__(self, problem: Problem, executor: Executor, random_starts: int) -> None:
         self.problem, self.executor, self.random_starts = problem, executor, random_starts
         self.dimensions = problem.space.dimensions()
         shared = len(problem.published) > 1
         point = None if shared else problem.space.locate(problem.published[problem.order])
-        self.all = [Proposal(point, problem.baseline_runs())]
+        self.proposed = [Proposal(point, problem.baseline_runs())]
         self.name = proposals_name(
-            [executor.stage_ids(run) for run in self.all[0].runs],
+            [executor.stage_ids(run) for run in self.proposed[0].runs],
             problem.space.spelled_ranges(),
             problem.objective.spelled(),
             problem.match,
@@ -73,19 +78,21 @@ class _Joint:
         self.notes = (executor.read_state(self.name) or {"trials": []})["trials"]
 
     def run(self) -> None:
-        running: dict[Pending, Proposal] = {self.executor.submit(self.all[0].runs): self.all[0]}
+        baseline = self.proposed[0]
+        running: dict[Pending, Proposal] = {self.executor.submit(baseline.runs): baseline}
         while running:
-            if len(running) < self.executor.width and (trial := self._next()):
-                running[self._submit(trial)] = trial
+            if len(running) < self.executor.width and (proposal := self._next()):
+                running[self._submit(proposal)] = proposal
                 continue
             for future in self.executor.finished(running):
                 self._end(running.pop(future), future.result())
-            if not running and (trial := self._next()):
-                running[self._submit(trial)] = trial
+            if not running and (proposal := self._next()):
+                running[self._submit(proposal)] = proposal
 
     def _next(self) -> Proposal | None:
-        length, index = len(self.problem.order), len(self.all) - 1
-        spent = sum(t.ended_at or length for t in self.all[1:])
+        """Return the next proposal, or None if the budget or the space is used up."""
+        length, index = len(self.problem.order), len(self.proposed) - 1
+        spent = sum(other.ended_at or length for other in self.proposed[1:])
         if spent + length > self.problem.streams * length:
             return None
         if index == len(self.notes):
@@ -94,17 +101,19 @@ class _Joint:
             self.notes.append({"point": point, "pruned_at": None, "ended": False})
             self.executor.write_state(self.name, {"trials": self.notes})
         note = self.notes[index]
-        trial = Proposal(note["point"], self._runs(note["point"]), note["pruned_at"])
-        self.all.append(trial)
-        return trial
+        proposal = Proposal(note["point"], self._runs(note["point"]), note["pruned_at"])
+        self.proposed.append(proposal)
+        return proposal
 
     def _propose(self) -> Point | None:
-        """A schedule that no trial has had, or None if the space seems to hold no more."""
-        history = [self._observe(t.point, t) for t in self.all if t.point is not None]
-        known = {self.executor.stage_ids(trial.runs[0])[-1] for trial in self.all}
+        """Draw a point that no trial has had, or return None if the space seems to hold no more."""
+        history = [
+            self._observe(other.point, other) for other in self.proposed if other.point is not None
+        ]
+        known = {self.executor.stage_ids(proposal.runs[0])[-1] for proposal in self.proposed}
         objectives = 2 if self.problem.objective.pareto else 1
-        seed = self.problem.seed_for("joint", len(self.all))
-        # Where TPE keeps to what has been tried, random draws look for the rest.
+        seed = self.problem.seed_for("joint", len(self.proposed))
+        # If TPE only repeats points that were tried, purely random draws look for a new one.
         for starts in (self.random_starts, 10**9):
             drawn = proposals(self.dimensions, history, seed, objectives, starts)
             for point in islice(drawn, _MAX_DRAWS):
@@ -114,42 +123,47 @@ class _Joint:
 
     def _runs(self, point: Point) -> list[Run]:
         settings = self.problem.space.settings(point)
-        return self.problem.runs(settings, Label.SAMPLE, trial=len(self.all) + 1)
+        return self.problem.runs(settings, Label.SAMPLE, trial=len(self.proposed) + 1)
 
-    def _submit(self, trial: Proposal) -> Pending:
-        note = self.notes[len(self.all) - 2]
+    def _submit(self, proposal: Proposal) -> Pending:
+        note = self.notes[len(self.proposed) - 2]
         pruner = _PrunedAsBefore(note["pruned_at"]) if note["ended"] else self
-        return self.executor.submit(trial.runs, pruner)
+        return self.executor.submit(proposal.runs, pruner)
 
-    def prunes(self, tried: TrialResult) -> bool:
-        """Apply the median rule, against ended trials at the same position.
+    def prunes(self, trial: TrialResult) -> bool:
+        """Prune a trial that is below the median of the ended trials at the same position.
 
         Forgetting takes a few tasks to show, so nothing is pruned in the first fifth of an order.
         """
-        position, objective = tried[0].position, self.problem.objective
-        rivals = [t.curve[position - 1] for t in self.all if len(t.curve) >= position]
+        position, objective = trial[0].position, self.problem.objective
+        rivals = [
+            other.curve[position - 1] for other in self.proposed if len(other.curve) >= position
+        ]
         too_early = position < max(len(self.problem.order) / 5, 2)
         if objective.pareto or too_early or len(rivals) < MIN_RIVALS:
             return False
-        return objective.value(tried) < median(rivals)
+        return objective.value(trial) < median(rivals)
 
-    def _end(self, trial: Proposal, tried: TrialResult) -> None:
-        reached, failed = min(o.position for o in tried), not has_no_error(tried)
-        trial.tried, trial.ended_at = tried, reached + failed
-        scored = (p for p in range(1, reached + 1) if tried[0].results[p].answers)
-        trial.curve = tuple(self.problem.objective.value(tried, position) for position in scored)
-        if (number := tried[0].run.trial or 1) > 1 and not failed:
-            ending = {"ended": True, "pruned_at": None if is_complete(tried) else reached}
+    def _end(self, proposal: Proposal, trial: TrialResult) -> None:
+        reached = min(result.position for result in trial)
+        failed = not has_no_error(trial)
+        proposal.trial = trial
+        proposal.ended_at = reached + 1 if failed else reached
+        scored = (p for p in range(1, reached + 1) if trial[0].results[p].answers)
+        proposal.curve = tuple(self.problem.objective.value(trial, position) for position in scored)
+        number = trial[0].run.trial or 1
+        if number > 1 and not failed:  # Trial 1 is the baseline, which has no note.
+            ending = {"ended": True, "pruned_at": None if is_complete(trial) else reached}
             self.notes[number - 2] |= ending
             self.executor.write_state(self.name, {"trials": self.notes})
-        self.problem.accept(self.executor, tried)
+        self.problem.accept(self.executor, trial)
 
-    def _observe(self, point: Point, trial: Proposal) -> Observation:
-        if trial.tried is None:
+    def _observe(self, point: Point, proposal: Proposal) -> Observation:
+        if proposal.trial is None:
             return Observation(point, TrialState.RUNNING)
-        if is_complete(trial.tried):
-            values = self.problem.objective.values(trial.tried)
+        if is_complete(proposal.trial):
+            values = self.problem.objective.values(proposal.trial)
             return Observation(point, TrialState.COMPLETE, values)
         # TPE passes over FAIL trials, and would propose a diverging setting again.
-        curve = trial.curve if has_no_error(trial.tried) else ()
+        curve = proposal.curve if has_no_error(proposal.trial) else ()
         return Observation(point, TrialState.PRUNED, curve=curve)

@@ -42,6 +42,7 @@ def _check(problem: Problem) -> None:
     replaces_winner=True,  # To choose between two winners, it would have to look at old tasks.
 )
 def search(problem: Problem, executor: Executor) -> None:
+    """Give each task the strongest λ1 under which it keeps enough of its unconstrained accuracy."""
     (baseline,) = run_all(executor, [problem.baseline_runs()])
     problem.accept(executor, baseline, may_win=False)
     path = GreedySchedule(problem, executor, problem.space.settings(problem.space.ladder()[0]))
@@ -52,27 +53,31 @@ def search(problem: Problem, executor: Executor) -> None:
         if not has_no_error(chosen):
             path.abandon()
             return
-        wanted, free = problem.keep_share * _new_task(chosen), path.stage_id(position, change)
+        wanted = problem.keep_share * _new_task_accuracy(chosen)
+        unconstrained_id = path.stage_id(position, change)
         for value in _rungs(span, problem.streams - 1) if span else []:
-            if path.stage_id(position, {"lambda1": value}) == free:  # There is no earlier task.
+            # λ1 changes nothing where there is no earlier task.
+            if path.stage_id(position, {"lambda1": value}) == unconstrained_id:
                 break
             (trial,) = path.try_changes(position, [{"lambda1": value}])
-            if has_no_error(trial) and _new_task(trial) >= wanted:
+            if has_no_error(trial) and _new_task_accuracy(trial) >= wanted:
                 chosen, change = trial, {"lambda1": value}
                 break
         path.adopt(chosen, change)
-    if is_complete(whole := path.finish()):
+    whole = path.finish()
+    if is_complete(whole):
         problem.winner = whole
 
 
 def _rungs(span: Range, count: int) -> list[float]:
-    """Values above 0, spread evenly from the top of the range to its bottom."""
+    """List values above 0, spread evenly from the top of the range towards its bottom."""
     bottom = 0.0 if isinstance(span, Choice) or not span.zero else ZERO_BAND
-    # One more than needed: the step below the last rung is no constraint at all.
+    # The bottom itself is left out, since the step after the last rung is no constraint at all.
     values = [span.value(float(unit)) for unit in np.linspace(1, bottom, count + 1)[:-1]]
     return [value for value in dict.fromkeys(values) if value]
 
 
-def _new_task(trial: TrialResult) -> float:
+def _new_task_accuracy(trial: TrialResult) -> float:
+    """Return the validation accuracy on the task that was learned last."""
     task = trial[0].run.order.tasks[trial[0].position - 1]
-    return fmean(outcome.answers("validation")[task].accuracy for outcome in trial)
+    return fmean(result.answers("validation")[task].accuracy for result in trial)

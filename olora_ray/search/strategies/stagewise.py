@@ -33,7 +33,7 @@ from olora_ray.search.space.space import WEIGHTS, Space
 from olora_ray.settings.declarations import PER_TASK
 
 CONSTANTS_AT_ONCE = 4
-"""Constants proposed at once. It is fixed, so that results do not depend on the hardware."""
+"""How many constants are proposed at once. Fixed, so that results do not depend on the hardware."""
 _MAX_DRAWS = 30
 
 
@@ -55,27 +55,30 @@ def _certain_constants(problem: Problem) -> int:
     races_kinds=True,
 )
 def search(problem: Problem, executor: Executor) -> None:
+    """Spend about half of the budget on constants, and the rest on changes to single tasks."""
     length, space = len(problem.order), problem.space
-    budget, history, first_trial = problem.streams * length, [], 2
+    budget = problem.streams * length  # In stages.
+    history: list[Observation] = []
+    first_trial = 2  # Trial 1 is the baseline.
     if space.branches:
         entrants = race(problem, executor)
         budget -= sum(entrant.stages for entrant in entrants)
-        whole = [entrant for entrant in entrants if is_complete(entrant.tried)]
+        whole = [entrant for entrant in entrants if is_complete(entrant.results)]
         if not whole:
             return
-        best = max(whole, key=lambda entrant: problem.objective.value(entrant.tried))
+        best = max(whole, key=lambda entrant: problem.objective.value(entrant.results))
         executor.say(f"{problem.name}: going on with {best.kind}")
-        space, first_trial = space.branches[best.kind], 2 + len(entrants)
-        history = [_observe(problem, space.ladder()[0], best.tried)]
+        space = space.branches[best.kind]
+        first_trial += len(entrants)
+        history = [_observe(problem, space.ladder()[0], best.results)]
     streams = budget // length
-    # The path needs a stream of its own and one for candidates.
+    # Going task by task takes at least two streams: one for its own run, and one for candidates.
     count = min(streams // 2, streams - 2) if _has_choices(space) and streams > 2 else streams
     budget -= length * _try_constants(problem, executor, space, count, history, first_trial)
     if problem.winner:
         space = problem.space.kind_of(problem.winner[0].run.settings)
-        if (
-            _has_choices(space) and budget >= 2
-        ):  # A candidate, and the stage that it is held against.
+        # Two stages pay for one candidate and the stage that it is compared with.
+        if _has_choices(space) and budget >= 2:
             _TaskByTask(problem, executor, space, problem.winner).run(budget)
 
 
@@ -91,44 +94,47 @@ def _try_constants(
     history: list[Observation],
     first_trial: int,
 ) -> int:
-    """First a ladder over the range, then TPE over all settings with one value for every task.
+    """Try the ladder's constants, and then those that TPE proposes for all settings.
 
-    Returns how many it tried, which is `count` unless the space holds fewer.
+    Returns how many were tried, which is `count` unless the space holds fewer.
     """
-    dimensions, spent = space.dimensions(tied=True), 0
-    bundles = [] if problem.baseline else [problem.baseline_runs()]
-    earlier = [problem.baseline_runs()[0], *(tried[0].run for tried in problem.ended)]
+    dimensions = space.dimensions(tied=True)
+    spent = 0
+    trials = [] if problem.baseline else [problem.baseline_runs()]
+    earlier = [problem.baseline_runs()[0], *(trial[0].run for trial in problem.ended)]
     known = {executor.stage_ids(run)[-1] for run in earlier}
     while spent < count:
         drawn = proposals(dimensions, history, problem.seed_for("constants", len(history)))
         points: list[Point] = []
         for point in chain(space.ladder(), islice(drawn, _MAX_DRAWS)):
-            settings, number = space.settings(point), first_trial + spent + len(points)
+            settings = space.settings(point)
+            number = first_trial + spent + len(points)
             runs = problem.runs(
                 settings, _label_of(settings), trial=number, matrix=problem.constant_matrix
             )
             if (last := executor.stage_ids(runs[0])[-1]) not in known:
                 known.add(last)
                 points.append(point)
-                bundles.append(runs)
+                trials.append(runs)
             if len(points) == min(CONSTANTS_AT_ONCE, count - spent):
                 break
-        ended = problem.try_all(executor, bundles)[len(bundles) - len(points) :]
+        ended = problem.try_all(executor, trials)[len(trials) - len(points) :]
         if not points:
             break
-        bundles, spent = [], spent + len(points)
+        trials = []
+        spent += len(points)
         history = [*history, *map(partial(_observe, problem), points, ended)]
     return spent
 
 
-def _observe(problem: Problem, point: Point, tried: TrialResult) -> Observation:
-    if is_complete(tried):
-        return Observation(point, TrialState.COMPLETE, problem.objective.values(tried))
+def _observe(problem: Problem, point: Point, trial: TrialResult) -> Observation:
+    if is_complete(trial):
+        return Observation(point, TrialState.COMPLETE, problem.objective.values(trial))
     return Observation(point, TrialState.PRUNED)
 
 
 def _label_of(settings: Settings) -> str:
-    """A space with shapes or overrides has no constants to offer but those of the ladder."""
+    """Call a schedule a constant unless a shape or an override makes it vary after task 1."""
     varies = any(len(set(getattr(settings, name)[1:])) > 1 for name in PER_TASK)
     return Label.SAMPLE if varies else Label.CONSTANT
 
@@ -139,18 +145,15 @@ class _TaskByTask:
     def __init__(
         self, problem: Problem, executor: Executor, space: Space, incumbent: TrialResult
     ) -> None:
-        self.problem, self.executor, self.space, self.incumbent = (
-            problem,
-            executor,
-            space,
-            incumbent,
-        )
-        settings, known = incumbent[0].run.settings, incumbent
-        if problem.constant_matrix != "seen":  # The path is held against it at every task.
+        self.problem, self.executor = problem, executor
+        self.space, self.incumbent = space, incumbent
+        settings = incumbent[0].run.settings
+        known = incumbent
+        if problem.constant_matrix != "seen":  # The path is compared with it after every task.
             (known,) = run_all(executor, [problem.runs(settings, Label.CANDIDATE)])
         self.path = GreedySchedule(problem, executor, settings, known=known)
         self.gains: defaultdict[str, list[tuple[Any, float]]] = defaultdict(list)
-        """By setting: the values tried at any position, and what each gained in all."""
+        """For each setting: the values that were tried at any position, with the gain of each."""
         keys = list(dict.fromkeys(k for p in space.positions for k in space.free_at(p)))
         # The constraint's strength is what acts on forgetting, so it gets every other turn.
         weight = space.weight if space.weight in WEIGHTS else None
@@ -169,33 +172,36 @@ class _TaskByTask:
                 return
             if position < length:
                 self.path.revert_if_behind()
-        tried, objective = self.path.finish(), self.problem.objective
-        if is_complete(tried) and objective.accuracy(tried) >= objective.accuracy(self.incumbent):
-            self.problem.winner = max(self.incumbent, tried, key=objective.value)
+        trial = self.path.finish()
+        objective = self.problem.objective
+        if is_complete(trial) and objective.accuracy(trial) >= objective.accuracy(self.incumbent):
+            self.problem.winner = max(self.incumbent, trial, key=objective.value)
 
     def _step(self, position: int, count: int) -> bool:
-        """Choose the settings of one task. False if every candidate failed."""
+        """Choose one task's settings from up to `count` changes. Returns False if all failed."""
         objective = self.problem.objective
-        changes = list(islice(self._changes(position), max(count - (count >= 6), 0)))
+        # With enough stages, one is kept back to try the best changes together.
+        singles = count - 1 if count >= 6 else count
+        changes = list(islice(self._changes(position), max(singles, 0)))
         attempt = self.path.try_in_rounds if self.problem.in_rounds else self.path.try_changes
         default, *others = attempt(position, [{}, *changes])
-        sound = [(c, t) for c, t in zip(changes, others, strict=True) if has_no_error(t)]
+        contenders = [(c, t) for c, t in zip(changes, others, strict=True) if has_no_error(t)]
         if has_no_error(default):
-            self._learn(position, changes, others, default)
-            sound = [(c, t) for c, t in sound if objective.gain(t, default).is_clear]
-        sound.sort(key=lambda pair: objective.value(pair[1]))
-        best_of_each = {key: value for change, _ in sound for key, value in change.items()}
+            self._note_gains(position, changes, others, default)
+            contenders = [(c, t) for c, t in contenders if objective.gain(t, default).is_clear]
+        contenders.sort(key=lambda pair: objective.value(pair[1]))
+        best_of_each = {key: value for change, _ in contenders for key, value in change.items()}
         if len(best_of_each) > 1 and len(changes) < count:
             (combined,) = self.path.try_changes(position, [best_of_each])
-            if has_no_error(combined) and objective.gain(combined, sound[-1][1]).is_clear:
-                sound.append((best_of_each, combined))
-        change, chosen = sound[-1] if sound else ({}, default)
+            if has_no_error(combined) and objective.gain(combined, contenders[-1][1]).is_clear:
+                contenders.append((best_of_each, combined))
+        change, chosen = contenders[-1] if contenders else ({}, default)
         if has_no_error(chosen):
             self.path.adopt(chosen, change)
         return has_no_error(chosen)
 
     def _changes(self, position: int) -> Iterator[dict[str, Any]]:
-        """Changes of one value each, no two of which give the same stage."""
+        """Yield changes of one value each, no two of which give the same stage."""
         spans = self.space.free_at(position)
         drawn = {}
         for key, span in spans.items():
@@ -216,20 +222,19 @@ class _TaskByTask:
                     known.add(stage_id)
                     yield change
                     break
-            else:  # It has no more values, or no effect here, like λ1 on the first task.
+            else:  # The setting has no new value, or no effect here, like λ1 on the first task.
                 del drawn[key]
 
-    def _learn(
+    def _note_gains(
         self,
         position: int,
         changes: Sequence[dict[str, Any]],
         others: Sequence[TrialResult],
         default: TrialResult,
     ) -> None:
-        for change, tried in zip(changes, others, strict=True):
+        for change, trial in zip(changes, others, strict=True):
             # A mean over more tasks dilutes the same effect, so gains are compared as sums.
-            gain = (
-                self.problem.objective.gain(tried, default).mean if has_no_error(tried) else -100.0
-            )
+            objective = self.problem.objective
+            gain = objective.gain(trial, default).mean if has_no_error(trial) else -100.0
             for key, value in change.items():
                 self.gains[key].append((value, gain * position))
