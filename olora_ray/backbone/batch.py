@@ -12,39 +12,44 @@ from torch import Tensor
 from olora_ray.domain.examples import Examples, Tokens
 
 Rows = NDArray[np.int64]
+"""Indices of rows in an `Examples`."""
 IGNORED = -100
+"""The token id of padding, which losses skip."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Some rows as padded tensors on a device."""
+
     sources: Tensor
     """(rows, longest source), padded on the right."""
     mask: Tensor
+    """(rows, longest source): True on real tokens."""
     targets: Tensor
     """(rows, longest target), padded with `IGNORED`."""
     lengths: tuple[int, ...]
-    """Of the sources. They are kept on the host, where reading them waits for no device."""
+    """The length of each source. It stays on the host, so reading it waits for no device."""
     rows: Rows
-    """Their places in the `Examples` that they came from."""
+    """The index of each row in the `Examples` that it came from."""
 
     @classmethod
     def of(cls, examples: Examples, rows: Rows, device: torch.device) -> Self:
         sources = padded([examples.sources[row] for row in rows])
         targets = padded([examples.targets[row] for row in rows])
         tensors = [sources.clamp(min=0), sources != IGNORED, targets]
-        if device.type == "cuda":  # Only a copy from pinned memory leaves the host running.
+        if device.type == "cuda":  # The host need not wait for a copy from pinned memory.
             tensors = [tensor.pin_memory() for tensor in tensors]
         sources, mask, targets = (tensor.to(device, non_blocking=True) for tensor in tensors)
         return cls(sources, mask, targets, tuple(len(examples.sources[row]) for row in rows), rows)
 
     @property
     def target_tokens(self) -> Tensor:
-        """How many each row has."""
+        """The number of tokens in each row's target."""
         return (self.targets != IGNORED).sum(dim=1)
 
 
 def padded(sequences: Sequence[Tokens | list[int]]) -> Tensor:
-    """(sequences, longest), padded on the right with `IGNORED`."""
+    """Stack sequences to (sequences, longest), padded on the right with `IGNORED`."""
     longest = max(map(len, sequences), default=0)
     table = np.full((len(sequences), longest), IGNORED, dtype=np.int64)
     for row, tokens in zip(table, sequences, strict=True):
@@ -53,4 +58,5 @@ def padded(sequences: Sequence[Tokens | list[int]]) -> Tensor:
 
 
 def unpadded(table: Tensor) -> tuple[Tokens, ...]:
+    """Undo `padded`."""
     return tuple(row[row != IGNORED].astype(np.int32) for row in table.numpy())

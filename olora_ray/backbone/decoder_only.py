@@ -1,7 +1,7 @@
 """Models that continue their prompt, such as the LLaMA family.
 
 Sources are padded on the left and targets on the right. So all answers start in one column, and
-logits are computed from there on alone.
+logits are computed only from that column on.
 """
 
 from typing import Any
@@ -16,6 +16,8 @@ from olora_ray.backbone.model import Encoded, Layer, Model
 
 
 class DecoderOnly(Model):
+    """A model that reads a row's source and target as one sequence."""
+
     keeps_sources = False
 
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
@@ -25,7 +27,8 @@ class DecoderOnly(Model):
     def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         encoded, answered = self.encode(batch), batch.targets != IGNORED
         real = torch.cat([encoded.mask, answered[:, 1:]], dim=1)
-        return self.logits(encoded, batch.targets), [real, answered]  # The head sees the second.
+        # The output layer gets only the answer's positions, and so has a mask of its own.
+        return self.logits(encoded, batch.targets), [real, answered]
 
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
         encoded = self.encode(batch)
@@ -38,11 +41,11 @@ class DecoderOnly(Model):
         return _Decoding(self.network, encoded)
 
     def _run(self, encoded: Encoded, targets: Tensor, **options: Any) -> Any:
-        said = self._embedding()(targets[:, :-1].clamp(min=0))
-        mask = pad(encoded.mask, (0, said.shape[1]), value=True)
+        answers = self._embedding()(targets[:, :-1].clamp(min=0))
+        mask = pad(encoded.mask, (0, answers.shape[1]), value=True)
         with self.autocast():
             return self.network(
-                inputs_embeds=torch.cat([encoded.states, said], dim=1),
+                inputs_embeds=torch.cat([encoded.states, answers], dim=1),
                 attention_mask=mask,
                 position_ids=_positions(mask),
                 logits_to_keep=targets.shape[1],
@@ -55,7 +58,7 @@ class DecoderOnly(Model):
         return table
 
     def _encode(self, embedded: Encoded, lengths: list[int]) -> Encoded:
-        """Nothing is computed yet: each row's padding only moves to its front."""
+        """Move each row's padding to its front. With no encoder, nothing is computed yet."""
         longest = embedded.mask.shape[1]
         columns = torch.arange(longest, device=self.device)
         places = (columns + embedded.mask.sum(dim=1, keepdim=True)) % longest
@@ -71,6 +74,8 @@ class DecoderOnly(Model):
 
 
 class _Decoding:
+    """Decoding through the network's own forward pass and cache."""
+
     def __init__(self, network: Any, encoded: Encoded) -> None:
         self._network, self._sources, self._mask = network, encoded.states, encoded.mask
         self._cache: Any = None

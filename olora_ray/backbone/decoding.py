@@ -7,32 +7,35 @@ import torch
 from torch import Tensor
 
 _WORTH_DROPPING = 0.1
-"""The share of ended rows from which copying the others' cache pays."""
+"""Ended rows are dropped once they are this share, since dropping copies the others' cache."""
 
 
 class Decoding(Protocol):
-    """Rows that are being answered, a token at a time."""
+    """The state of some rows that are being answered, one token at a time."""
 
     def logits(self, tokens: Tensor | None) -> Tensor:
-        """(rows, vocabulary), after each row's latest token. There is none at first."""
+        """Take each row's latest token, or None at first, and return (rows, vocabulary)."""
 
     def keep(self, rows: Tensor) -> None:
-        """Forget all other rows."""
+        """Go on with only these rows."""
 
 
 def greedy(
     decoding: Decoding, limit: int, end: int, stops: Sequence[Callable[[Tensor, Any], Tensor]]
 ) -> Tensor:
-    """(rows, at most `limit`), filled up with `end`. `stops` are transformers' criteria."""
+    """Return the greedy tokens: (rows, at most `limit`), padded with the token `end`.
+
+    `stops` are stopping criteria as transformers has them.
+    """
     tokens = decoding.logits(None).argmax(dim=-1)
-    said = tokens.new_full((len(tokens), limit), end)
+    answers = tokens.new_full((len(tokens), limit), end)
     rows = torch.arange(len(tokens), device=tokens.device)
     going = torch.ones_like(rows, dtype=torch.bool)
     for step in range(limit):
-        said[rows, step] = tokens.where(going, end)
+        answers[rows, step] = tokens.where(going, end)
         going &= tokens != end
         for stop in stops:
-            going &= ~stop(said[:, : step + 1], None)[rows]
+            going &= ~stop(answers[:, : step + 1], None)[rows]
         kept = going.nonzero()[:, 0]
         if not len(kept) or step + 1 == limit:
             break
@@ -40,4 +43,4 @@ def greedy(
             decoding.keep(kept)
             rows, going, tokens = rows[kept], going[kept], tokens[kept]
         tokens = decoding.logits(tokens).argmax(dim=-1)
-    return said[:, : step + 1]
+    return answers[:, : step + 1]

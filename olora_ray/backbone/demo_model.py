@@ -1,11 +1,11 @@
-"""A one-layer T5 whose weights are set, not pretrained.
+"""The demo's model: a one-layer T5 whose weights are set by formula, not pretrained.
 
-It knows what a pretrained model brings to a new task, the form of an answer, and nothing of the
-tasks. Its cross-attention has two heads. One reads the prompt's options and offers them all; the
-other reads the text, and says nothing until an adapter teaches it what the words mean.
+Like a pretrained model, it knows the form of an answer, and nothing of the tasks. Its
+cross-attention has two heads. One reads the prompt's options and makes them all likely. The other
+reads the text, and adds nothing until an adapter teaches it what the words mean.
 
-The residual stream holds a few flags, then the dimensions that answers are written in, then
-those that tell words apart.
+The dimensions of a hidden state are, in this sequence: a few flags for the kind of token, one for
+each word of an answer, and the rest, which tell the words of a text apart.
 """
 
 from pathlib import Path
@@ -41,16 +41,16 @@ _ANSWERS = slice(_FLAGS, _FLAGS + len(_OPENERS) + len(_CLOSERS))
 def save(name: str, folder: Path) -> None:
     """Write the model `name`, one of `WIDTHS`, as a Hugging Face folder."""
     t5 = network(WIDTHS[name])
-    # Not the network's `save_pretrained`, which would import DeepSpeed on the head.
+    # The network's own `save_pretrained` would import DeepSpeed on the head node.
     t5.config.save_pretrained(folder)
-    # Tied weights go in once, and unlisted: a file's metadata is written in no fixed order.
+    # Tied weights are saved once. Listing them in the metadata would make the file's bytes vary.
     weights = dict(t5.named_parameters())
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
     tokenizer().save_pretrained(folder)
 
 
 def tokenizer() -> Any:
-    """One token for each generated word. Any other text is spelt in bytes."""
+    """Build a tokenizer with one token for each generated word. It spells other text in bytes."""
     pieces = [(piece, -1.0) for piece in _PIECES]
     core = Tokenizer(models.Unigram(pieces, unk_id=_UNKNOWN, byte_fallback=True))
     core.normalizer = normalizers.Replace(Regex(r"\s+"), " ")
@@ -67,6 +67,7 @@ def tokenizer() -> Any:
 
 @torch.no_grad()
 def network(width: int) -> Any:
+    """Build the model at a width. It is the same at every call."""
     config = T5Config(
         vocab_size=len(_PIECES),
         d_model=width,
@@ -96,6 +97,8 @@ def network(width: int) -> Any:
 
 
 def _embed(table: torch.Tensor) -> None:
+    """Fill the embedding table."""
+
     def rows(pieces: list[str]) -> list[int]:
         return [_PIECES.index(piece) for piece in pieces]
 
@@ -119,6 +122,7 @@ def _embed(table: torch.Tensor) -> None:
 
 
 def _read_prompt(attention: Any, width: int) -> None:
+    """Set the cross-attention's two heads: one for the options, and one for the text."""
     half = width // 2
     q, k, v, o = (getattr(attention, name).weight.zero_() for name in "qkvo")
     for head, flag in ((0, _IS_OPTION), (half, _IS_TEXT)):

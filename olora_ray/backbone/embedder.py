@@ -12,18 +12,20 @@ _LONGEST = 512  # tokens
 
 
 class Embedder:
+    """An embedder turns texts into unit vectors, and caches them."""
+
     def __init__(self, network: Any, tokenizer: Any, device: torch.device) -> None:
         encoder = network.get_encoder() if network.config.is_encoder_decoder else network
         self._encoder, self._tokenizer = encoder.to(device).eval(), tokenizer
         self._known = lru_cache(maxsize=2**17)(self._embed)
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
-        """(texts, width) on the CPU: the mean of each text's last hidden states, at length 1."""
+        """Return (texts, width) on the CPU: each text's mean last hidden state, normalised."""
         return torch.stack([self._known(text) for text in texts])
 
     @torch.no_grad()
     def _embed(self, text: str) -> Tensor:
-        """Alone, since in a batch its last bits would depend on the other texts."""
+        """Embed one text alone, since in a batch its last bits would depend on the others."""
         longest = min(self._tokenizer.model_max_length, _LONGEST)
         tokens = self._tokenizer(text or ".", truncation=True, max_length=longest).input_ids
         states = self._encoder(input_ids=torch.tensor([tokens], device=self._encoder.device))

@@ -1,4 +1,4 @@
-"""Models with an encoder. T5 runs on a forward pass of our own, the others on theirs."""
+"""Models with an encoder. T5 takes our own forward pass, and others that of transformers."""
 
 from typing import Any
 
@@ -16,6 +16,8 @@ from olora_ray.backbone.t5_decoding import T5Decoding
 
 
 class EncoderDecoder(Model):
+    """A model that encodes a row's source once, and decodes any number of targets from that."""
+
     keeps_sources = True
 
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
@@ -29,11 +31,11 @@ class EncoderDecoder(Model):
 
     def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         length = batch.targets.shape[1]
-        targets = pad(batch.targets, (0, int(length == batch.mask.shape[1])), value=IGNORED)
-        return self._run(batch, targets).logits[:, :length].float(), [
-            batch.mask,
-            targets != IGNORED,
-        ]
+        targets = batch.targets
+        if length == batch.mask.shape[1]:  # The two masks must differ in size.
+            targets = pad(targets, (0, 1), value=IGNORED)
+        logits = self._run(batch, targets).logits[:, :length].float()
+        return logits, [batch.mask, targets != IGNORED]
 
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
         output = self._run(batch, batch.targets, output_hidden_states=True)
@@ -53,9 +55,9 @@ class EncoderDecoder(Model):
         return _Decoding(self.network, encoded, self._start(len(encoded.mask)))
 
     def _run(self, batch: Batch, targets: Tensor, **options: Any) -> Any:
-        return self._whole(self._embed(batch), targets, **options)
+        return self._run_embedded(self._embed(batch), targets, **options)
 
-    def _whole(self, embedded: Encoded, targets: Tensor, **options: Any) -> Any:
+    def _run_embedded(self, embedded: Encoded, targets: Tensor, **options: Any) -> Any:
         with self.autocast():
             return self.network(
                 **embedded.inputs,
@@ -65,7 +67,7 @@ class EncoderDecoder(Model):
             )
 
     def _shifted(self, targets: Tensor) -> Tensor:
-        """The decoder's inputs."""
+        """Return the decoder's inputs: the targets, moved one place to the right."""
         if own := getattr(self.network, "prepare_decoder_input_ids_from_labels", None):
             shifted: Tensor = own(targets)
             return shifted
@@ -74,7 +76,7 @@ class EncoderDecoder(Model):
         return shifted.where(shifted != IGNORED, config.pad_token_id)
 
     def _start(self, rows: int) -> Tensor:
-        """(rows, 1): what the decoder reads first. mBART's is the last token of the answer."""
+        """Return the decoder's first input: (rows, 1). For mBART it is the answer's last token."""
         ends = torch.full((rows, 1), self.tokenizer.eos_token_id, device=self.device)
         return self._shifted(ends)
 
@@ -106,6 +108,8 @@ class EncoderDecoder(Model):
 
 
 class _Decoding:
+    """Decoding through the network's own forward pass and cache."""
+
     def __init__(self, network: Any, encoded: Encoded, start: Tensor) -> None:
         self._network, self._encoded, self._start = network, encoded, start
         self._cache: Any = None

@@ -1,4 +1,4 @@
-"""Cheaper ways to compute what torch's own operations do on a CPU."""
+"""Faster or leaner CPU versions of some of torch's operations."""
 
 import ctypes
 import platform
@@ -11,13 +11,17 @@ from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from torch.utils.weak import WeakTensorKeyDictionary
 
 _LEVELS = 2**16
-_DENSE_IS_FASTER = 0.2  # from this share of active units on
+_DENSE_IS_FASTER = 0.2
+"""The share of active units above which a dense product is the faster one."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _transposes = WeakTensorKeyDictionary()
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back, only to fault its pages in again."""
+    """Make glibc keep the memory of freed tensors, so that the next need not fault it in again.
+
+    This lasts for the rest of the process, since glibc cannot report its previous thresholds.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
@@ -25,7 +29,7 @@ def keep_freed_memory() -> None:
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    """Torch's dropout, with `rate` rounded to a multiple of 2⁻¹⁶ on a CPU."""
+    """Apply dropout. On a CPU, `rate` is rounded to a multiple of 2⁻¹⁶."""
     if values.device.type != "cpu" or rate in (0, 1):
         return nn.functional.dropout(values, rate)
     keep, scale = _keep_mask(values.shape, rate)
@@ -33,12 +37,14 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 
 class Dropout(nn.Dropout):
+    """A dropout layer that uses the faster `dropout` above."""
+
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p) if self.training else input
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
-    """dropout(softmax(query · keyᵀ + bias)) · value, each (rows, heads, length, width)."""
+    """Return dropout(softmax(query · keyᵀ + bias)) · value, as (rows, heads, length, width)."""
     if query.device.type != "cpu" or rate in (0, 1):
         return scaled_dot_product_attention(query, key, value, bias, rate, scale=1.0)
     # Torch has no fused CPU kernel with dropout. Like its fallback, this works in fp32.
@@ -49,7 +55,10 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float)
 
 
 class _DroppedAttention(torch.autograd.Function):
-    """Keeps 5 bytes for each score, where autograd would keep 9: most of a step's memory."""
+    """Attention with dropout that saves 5 bytes a score for backward, where autograd saves 9.
+
+    Those scores are most of the memory of a training step.
+    """
 
     @staticmethod
     def forward(
@@ -73,7 +82,7 @@ class _DroppedAttention(torch.autograd.Function):
 
 
 def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> Tensor:
-    """dropout(relu(states · upᵀ)) · downᵀ for frozen weights, skipping the units that are off.
+    """Return dropout(relu(states · upᵀ)) · downᵀ for frozen weights, skipping inactive units.
 
     A pretrained T5 switches on a few units in a hundred. So the second product, and both
     products of the backward pass, are sums over a few rows of a weight.
@@ -98,7 +107,7 @@ def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> 
 
 
 class _ActiveUnits(torch.autograd.Function):
-    """Gives chosen entries of states · upᵀ their gradient, without a dense one in between."""
+    """Chosen entries of states · upᵀ, with a backward pass that forms no dense gradient."""
 
     @staticmethod
     def forward(
@@ -118,7 +127,7 @@ def _sum_of_rows(table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) 
 
 
 def _transposed(weight: Tensor) -> Tensor:
-    """A contiguous weightᵀ, kept for as long as the weight lives unchanged."""
+    """Return a contiguous weightᵀ, cached for as long as the weight lives unchanged."""
     version, transposed = _transposes.get(weight, (None, weight))
     if version != weight._version:
         transposed = weight.detach().T.contiguous()
@@ -128,10 +137,10 @@ def _transposed(weight: Tensor) -> Tensor:
 
 
 def _keep_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
-    """Ones and zeros from 16 raw bits each, and the scale that makes their mean exactly 1.
+    """Draw a dropout mask from 16 random bits an entry, with the scale that makes its mean 1.
 
-    Torch draws a double for every element, on one thread. The seed still comes from torch, so
-    that `manual_seed` and gradient checkpointing replay the mask.
+    Torch's own dropout is slow because it draws a double for every entry, on one thread. The seed
+    still comes from torch, so that `manual_seed` and gradient checkpointing replay the mask.
     """
     count = shape.numel()
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)

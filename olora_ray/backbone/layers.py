@@ -1,4 +1,4 @@
-"""The layers of a network, whatever its family calls them and however it stores them."""
+"""Find and replace the layers of a network, whatever its family calls them."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from transformers.activations import NewGELUActivation
 from transformers.models.t5.modeling_t5 import T5LayerNorm
 from transformers.pytorch_utils import Conv1D
 
-# One product that gives queries, keys and values. A state-space model has `in_proj` in its place.
+# Layers that give queries, keys and values at once. In a state-space model it is `in_proj`.
 _FUSED = ("c_attn", "query_key_value", "qkv_proj", "Wqkv", "wqkv", "W_pack", "qkv", "in_proj")
 _OTHER_NAMES = {
     "q": ("query", "q_lin", "query_proj", "wq", "q_b_proj", *_FUSED),
@@ -19,7 +19,10 @@ _OTHER_NAMES = {
 
 
 def projections(network: Any, endings: Collection[str] | None = None) -> dict[str, nn.Linear]:
-    """Those that text passes through, by name: all, or those whose name ends in one of these."""
+    """Return the linear layers that text passes through, by name.
+
+    With `endings`, return only the layers whose name ends in one of them.
+    """
     layers = {name: m for name, m in network.named_modules() if isinstance(m, nn.Linear)}
     if is_multimodal(network):
         text = [network.get_decoder(), network.get_output_embeddings()]
@@ -37,12 +40,13 @@ def embedding_width(network: Any) -> int:
 
 
 def is_multimodal(network: Any) -> bool:
+    """Tell whether a decoder-only network also has layers for other inputs, such as images."""
     config = getattr(network, "config", None)
     return hasattr(config, "text_config") and not network.config.is_encoder_decoder
 
 
 def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
-    """`q` stands for `q_proj`, `query` or `c_attn` in a model that has that; likewise others."""
+    """Translate names such as `q` into the model's own, such as `q_proj`, `query` or `c_attn`."""
     own = {name.rpartition(".")[2] for name in projections(network)}
     candidates = ((name, f"{name}_proj", *_OTHER_NAMES.get(name, ())) for name in names)
     found = [next((name for name in one if name in own), one[0]) for one in candidates]
@@ -50,7 +54,7 @@ def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
 
 
 def fuse_operations(network: Any) -> None:
-    """Transformers spells out GELU's tanh form and T5's norm. Torch has an operation for each."""
+    """Replace GELU's tanh form and T5's norm, several operations each, by torch's single ones."""
     for name, layer in list(network.named_modules()):
         if type(layer) is NewGELUActivation:
             network.set_submodule(name, nn.GELU(approximate="tanh"))
@@ -59,13 +63,15 @@ def fuse_operations(network: Any) -> None:
 
 
 class _RmsNorm(T5LayerNorm):
+    """T5's layer norm, as one operation."""
+
     def forward(self, hidden_states: Tensor) -> Tensor:
         shape, states = hidden_states.shape[-1:], hidden_states.to(self.weight.dtype)
         return nn.functional.rms_norm(states, shape, self.weight, self.variance_epsilon)
 
 
 def replace_conv1d(network: Any) -> None:
-    """GPT-2's `Conv1D` is a linear layer with its weight transposed. It becomes one."""
+    """Turn each of GPT-2's `Conv1D` layers into the linear layer that it equals."""
     network.conv1d_names = [n for n, layer in network.named_modules() if isinstance(layer, Conv1D)]
     for name in network.conv1d_names:
         old = network.get_submodule(name)
@@ -73,6 +79,7 @@ def replace_conv1d(network: Any) -> None:
 
 
 def restore_conv1d(network: Any) -> None:
+    """Undo `replace_conv1d`, so that the network can be saved as transformers expects it."""
     for name in network.conv1d_names:
         old = network.get_submodule(name)
         with torch.device("meta"):  # Real weights would use up the caller's random numbers.

@@ -1,4 +1,4 @@
-"""From a checkpoint to a `Model` of the right kind."""
+"""Load a checkpoint as a `Model` of the right kind."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,10 +41,12 @@ def _hidden_bar(make: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
 
 
 def auto_class(config: Any) -> Any:
+    """Return the class of transformers that loads a model with this configuration."""
     return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 
 def wrap(network: Any, tokenizer: Any, precision: Precision, device: torch.device) -> Model:
+    """Make a `Model` of a network that is already in memory. This changes the network."""
     kind = EncoderDecoder if network.config.is_encoder_decoder else DecoderOnly
     return kind(network, tokenizer, precision, device)
 
@@ -62,7 +64,7 @@ def load(
     """
     model = wrap(*_read(base, device), base.precision, device)
     if device.type == "cuda":
-        torch.backends.cuda.matmul.allow_tf32 = False  # The check is finer than that.
+        torch.backends.cuda.matmul.allow_tf32 = False  # Its rounding would fail the check below.
     model = as_stock(model) if forward == "stock" else checked(model)
     if device.type == "cuda":
         torch.backends.cuda.matmul.allow_tf32 = tf32
@@ -73,25 +75,29 @@ def load(
     return model
 
 
-# They outlive the model in training, which ZeRO-3 loads again for every stage.
+# The extractor and the embedder are cached, since ZeRO-3 calls `load` again for every stage.
 _extractor = lru_cache(maxsize=1)(load)
 
 
 @lru_cache(maxsize=1)
 def load_embedder(base: ModelSpec, device: torch.device) -> Embedder:
-    return Embedder(*_read(base, device, writes=False), device)
+    """Load a model that embeds text. The last one is cached."""
+    return Embedder(*_read(base, device, generates=False), device)
 
 
 @quiet_loading()
-def _read(base: ModelSpec, device: torch.device, *, writes: bool = True) -> tuple[Any, Any]:
+def _read(base: ModelSpec, device: torch.device, *, generates: bool = True) -> tuple[Any, Any]:
+    """Return a network and its tokenizer. Unless it `generates`, it has no output layer."""
     options = {"revision": None if base.is_folder else base.revision, "trust_remote_code": False}
-    kind = auto_class(AutoConfig.from_pretrained(base.source, **options)) if writes else AutoModel
+    kind = AutoModel
+    if generates:
+        kind = auto_class(AutoConfig.from_pretrained(base.source, **options))
     network = kind.from_pretrained(
         base.source,
-        # As it is stored: a 7B model would take 28 GB in fp32, only to be rounded again.
+        # Keep the stored type for bf16: a 7B model would take 28 GB in fp32.
         dtype="auto" if base.precision == "bf16" else torch.float32,
         use_safetensors=True,
-        device_map=device if device.type == "cuda" else None,  # It never lies whole on the host.
+        device_map=device if device.type == "cuda" else None,  # Straight onto the GPU.
         **options,
     )
     return network, AutoTokenizer.from_pretrained(base.source, **options)

@@ -7,7 +7,7 @@ from olora_ray.backbone.batch import IGNORED
 
 
 def token_losses(logits: Tensor, targets: Tensor) -> Tensor:
-    """Cross-entropy."""
+    """Return the cross-entropy of each target token."""
     flat = logits.flatten(end_dim=1)
     return cross_entropy(flat, targets.flatten(), ignore_index=IGNORED, reduction="none").view_as(
         targets
@@ -15,7 +15,7 @@ def token_losses(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def divergences(teacher: Tensor, student: Tensor, targets: Tensor) -> Tensor:
-    """KL(teacher ‖ student), from their logits."""
+    """Return KL(teacher ‖ student) at each target token, given the logits of both."""
     terms = kl_div(
         student.log_softmax(dim=-1), teacher.log_softmax(dim=-1), reduction="none", log_target=True
     )

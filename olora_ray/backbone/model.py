@@ -1,4 +1,4 @@
-"""What the engine and the methods need from a language model of either kind."""
+"""The interface through which the engine and the methods use a language model of any kind."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -20,11 +20,11 @@ from olora_ray.domain.examples import Tokens
 from olora_ray.settings.declarations import Precision
 
 Layer = tuple[str, int]
-"""A stack, and a layer of it counted from 1."""
+"""A stack ("encoder" or "decoder"), and the number of a layer in it, counted from 1."""
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is slower than fp32. So is that of AVX-512: see docs/results/performance.md."""
+    """Tell whether bf16 is faster than fp32 on a device. Emulated or by AVX-512, it is slower."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))
@@ -32,15 +32,15 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 @dataclass(frozen=True)
 class Encoded:
-    """Sources, ready for any number of targets to follow."""
+    """A batch's sources, prepared so that any number of targets can be scored after them."""
 
     states: Tensor
-    """(rows, length, width). On the stock forward pass, tokens may stand in: (rows, length)."""
+    """(rows, length, width), or token ids of (rows, length) under the stock forward pass."""
     mask: Tensor
 
     @property
     def inputs(self) -> dict[str, Tensor]:
-        """As transformers takes sources that no encoder has read yet."""
+        """The keyword arguments for a transformers network, if no encoder has read these yet."""
         name = "inputs_embeds" if self.states.is_floating_point() else "input_ids"
         return {name: self.states, "attention_mask": self.mask.long()}
 
@@ -49,7 +49,7 @@ class Encoded:
 
 
 class SoftPrompt(nn.Module):
-    """Called on a `Batch`, it gives the vectors that go before each row: (rows, length, width)."""
+    """A module that maps a `Batch` to the vectors before each row: (rows, length, width)."""
 
     length: int
 
@@ -58,10 +58,11 @@ class Model(ABC):
     """A transformers network with its tokenizer, frozen until a method adds to it."""
 
     keeps_sources: ClassVar[bool]
-    """Whether another call of `logits` is spared the work on the sources."""
+    """Whether `encode` does the work on the sources, so that `logits` does not repeat it."""
     embedder: Callable[[], Embedder]
+    """Loads the model that the setting `encoder` names, for methods that have it."""
     extractor: Callable[[], "Model"]
-    """These two load the further models of a method that has such settings."""
+    """Loads the model that the setting `extractor` names, for methods that have it."""
 
     def __init__(
         self, network: Any, tokenizer: Any, precision: Precision, device: torch.device
@@ -78,7 +79,7 @@ class Model(ABC):
         if device.type == "cpu":
             kernels.keep_freed_memory()
         elif device.type == "cuda":
-            # cuDNN's attention plans each new shape anew, and our batches have hundreds.
+            # cuDNN's attention makes a plan for each new shape, and our batches have hundreds.
             torch.backends.cuda.enable_cudnn_sdp(False)
         # Found before any method adds dropout layers of its own, which have their own rate.
         self._dropouts = [m for m in network.modules() if isinstance(m, nn.Dropout)]
@@ -86,7 +87,7 @@ class Model(ABC):
 
     @property
     def soft_prompt(self) -> SoftPrompt | None:
-        """It is part of the network, so that back ends find its parameters."""
+        """The soft prompt in use. It is part of the network, so steppers find its parameters."""
         prompt: SoftPrompt | None = self.network.soft_prompt
         return prompt
 
@@ -122,7 +123,7 @@ class Model(ABC):
 
     @contextmanager
     def inference(self) -> Iterator[None]:
-        """No dropout and no gradient, also in the middle of a training step."""
+        """Turn off dropout and gradients inside this block, even during a training step."""
         was_training = self.network.training
         self.network.eval()
         try:
@@ -132,26 +133,31 @@ class Model(ABC):
             self.network.train(was_training)
 
     def snapshot(self) -> Self:
-        """The model as it is now. It shares the weights' memory, so replace them to train."""
+        """Return a frozen copy of the model as it stands.
+
+        The copy shares the weights' memory. So replace a weight before training it, or the copy
+        changes too.
+        """
         aliases = {id(p): nn.Parameter(p.data, False) for p in self.network.parameters()}
         twin = copy(self)
         twin.network = deepcopy(self.network, aliases).eval()
         return twin
 
     def forward(self, batch: Batch, prompts: Tensor | None = None) -> Tensor:
+        """Return the teacher-forced logits of a batch: (rows, target length, vocabulary)."""
         return self.logits(self.encode(batch, prompts), batch.targets)
 
     def encode(self, batch: Batch, prompts: Tensor | None = None) -> Encoded:
-        """`prompts` stand in for those of `soft_prompt`."""
+        """Prepare a batch's sources for `logits`. Any `prompts` replace those of `soft_prompt`."""
         if self.network.training and self.device.type == "cpu":
-            _use_fast_dropout(self.network)  # Here, since a method adds layers at every stage.
+            _use_fast_dropout(self.network)  # Each stage may have added dropout layers.
         embedded = self._embed(batch, prompts)
         lengths = [n + embedded.mask.shape[1] - batch.mask.shape[1] for n in batch.lengths]
         with self.autocast():
             return self._encode(embedded, lengths)
 
     def features(self, batch: Batch) -> Tensor:
-        """The mean of each source's last hidden states, under no soft prompt: (rows, width)."""
+        """Return each source's mean last hidden state, with no soft prompt: (rows, width)."""
         with self.inference(), self.autocast():
             states = self._read(self._sources(batch), list(batch.lengths)).float()
         return (states * batch.mask[..., None]).sum(dim=1) / batch.mask.sum(dim=1, keepdim=True)
@@ -159,7 +165,10 @@ class Model(ABC):
     def generate(
         self, encoded: Encoded, limit: int, *stops: StoppingCriteria, top_k: int | None = None
     ) -> list[list[int]]:
-        """Greedy, or sampled among the `top_k`, whatever decoding the checkpoint would prefer."""
+        """Return each row's new tokens, decoded greedily or sampled among the `top_k`.
+
+        The checkpoint's own settings for generation are ignored.
+        """
         end = self.tokenizer.eos_token_id
         with self.autocast():
             if not top_k and (decoding := self.decoding(encoded)):
@@ -173,23 +182,29 @@ class Model(ABC):
 
     @abstractmethod
     def decoding(self, encoded: Encoded) -> Decoding | None:
-        """None leaves it to transformers, which goes on with all rows until the last has ended."""
+        """Start decoding token by token, or return None to leave that to transformers.
+
+        Transformers is slower, since it goes on with all rows until the last has ended.
+        """
 
     @abstractmethod
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
-        """Teacher-forced logits in fp32: (rows, target length, vocabulary)."""
+        """Return teacher-forced logits in fp32: (rows, target length, vocabulary)."""
 
     @abstractmethod
     def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Teacher-forced logits with no short cut: every layer is called, on padded rows.
+        """Return teacher-forced logits from a pass that calls every layer, on padded rows.
 
-        Also returns a mask of the real tokens for each shape of input that a layer may get. Masks
-        of equal size are equal, so an input's size tells which is its own.
+        Also return a mask of the real tokens for each shape of input that a layer may get. Masks of
+        equal size are equal, so the size of an input identifies its mask.
         """
 
     @abstractmethod
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
-        """(tokens, width) without padding or soft prompts. A stack's last has its final norm."""
+        """Return each layer's output as (tokens, width), without padding or soft prompts.
+
+        The output of a stack's last layer has been through its final norm.
+        """
 
     @abstractmethod
     def _embedding(self) -> nn.Module: ...
@@ -199,17 +214,17 @@ class Model(ABC):
 
     @abstractmethod
     def _read(self, embedded: Encoded, lengths: list[int]) -> Tensor:
-        """The last hidden states of the sources alone."""
+        """Return the last hidden states of the sources, with no target after them."""
 
     @abstractmethod
     def _generate(self, encoded: Encoded) -> list[list[int]]:
-        """The new tokens alone, from transformers."""
+        """Decode with transformers, and return only the new tokens."""
 
     def _sources(self, batch: Batch) -> Encoded:
         return Encoded(self._embedding()(batch.sources), batch.mask)
 
     def _embed(self, batch: Batch, prompts: Tensor | None = None) -> Encoded:
-        """Padded on the right."""
+        """Embed the sources behind any soft prompt, padded on the right."""
         if prompts is None and self.soft_prompt:
             prompts = self.soft_prompt(batch)
         if prompts is None:
@@ -226,9 +241,9 @@ def _use_fast_dropout(network: nn.Module) -> None:
 
 
 def _cast_projections(network: nn.Module) -> None:
-    """Round the projections once, as autocast would on every call.
+    """Round the projections to bf16 once, as autocast would on every call.
 
-    Embeddings and norms are in fp32, and with them the residual stream.
+    Embeddings and norms are in fp32, and so are the hidden states between layers.
     """
     for layer in network.modules():
         if isinstance(layer, nn.Linear):

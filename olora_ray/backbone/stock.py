@@ -1,6 +1,6 @@
-"""The stock forward pass, for a model on which our short cuts would compute something else.
+"""The forward pass of transformers, for a model on which our faster one gives other logits.
 
-It gives transformers tokens, padded on the right, and takes all logits. That is slower.
+It passes token ids, padded on the right, and computes the logits of every position.
 """
 
 import logging
@@ -18,13 +18,15 @@ from olora_ray.backbone.encoder_decoder import EncoderDecoder
 from olora_ray.backbone.model import Encoded, Layer, Model
 from olora_ray.domain.examples import Examples
 
-# How far apart two passes may be, as a share of how far the logits spread.
+# How far our logits may be from the stock ones, as a share of their standard deviation.
 _TOLERANCE = {"fp32": 1e-3, "bf16": 0.1}
 
 log = logging.getLogger(__name__)
 
 
 class _Stock(Model):
+    """What both kinds of model do differently under the stock forward pass."""
+
     def decoding(self, encoded: Encoded) -> None:
         return None
 
@@ -36,10 +38,12 @@ class _Stock(Model):
 
 
 class StockEncoderDecoder(_Stock, EncoderDecoder):
+    """A model with an encoder, which transformers runs whole at every call."""
+
     keeps_sources = False
 
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
-        logits: Tensor = self._whole(encoded, targets).logits.float()
+        logits: Tensor = self._run_embedded(encoded, targets).logits.float()
         return logits
 
     @property
@@ -51,6 +55,8 @@ class StockEncoderDecoder(_Stock, EncoderDecoder):
 
 
 class StockDecoderOnly(_Stock, DecoderOnly):
+    """A decoder-only model that gets each row's source and target with no padding between."""
+
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
         output, _ = self._joined(encoded, targets)
         places = _after(encoded, targets.shape[1]) - 1
@@ -68,32 +74,32 @@ class StockDecoderOnly(_Stock, DecoderOnly):
         return {("decoder", n): states[real].float() for n, states in layers}
 
     def _joined(self, encoded: Encoded, targets: Tensor, **options: Any) -> tuple[Any, Tensor]:
-        """The output on each source with its answer right behind it, and which tokens are real."""
-        said = targets[:, :-1].clamp(min=0)
-        said = self._embedding()(said) if encoded.states.is_floating_point() else said
-        rows = torch.arange(len(said), device=self.device)[:, None]
-        whole = torch.cat([encoded.states, said], dim=1)
-        whole = whole.index_put((rows, _after(encoded, said.shape[1])), said)
+        """Run each source with its target right behind it. Also return the mask of real tokens."""
+        answers = targets[:, :-1].clamp(min=0)
+        answers = self._embedding()(answers) if encoded.states.is_floating_point() else answers
+        rows = torch.arange(len(answers), device=self.device)[:, None]
+        whole = torch.cat([encoded.states, answers], dim=1)
+        whole = whole.index_put((rows, _after(encoded, answers.shape[1])), answers)
         # No token sees those after it, so padding on the right needs no mask.
         inputs = Encoded(whole, encoded.mask.new_ones(whole.shape[:2])).inputs
         with self.autocast():
             return self.network(**inputs, use_cache=False, **options), _real(encoded, targets)
 
     def _generate(self, encoded: Encoded) -> list[list[int]]:
-        """Only rows of one length go together, since padding on the left may be what differs."""
-        alike, said = defaultdict(list), dict[int, list[int]]()
+        """Decode rows of equal length together, since this model may mishandle left padding."""
+        alike, answers = defaultdict(list), dict[int, list[int]]()
         for row, length in enumerate(encoded.mask.sum(dim=1).tolist()):
             alike[length].append(row)
         for length, rows in alike.items():
             own = Encoded(encoded.states[rows, :length], encoded.mask[rows, :length])
             start = 0 if own.states.is_floating_point() else length
             tokens = self.network.generate(**own.inputs)[:, start:].tolist()
-            said |= dict(zip(rows, tokens, strict=True))
-        return [said[row] for row in sorted(said)]
+            answers |= dict(zip(rows, tokens, strict=True))
+        return [answers[row] for row in sorted(answers)]
 
 
 def as_stock(model: Model) -> Model:
-    """The same network."""
+    """Return a model that runs the same network through the stock forward pass."""
     twin = copy(model)
     twin.__class__ = StockEncoderDecoder if isinstance(model, EncoderDecoder) else StockDecoderOnly
     return twin
@@ -101,7 +107,7 @@ def as_stock(model: Model) -> Model:
 
 @torch.no_grad()
 def checked(model: Model) -> Model:
-    """`model` if its forward pass and its decoding give the stock one's logits, else that one."""
+    """Return `model` if our forward pass and decoding match the stock logits, else `as_stock`."""
     stock, random = as_stock(model), np.random.default_rng(0)
     ordinary = np.setdiff1d(
         np.arange(min(len(model.tokenizer), 200)), model.tokenizer.all_special_ids
@@ -118,14 +124,14 @@ def checked(model: Model) -> Model:
         if gap <= _TOLERANCE[model.precision]:
             return model
         cause = f"its logits are off by {gap:.2%} of their spread"
-    except Exception as error:  # Whatever a family makes of arguments that it does not expect.
+    except Exception as error:  # A family may raise anything on arguments that it does not expect.
         cause = repr(error)
     log.info("%s gets the stock forward pass. On ours, %s.", type(model.network).__name__, cause)
     return stock
 
 
 def _decoded(model: Model, batch: Batch) -> Tensor:
-    """The second row's logits, step by step. The first row is dropped on the way."""
+    """Return the second row's logits from decoding, dropping the first row on the way."""
     with model.autocast():
         decoding = model.decoding(model.encode(batch))
         assert decoding is not None
@@ -135,7 +141,7 @@ def _decoded(model: Model, batch: Batch) -> Tensor:
 
 
 def _after(encoded: Encoded, count: int) -> Tensor:
-    """(rows, count): the places that follow each source."""
+    """Return the `count` positions that follow each source: (rows, count)."""
     return encoded.mask.sum(dim=1, keepdim=True) + torch.arange(count, device=encoded.mask.device)
 
 

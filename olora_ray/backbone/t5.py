@@ -1,8 +1,8 @@
 """T5's forward pass, arranged for long sources and short targets.
 
-It runs on the layers of a stock `T5ForConditionalGeneration` and computes the same function.
-A layer's weight is read directly only where `is_plain` allows; otherwise the layer is called.
-Under ZeRO-3 the sequence of those calls does not depend on the rows, as the workers require.
+It runs on the layers of a stock `T5ForConditionalGeneration` and computes the same function. A
+layer's weight is read directly only where `is_plain` allows; otherwise the layer is called. Under
+ZeRO-3 all workers must call the layers in the same sequence, so it does not depend on the rows.
 """
 
 import math
@@ -26,10 +26,10 @@ _ALIGNMENT = 8
 
 
 def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int]) -> Tensor:
-    """(rows, source length, width), from the sources' embeddings in that shape.
+    """Run the encoder on embedded sources. Both are (rows, source length, width).
 
-    The rows lie end to end, so that no projection works on the padding of the whole batch.
-    Only attention needs rectangles, and gets one for each group of rows of about one length.
+    The rows lie end to end, so that no projection works on the padding of the whole batch. Only
+    attention needs padded rows, and gets them in groups of about one length.
     """
     longest = mask.shape[1]
     rows_at_once = max(_CACHED_TOKENS // longest, 1)
@@ -55,13 +55,13 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
         states = _self_attention(layers[0], states, shapes, biases)
         return _feed_forward(layers[1], states)
 
-    states = _through(encoder, torch.cat(tokens), block)
+    states = _run_stack(encoder, torch.cat(tokens), block)
     groups = _rectangles(states, shapes)
     return torch.cat([pad(group, (0, 0, 0, longest - group.shape[1])) for group in groups])
 
 
 def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tensor:
-    """(rows, target length, vocabulary), given the decoder's `inputs`."""
+    """Run the decoder on its `inputs`, and return (rows, target length, vocabulary)."""
     rows, length = inputs.shape
     past = torch.ones(length, length, dtype=torch.bool, device=inputs.device).tril()
     causal = position_bias(network.decoder, length).where(past, -math.inf)
@@ -72,18 +72,19 @@ def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tenso
         states = _cross_attention(layers[1], states, encoded, padding)
         return _feed_forward(layers[2], states)
 
-    states = _through(network.decoder, network.decoder.embed_tokens(inputs.flatten()), block)
+    states = _run_stack(network.decoder, network.decoder.embed_tokens(inputs.flatten()), block)
     return torch.unflatten(head(network, states), 0, inputs.shape)
 
 
 def head(network: Any, states: Tensor) -> Tensor:
+    """Turn the decoder's last hidden states into logits."""
     if network.config.scale_decoder_outputs:
         states = states * network.model_dim**-0.5
     scores: Tensor = network.lm_head(states)
     return scores
 
 
-def _through(stack: Any, embedded: Tensor, block: Callable[[Any, Tensor], Tensor]) -> Tensor:
+def _run_stack(stack: Any, embedded: Tensor, block: Callable[[Any, Tensor], Tensor]) -> Tensor:
     if stack.gradient_checkpointing and stack.training and torch.is_grad_enabled():
         block = partial(checkpoint, block, use_reentrant=False)
     states: Tensor = stack.dropout(embedded)
@@ -94,7 +95,7 @@ def _through(stack: Any, embedded: Tensor, block: Callable[[Any, Tensor], Tensor
 
 
 def position_bias(stack: Any, length: int) -> Tensor:
-    """(1, heads, length, length), in the type that attention will want."""
+    """Return T5's relative position bias as (1, heads, length, length), in attention's dtype."""
     bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(length, length)
     if torch.is_autocast_enabled(bias.device.type):
         bias = bias.to(torch.get_autocast_dtype(bias.device.type))
@@ -102,7 +103,7 @@ def position_bias(stack: Any, length: int) -> Tensor:
 
 
 def _groups(lengths: Sequence[int], config: Any) -> list[tuple[int, int]]:
-    """Cut consecutive rows into (count, length), wherever that is cheaper than padding."""
+    """Split the rows into groups of (rows, longest), wherever that costs less than padding."""
     slack = _GROUP_OVERHEAD // config.d_model**2
     shapes = [(1, lengths[0])]
     for length in lengths[1:]:
@@ -117,6 +118,7 @@ def _groups(lengths: Sequence[int], config: Any) -> list[tuple[int, int]]:
 
 
 def _rectangles(states: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tensor]:
+    """Cut tokens that lie end to end into one (rows, length, width) for each group."""
     parts = states.split([count * length for count, length in shapes])
     return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
 
@@ -130,7 +132,7 @@ def _self_attention(
         for projection in (attention.q, attention.k, attention.v)
     )
     mixed = [
-        _joined(attend(query, key, value, bias, _rate(attention)))
+        _joined(attend(query, key, value, bias, _dropout_rate(attention)))
         for query, key, value, bias in zip(queries, keys, values, biases, strict=True)
     ]
     change: Tensor = layer.dropout(attention.o(torch.cat(mixed) if len(mixed) > 1 else mixed[0]))
@@ -138,9 +140,10 @@ def _self_attention(
 
 
 def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tensor) -> Tensor:
-    """With few queries, (query · K) · encodedᵀ is far cheaper than query · (encoded · Kᵀ)ᵀ.
+    """Attend to the sources, if possible without making keys and values of them.
 
-    The same goes for V, so neither is applied to every source token.
+    With few queries, (query · K) · encodedᵀ is far cheaper than query · (encoded · Kᵀ)ᵀ. The same
+    goes for V. This is called absorbing K and V.
     """
     attention = layer.EncDecAttention
     query = attention.q(layer.layer_norm(states)).unflatten(0, (len(encoded), -1))
@@ -150,14 +153,14 @@ def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tenso
         for inputs, weight in _terms(attention.k, encoded):
             absorbed = torch.einsum("bhtk,hkd->bhtd", query, by_head(attention, weight))
             scores = scores + torch.einsum("bhtd,bsd->bhts", absorbed, inputs)
-        weights = dropout(scores.softmax(dim=-1), _rate(attention))
+        weights = dropout(scores.softmax(dim=-1), _dropout_rate(attention))
         mixed = torch.zeros_like(query)
         for inputs, weight in _terms(attention.v, encoded):
             pooled = torch.einsum("bhts,bsd->bhtd", weights, inputs)
             mixed = mixed + torch.einsum("bhtd,hkd->bhtk", pooled, by_head(attention, weight))
     else:
         key, value = (heads(attention, part(encoded)) for part in (attention.k, attention.v))
-        mixed = attend(query, key, value, padding, _rate(attention))
+        mixed = attend(query, key, value, padding, _dropout_rate(attention))
     change: Tensor = layer.dropout(attention.o(_joined(mixed)))
     return states + change
 
@@ -180,7 +183,7 @@ def _feed_forward(layer: Any, states: Tensor) -> Tensor:
 
 
 def is_plain(layer: Any) -> bool:
-    """Whether the layer is a product with a frozen fp32 weight that ZeRO-3 has not sharded.
+    """Tell whether a layer only multiplies by a frozen fp32 weight that ZeRO-3 has not sharded.
 
     ZeRO-3 is ruled out first: there, merely reading `weight` gathers it from all workers.
     """
@@ -194,6 +197,7 @@ def is_plain(layer: Any) -> bool:
 
 
 def _has_terms(layer: Any) -> bool:
+    """Tell whether `_terms` can stand in for a layer: a plain one, with or without a LoRA."""
     if type(layer) is not lora.Linear:
         return is_plain(layer)
     special = layer.lora_variant or layer.merged or layer.disable_adapters
@@ -201,7 +205,7 @@ def _has_terms(layer: Any) -> bool:
 
 
 def _terms(layer: Any, states: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Pairs with layer(states) = Σ inputs · weightᵀ."""
+    """Return pairs of inputs and a weight, such that layer(states) = Σ inputs · weightᵀ."""
     if type(layer) is nn.Linear:
         return [(states, layer.weight)]
     return [(states, layer.base_layer.weight)] + [
@@ -214,19 +218,20 @@ def _terms(layer: Any, states: Tensor) -> list[tuple[Tensor, Tensor]]:
     ]
 
 
-def _rate(attention: Any) -> float:
+def _dropout_rate(attention: Any) -> float:
     return float(attention.dropout) if attention.training else 0.0
 
 
 def by_head(attention: Any, weight: Tensor) -> Tensor:
+    """Reshape a weight from (heads × width, in) to (heads, width, in)."""
     return torch.unflatten(weight, 0, (attention.n_heads, -1))
 
 
 def heads(attention: Any, states: Tensor) -> Tensor:
-    """(rows, length, heads × width) to (rows, heads, length, width)"""
+    """Reshape (rows, length, heads × width) to (rows, heads, length, width)."""
     return torch.unflatten(states, 2, (attention.n_heads, -1)).transpose(1, 2)
 
 
 def _joined(states: Tensor) -> Tensor:
-    """(rows, heads, length, width) to (rows × length, heads × width)"""
+    """Reshape (rows, heads, length, width) to (rows × length, heads × width)."""
     return states.transpose(1, 2).flatten(2).flatten(0, 1)

@@ -1,4 +1,4 @@
-"""T5's decoder, a token at a time, on the parts of `t5.py`."""
+"""T5's decoder, one token at a time, built from the parts of `t5.py`."""
 
 import math
 from typing import Any
@@ -11,12 +11,12 @@ from olora_ray.backbone.kernels import attend
 
 
 class T5Decoding:
-    """Where cross-attention can be absorbed, sources never become keys and values at all."""
+    """The `Decoding` of T5. Where K and V are plain, it makes no keys or values of the sources."""
 
     def __init__(self, network: Any, encoded: Tensor, mask: Tensor) -> None:
         self._network, self._encoded, self._mask = network, encoded, mask
         self._past: dict[Any, tuple[Tensor, Tensor]] = {}
-        """By attention layer: its keys and values so far."""
+        """The keys and values so far, by attention layer."""
         self._step = 0
 
     def logits(self, tokens: Tensor | None) -> Tensor:
@@ -57,7 +57,7 @@ class T5Decoding:
 
 
 def _absorbed(attention: Any, normed: Tensor, encoded: Tensor, bias: Tensor) -> Tensor:
-    """With K on the side of the query and V after the sum, all heads read the sources at once."""
+    """Cross-attend with K applied to the query and V after the sum, not to every source token."""
     query = t5.heads(attention, attention.q(normed))[:, :, 0]
     query = torch.einsum("bhk,hkd->bhd", query, t5.by_head(attention, attention.k.weight))
     pooled = attend(query[:, None], encoded, encoded, bias, 0.0)[:, 0]

@@ -1,4 +1,4 @@
-"""The workers that share a stage."""
+"""A worker's view of its group: its device, its rank, and ways to exchange values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,25 +20,26 @@ class Team:
     size: int = 1
 
     def sum(self, values: Tensor) -> Tensor:
+        """Sum a tensor over all workers, in place."""
         if self.size > 1:
             dist.all_reduce(values)
         return values
 
     def gather(self, value: T) -> list[T]:
-        """Every worker's value, by rank."""
+        """Return every worker's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
     def broadcast(self, value: Any) -> Any:
-        """The first worker's value."""
+        """Return the first worker's value on every worker."""
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box, src=0)
         return box[0]
 
     def first(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Only the first worker calls `function`, so that all act on the same answer."""
+        """Call `function` on the first worker only, and give every worker its result."""
         result: T = self.broadcast(function(*arguments) if self.rank == 0 else None)
         return result

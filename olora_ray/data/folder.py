@@ -10,7 +10,7 @@ from olora_ray.utils.errors import InputError, choose
 
 
 class Folder(Source):
-    """Tasks in the authors' layout and the user's own, side by side. Each is read when used."""
+    """A folder of tasks, as the O-LoRA authors save them or as users do. Each is read when used."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -51,6 +51,7 @@ class Folder(Source):
 
 
 def open_source(folder: str | Path, where: str = "--data") -> Source:
+    """Open a folder of tasks, and refuse one that has none. `where` names the flag in errors."""
     path = Path(folder).expanduser()
     try:
         source = Folder(path)

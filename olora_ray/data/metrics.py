@@ -1,4 +1,4 @@
-"""How right an answer is: exact match, ROUGE-L and token F1."""
+"""The built-in metrics, which score one answer: exact match, ROUGE-L and token F1."""
 
 import re
 import string
@@ -19,19 +19,22 @@ def normalise(text: str) -> str:
 
 @metric("exact")
 def matches(prediction: str, answer: str) -> bool:
-    """An answer that is all punctuation, like MNLI's `-` for "no agreed label", has no match."""
+    """Tell whether two texts are equal after `normalise`.
+
+    An answer that is all punctuation, like MNLI's `-` for "no agreed label", matches nothing.
+    """
     return normalise(prediction) == normalise(answer) != ""
 
 
 @metric("rouge_l")
 def rouge_l(prediction: str, answer: str) -> float:
-    """The F-measure of their longest common subsequence of stems, as `rouge-score` has it."""
+    """Return the F-measure of the longest common subsequence of stems, as `rouge-score` does."""
     return float(_rouge().score(answer, prediction)["rougeL"].fmeasure)
 
 
 @metric("f1")
 def token_f1(prediction: str, answer: str) -> float:
-    """The F-measure of their words in any sequence, less articles, as SQuAD has it."""
+    """Return the F-measure of the shared words other than articles, as SQuAD does."""
     said, wanted = (Counter(_ARTICLE.sub(" ", normalise(t)).split()) for t in (prediction, answer))
     if not (said and wanted):
         return float(matches(prediction, answer))
@@ -48,7 +51,7 @@ def _rouge() -> Any:
 
 
 def could_match(start: str, answer: str) -> bool:
-    """False only if no text that is decoded from more tokens than `start` matches `answer`.
+    """Tell whether a text that begins with `start` could still match `answer`. False is certain.
 
     Later tokens can still complete a half-decoded character, move a space or turn a final
     sigma into a medial one, so the comparison is blind to all three.

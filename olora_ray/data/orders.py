@@ -14,7 +14,7 @@ class Order:
     """A sequence of tasks."""
 
     name: str
-    """The number of one of O-LoRA's orders, or else what `--tasks` takes for it."""
+    """The number of one of O-LoRA's orders, or else the value of `--tasks` that gives it."""
     tasks: tuple[str, ...]
 
     @classmethod

@@ -10,14 +10,19 @@ from olora_ray.utils.errors import InputError
 END = "\nAnswer:"
 
 Frame = tuple[str, str]
+"""The text before a row's text, and the text after it."""
 
 
 def prompt(task: Task, text: str, name_dataset: bool = True, chat: Frame | None = None) -> str:
+    """Return a row's text inside its task's prompt."""
     return text.join(frame_of(task, name_dataset, chat))
 
 
 def frame_of(task: Task, name_dataset: bool, chat: Frame | None = None) -> Frame:
-    """In a `chat`, the prompt is the user's turn, and the assistant's stands for "Answer:"."""
+    """Return the two parts of a task's prompt.
+
+    In a `chat`, the prompt is the user's turn, and the start of the assistant's replaces "Answer:".
+    """
     if task.frame:
         before, after = task.frame
     else:
@@ -32,7 +37,7 @@ def frame_of(task: Task, name_dataset: bool, chat: Frame | None = None) -> Frame
 
 
 def chat_frame(tokenizer: Any) -> Frame:
-    """What the model's own template puts around one turn of the user."""
+    """Return what the model's chat template puts around one turn of the user."""
     mark = "[the prompt]"
     try:
         text = tokenizer.apply_chat_template(
@@ -40,12 +45,12 @@ def chat_frame(tokenizer: Any) -> Frame:
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
-            date_string="26 Jul 2024",  # Else some say today's, and every day would train anew.
+            date_string="26 Jul 2024",  # Today's date would give new stage ids every day.
         )
         before, after = text.split(mark)
     except (ValueError, TemplateError) as error:
         cause = str(error).partition("!")[0] if tokenizer.chat_template else "it has none"
         raise InputError(
-            f"chat_template is true, but the model's cannot be used: {cause}."
+            f"chat_template is true, but the model's template cannot be used: {cause}."
         ) from None
     return before, after

@@ -11,23 +11,23 @@ from olora_ray.data.tasks import Row, Task
 from olora_ray.utils.errors import InputError
 
 MAX_VALIDATION_SHARE = 0.2
-"""CB has 250 training rows and COPA 400: validation must not eat them."""
+"""The largest share of the rows to hold out, since CB has only 250 and COPA 400."""
 
 
 def carve(
     task: Task, rows: Sequence[Row], train_rows: int | None, validation_rows: int
 ) -> tuple[list[Row], list[Row]]:
-    """Training and validation rows, both stratified by label, with no passage on both sides."""
+    """Return training and validation rows, stratified by label, with no passage on both sides."""
 
     def passage(row: Row) -> bytes:
         return _hash(_plain(row.text[slice(*task.passage_span(row.text))]))
 
     shuffled = sorted(rows, key=lambda row: (passage(row), _hash(row.text), row.label))
     count = min(validation_rows, max(int(len(rows) * MAX_VALIDATION_SHARE), 1))
-    # Strata of free-text answers would scatter validation over passages, and so waste rows.
+    # Stratifying free text would spread validation over many passages, and so waste their rows.
     validation = _first(shuffled, _quotas(rows, count)) if task.options else shuffled[:count]
     held_out = set(map(passage, validation))
-    # From the other end, so that a small training sample does not move with `validation_rows`.
+    # Train from the other end, so that a small sample does not change with `validation_rows`.
     rest = [row for row in reversed(shuffled) if passage(row) not in held_out]
     if not rest:
         raise InputError(
@@ -44,13 +44,13 @@ def carve(
 
 
 def sample(rows: Sequence[Row], count: int | None) -> list[Row]:
-    """At most `count` rows, stratified by label."""
+    """Choose at most `count` rows, stratified by label. None chooses all."""
     shuffled = sorted(rows, key=lambda row: (_hash(row.text), row.label))
     return _first(shuffled, _quotas(rows, min(count or len(rows), len(rows))))
 
 
 def leaked(train_rows: Sequence[Row], test_rows: Sequence[Row]) -> int:
-    """How many test rows have the text of a training row, but for letter case and spacing."""
+    """Count the test rows whose text is that of a training row, ignoring case and spacing."""
     seen = {_plain(row.text) for row in train_rows}
     return sum(_plain(row.text) in seen for row in test_rows)
 
@@ -60,7 +60,7 @@ def _plain(text: str) -> str:
 
 
 def _quotas(rows: Sequence[Row], count: int) -> Counter[str]:
-    """Rows for each label in proportion to `rows`.
+    """Share `count` among the labels, in proportion to their numbers of `rows`.
 
     Running totals are rounded, over labels in a random sequence, so that rounding favours
     neither frequent labels nor the start of the alphabet.
@@ -73,6 +73,7 @@ def _quotas(rows: Sequence[Row], count: int) -> Counter[str]:
 
 
 def _first(rows: Sequence[Row], quotas: Counter[str]) -> list[Row]:
+    """Take the first rows of each label, up to its quota. This uses up `quotas`."""
     taken = []
     for row in rows:
         if quotas[row.label] > 0:

@@ -15,8 +15,10 @@ Part = Literal["train", "test"]
 
 
 class Row(NamedTuple):
+    """One example: a text and its right answer."""
+
     id: int
-    """Its place among the rows of its file, counted from 0."""
+    """The row's index in its file, counted from 0."""
     text: str
     label: str
     others: tuple[str, ...] = ()
@@ -25,6 +27,8 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """A task's description: its prompt, its labels and its metric. A source has its rows."""
+
     name: str
     family: str
     instruction: str = ""
@@ -32,19 +36,22 @@ class Task:
     """The labels in prompt order; none where answers are free text. A source fills them in."""
     lists_options: bool = True
     passage: str | None = None
-    """A pattern whose group is the part that rows may share, and that is shortened first."""
+    """A regular expression whose group finds a row's passage.
+
+    The passage is the part of the text that several rows may share. It is shortened first.
+    """
     named: bool = True
-    """Whether its prompt may start with its family and name."""
+    """Whether the prompt may start with the task's family and name."""
     shown_as: str = ""
-    """The name in its prompt, if that is not its own."""
+    """The name to show in the prompt, if it differs from `name`."""
     permutation: int = 0
-    """The number of the permutation that its rows' tokens go through. 0 is none."""
+    """The number of the permutation of the vocabulary that the rows go through, or 0."""
     metric: str = "exact"
     text_columns: tuple[str, ...] = ()
-    """Of a user's own task: the columns that make a row's text. The next two are its too."""
+    """The columns that make a row's text. Only a user's own task has this and the next two."""
     label_column: str = "label"
     cells: tuple[tuple[str, str], ...] = ()
-    """Each cell of that column, with the label that it stands for."""
+    """Each value of the label column, with the label that it stands for."""
     frame: tuple[str, ...] = ()
     """What goes before and after a row's text, where the prompt is not the benchmark's."""
 
@@ -63,19 +70,23 @@ class Task:
         record = {key: getattr(self, key) for key in TASK_KEYS}
         return record | {key: value for key, value in asdict(self).items() if value}
 
-    def label_of(self, cell: str) -> str | None:
-        """None if the task has labels, and this cell stands for none of them."""
+    def label_of(self, value: str) -> str | None:
+        """Return the label that a value of the label column stands for, or None if there is none.
+
+        In a task with free-text answers, each value stands for itself.
+        """
         if not self.cells:
-            return cell
-        return self._by_cell.get(cell, self._by_cell.get(cell.casefold()))
+            return value
+        return self._labels_by_value.get(value, self._labels_by_value.get(value.casefold()))
 
     @cached_property
-    def _by_cell(self) -> dict[str, str]:
-        """Spreadsheets turn True into TRUE."""
-        folded = {cell.casefold(): label for cell, label in self.cells}
+    def _labels_by_value(self) -> dict[str, str]:
+        """The labels by value, in any case if that is unambiguous: Excel turns True into TRUE."""
+        folded = {value.casefold(): label for value, label in self.cells}
         return folded | dict(self.cells) if len(folded) == len(self.cells) else dict(self.cells)
 
     def passage_span(self, text: str) -> tuple[int, int]:
+        """Return where the passage starts and ends in a row's text. By default it is all of it."""
         found = self.passage and re.search(self.passage, text, re.DOTALL)
         return found.span(1) if found else (0, len(text))
 

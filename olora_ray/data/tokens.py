@@ -1,4 +1,4 @@
-"""Rows as tokens, cut to fit the model."""
+"""Turn rows into tokens, cut to fit the model."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -24,8 +24,11 @@ log = logging.getLogger(__name__)
 
 
 class _Encoding(NamedTuple):
+    """The tokens of one text."""
+
     tokens: Tokens
     ordinary: NDArray[np.bool_]
+    """True for each token that is not a special one."""
     ends: NDArray[np.int64]
     """Where in its text each token ends, in characters."""
 
@@ -40,9 +43,16 @@ def tokenise(
     scored: bool = True,
     chat: Frame | None = None,
 ) -> Examples:
-    """Rows that are never `scored` may have answers that the model cannot give in full."""
+    """Put rows into their task's prompt and tokenise them.
+
+    Args:
+        scored: check that the model can give each answer in full. Rows that are only trained on
+            need no such check.
+        chat: the chat template to put the prompt into, if any.
+    """
     before, after = frame_of(task, settings.name_dataset, chat)
-    after = after.rstrip(" ") if decoder_only and not chat else after  # The answer brings it.
+    if decoder_only and not chat:  # The space before the answer belongs to its first token.
+        after = after.rstrip(" ")
     _check_room(task, len(tokenizer(before + after, verbose=False).input_ids), settings)
     labels = sorted({*task.options, *(row.label for row in rows)})
     spelt = dict(zip(labels, _answers(labels, tokenizer, decoder_only, chat), strict=True))
@@ -87,6 +97,7 @@ def tokenise(
 
 
 def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield the texts in parts that the tokenizer can take without much memory."""
     start = size = 0
     for index, text in enumerate(texts, 1):
         size += len(text) + 500  # For the prompt around it.
@@ -98,7 +109,11 @@ def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
 def _encoded(
     tokenizer: Any, texts: Sequence[str], marks: Sequence[Sequence[int]], *, special: bool
 ) -> Iterator[_Encoding]:
-    """Where a tokenizer keeps no offsets, `ends` are right only as to the side of each mark."""
+    """Tokenise texts, and find where each token ends.
+
+    Some tokenizers keep no offsets. Then `ends` only tell on which side of each of the text's
+    `marks` a token lies.
+    """
     options = {"add_special_tokens": special, "return_special_tokens_mask": True, "verbose": False}
     found = tokenizer(list(texts), return_attention_mask=False, **options)
     for index, (text, places) in enumerate(zip(texts, marks, strict=True)):
@@ -114,12 +129,12 @@ def _encoded(
 def _fit(
     encoding: _Encoding, marks: Sequence[int], settings: PromptSettings
 ) -> tuple[Tokens, tuple[int, int]]:
-    """The tokens that fit, and the span of those that are the row's.
+    """Cut a prompt to `max_source_tokens`. Return its tokens, and the span of the row's text.
 
-    They are dropped from the end of the passage, and only then from the end of the row.
+    Tokens are dropped from the end of the passage first, and only then from the end of the row.
 
     Args:
-        marks: where the row starts, its passage starts and ends, and it ends, in characters.
+        marks: in characters, the row's start, its passage's start and end, and the row's end.
     """
     (tokens, ordinary, ends), (start, first, last, end) = encoding, marks
     in_row = ordinary & (ends > start) & (ends <= end)
@@ -135,7 +150,7 @@ def _fit(
 
 
 def _permutation(tokenizer: Any, number: int) -> Tokens:
-    """A new token for each. Special ones stay."""
+    """Return a table that maps each token to another. Special tokens map to themselves."""
     table = np.arange(len(tokenizer), dtype=np.int32)
     ordinary = np.setdiff1d(table, tokenizer.all_special_ids)
     # Unlike its newer generators, this one of NumPy's never changes between versions.
@@ -156,14 +171,17 @@ def _check_room(task: Task, frame: int, settings: PromptSettings) -> None:
 def _answers(
     labels: list[str], tokenizer: Any, decoder_only: bool, chat: Frame | None
 ) -> Iterator[list[int]]:
-    """With their end token. A decoder-only model gets the tokens that go on from its prompt."""
+    """Yield the tokens of each label, with an end token.
+
+    For a decoder-only model they are the tokens that the label has when it follows the prompt.
+    """
     end, plain = tokenizer.eos_token_id, partial(tokenizer.encode, add_special_tokens=False)
     for chunk in _chunks(labels):
         if chat:
             lead = plain(chat[1])
             for label in chunk:
                 whole = plain(chat[1] + label, verbose=False)
-                # Where a token spans both, the answer has to start anew.
+                # If one token spans the template's end and the label, tokenise the label alone.
                 yield [*(whole[len(lead) :] if whole[: len(lead)] == lead else plain(label)), end]
         elif decoder_only:
             texts, marks = [f"{END} {label}" for label in chunk], [[len(END)]] * len(chunk)
@@ -175,6 +193,7 @@ def _answers(
 
 
 def _check_for_words(task: Task, labels: Sequence[str]) -> None:
+    """Warn of answers in which ROUGE-L finds no word."""
     sample = labels[:: max(len(labels) // _ANSWERS_CHECKED, 1)]
     if lost := [label for label in sample if not rouge_l(label, label)]:
         log.warning(
@@ -187,7 +206,7 @@ def _check_for_words(task: Task, labels: Sequence[str]) -> None:
 def _check_answers(
     task: Task, rows: Sequence[Row], answers: dict[str, list[int]], tokenizer: Any, limit: int
 ) -> None:
-    """A label that the model cannot give is refused. In free text, it only counts as wrong."""
+    """Refuse a label that the model cannot give. For such a free-text answer, only warn."""
     spellings = tokenizer.batch_decode(list(answers.values()), skip_special_tokens=True)
     hopeless = {}
     for (label, tokens), spelt in zip(answers.items(), spellings, strict=True):

@@ -15,28 +15,31 @@ from olora_ray.domain.stage import Stage
 
 @dataclass
 class TokenBudget:
-    """The most padded tokens in a micro-batch. It shrinks until they fit in memory."""
+    """The limit on the padded tokens of a micro-batch. It shrinks when memory runs out."""
 
     tokens: int
     overhead: int
-    """What one more micro-batch costs in fixed work, as a number of tokens."""
+    """The fixed cost of one more micro-batch, as the number of tokens that cost as much."""
 
     @classmethod
     def for_device(cls, device: torch.device, tokens: int | None = None) -> Self:
-        """A CPU is fastest on what stays in its cache, a GPU on as much as it can hold."""
+        """Return a first budget: what stays in a CPU's cache, or all that a GPU may hold."""
         if device.type == "cpu":
             return cls(tokens or 4096, overhead=512)
         return cls(tokens or _first_guess(device), overhead=4096)
 
     @classmethod
     def for_generation(cls, device: torch.device, tokens: int | None = None) -> Self:
-        """Each step reads all weights for a single token a row, so it wants many rows at once."""
+        """Return a first budget for decoding.
+
+        Each step reads all weights for one token a row, so decoding is faster on many rows at once.
+        """
         return cls(
             tokens or (16384 if device.type == "cpu" else _first_guess(device)), overhead=4096
         )
 
     def halve(self, batches: Sequence[Rows], lengths: Rows) -> bool:
-        """Make the largest of `batches` split in two. False if they are single rows already."""
+        """Shrink to half of the largest of `batches`. Return False if all are single rows."""
         sizes = [len(rows) * int(lengths[rows].max()) for rows in batches if len(rows) > 1]
         if sizes:
             self.tokens = max(sizes) // 2
@@ -44,7 +47,7 @@ class TokenBudget:
 
 
 def _first_guess(device: torch.device) -> int:
-    """32,768 tokens on a card of 80 GB, and fewer in proportion, as a power of 2."""
+    """Return 32,768 tokens for a GPU of 80 GB, or fewer in proportion, as a power of 2."""
     if device.type != "cuda":
         return 32768
     share = torch.cuda.get_device_properties(device).total_memory / 80e9
@@ -52,12 +55,13 @@ def _first_guess(device: torch.device) -> int:
 
 
 def lengths_of(examples: Examples) -> Rows:
+    """Return the number of tokens in each row's source and target together."""
     pairs = zip(examples.sources, examples.targets, strict=True)
     return np.array([len(source) + len(target) for source, target in pairs])
 
 
 def global_batches(stage: Stage, count: int) -> Iterator[Rows]:
-    """The rows of each optimizer step: shuffled every epoch, with the last partial batch kept."""
+    """Yield the rows of each optimizer step. Every epoch shuffles, and keeps a partial batch."""
     size = stage.settings.batch_size
     for epoch in range(stage.settings.epochs):
         order = np.random.default_rng(stage.seed_for("order", epoch)).permutation(count)
@@ -65,7 +69,10 @@ def global_batches(stage: Stage, count: int) -> Iterator[Rows]:
 
 
 def share_of(rows: Rows, lengths: Rows, rank: int, workers: int) -> Rows:
-    """One worker's rows, longest first: neighbours in length, and an equal share of the tokens."""
+    """Return one worker's share of `rows`, longest first.
+
+    Each worker gets rows of similar length, and about the same number of tokens.
+    """
     rows = rows[np.argsort(-lengths[rows], kind="stable")]
     ends = np.cumsum(lengths[rows])
     owners = (ends - lengths[rows] / 2) * workers // ends[-1]
@@ -74,13 +81,14 @@ def share_of(rows: Rows, lengths: Rows, rank: int, workers: int) -> Rows:
 
 
 def micro_batches(rows: Rows, lengths: Rows, budget: TokenBudget) -> list[Rows]:
-    """Cut rows, given longest first, so that padded tokens plus overhead are fewest.
+    """Cut rows, given longest first, into the micro-batches of least cost.
 
-    A row that is longer than the budget goes alone.
+    The cost is their padded tokens plus the overhead of each. A row that is longer than the budget
+    goes alone.
     """
     count = len(rows)
-    cost = np.zeros(count + 1, dtype=np.int64)  # of the best way to cut rows[start:]
-    take = np.ones(count, dtype=np.int64)
+    cost = np.zeros(count + 1, dtype=np.int64)  # cost[i] is the least cost of rows[i:].
+    take = np.ones(count, dtype=np.int64)  # take[i] is the size of their first micro-batch.
     for start in reversed(range(count)):
         width = lengths[rows[start]]
         most = min(max(budget.tokens // width, 1), count - start)

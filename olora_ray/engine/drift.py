@@ -1,4 +1,4 @@
-"""How far a stage moved the hidden states on an earlier task's rows, layer by layer."""
+"""Measure how far a stage moved the hidden states on an earlier task's rows, layer by layer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from olora_ray.engine.engine import Engine
 from olora_ray.methods.base import State
 
 MOST_ROWS = 128
-# Every layer's states are held twice: 0.2 MB a token on T5-large.
+# Micro-batches are small, since every layer's states are held twice: 0.2 MB a token on T5-large.
 _TOKENS = 2048
 
 
@@ -23,10 +23,11 @@ _TOKENS = 2048
 def measure(
     engine: Engine, before: Sequence[State], after: Sequence[State], examples: Examples
 ) -> list[tuple[str, int, float]]:
-    """(stack, layer, drift), where drift is the mean over tokens of ‖h − h_before‖ / ‖h_before‖.
+    """Return (stack, layer, drift) for each layer.
 
-    It uses up to `MOST_ROWS` evenly spaced rows, with the right answer as the decoder's input.
-    Layers count from 1, and a stack's last includes its final norm. One worker can call it alone.
+    Drift is the mean over tokens of ‖h − h_before‖ / ‖h_before‖. It uses up to `MOST_ROWS` evenly
+    spaced rows, with the right answer as the decoder's input. Layers count from 1, and a stack's
+    last layer includes its final norm. One worker can call this alone.
     """
     lengths = lengths_of(examples)
     sample = np.linspace(0, len(examples) - 1, min(len(examples), MOST_ROWS)).round().astype(int)

@@ -1,4 +1,4 @@
-"""A model that stays loaded while stages and methods come and go."""
+"""The engine keeps one model loaded, and trains and scores any number of stages on it."""
 
 import gc
 from collections.abc import Callable, Sequence
@@ -22,12 +22,15 @@ from olora_ray.settings.declarations import Execution, StatisticsSettings
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
-_CPU_STATISTICS_TOKENS = 1024  # They come from the stock forward pass, on every padded token.
+_CPU_STATISTICS_TOKENS = 1024  # Statistics take the stock forward pass, padding and all.
 _CPU_TRAINING_TOKENS = 1536  # More would take more memory, and no less time.
 
 
 class Engine:
-    """Trains and scores any stage of one model, given the states before it."""
+    """An engine trains and scores any stage of one model, given the states before that stage.
+
+    All workers of a team make the same calls together.
+    """
 
     def __init__(
         self, load: Callable[[], Model], method: str, execution: Execution, team: Team
@@ -35,7 +38,7 @@ class Engine:
         self._load, self.method_class = load, method_class(method)
         self._execution, self._team = execution, team
         self._method: Method | None = None
-        # Budgets outlive a stage, so that each is found once.
+        # Budgets outlive a stage, so that later stages start from one that fits.
         self._score_budget = TokenBudget.for_device(team.device, execution.token_budget)
         self._generate_budget = TokenBudget.for_generation(team.device, execution.token_budget)
         self._statistics_budget = TokenBudget.for_device(team.device, execution.token_budget)
@@ -47,7 +50,7 @@ class Engine:
             self._train_budget.tokens = min(self._train_budget.tokens, _ZERO3_TOKENS)
 
     def use(self, method: str) -> None:
-        """Go on with another method, without loading the model again."""
+        """Switch to another method, without loading the model again."""
         self.method_class = method_class(method)
         if self._method and type(self._method) is not self.method_class:
             self._method.restore([])
@@ -60,23 +63,29 @@ class Engine:
         examples: Examples,
         old_tasks: Sequence[State] = (),
     ) -> Trained:
-        """`old_tasks` are the `statistics` of the earlier stages, if the method needs them."""
+        """Learn one task on top of `history`.
+
+        Args:
+            old_tasks: what `statistics` gave for each earlier stage, if the method needs that.
+        """
         with restoring_generators(self._team.device):
             return self._train_all_phases(history, stage, examples, old_tasks)
 
     def statistics(
-        self, history: Sequence[State], stage: Stage, examples: Examples, recipe: StatisticsSettings
+        self, history: Sequence[State], stage: Stage, examples: Examples, how: StatisticsSettings
     ) -> State:
-        """Those of `stage`'s task, on the model as `history` left it."""
+        """Measure the statistics of `stage`'s task, on the model as `history` left it."""
         model, budget = self.after(history), self._statistics_budget
-        return statistics.measure(model, stage, examples, recipe, self._team, budget)
+        return statistics.measure(model, stage, examples, how, self._team, budget)
 
     def forecast(
         self, before: Sequence[State], after: Sequence[State], old_tasks: Sequence[State]
     ) -> float:
+        """Forecast how much the old tasks forget between two histories, from their statistics."""
         return statistics.forecast(self.after(after), before, after, old_tasks)
 
     def score(self, history: Sequence[State], examples: Examples, how: Evaluation) -> Answers:
+        """Answer and score rows with the model as `history` left it."""
         parts = self._loaded().answering(history, examples)
         return Answers.joined([self._score(how, part) for part in parts], examples.ids)
 
@@ -88,11 +97,12 @@ class Engine:
         answers: Answers,
         learned_at: int,
     ) -> list[Diagnostic]:
+        """Return the method's rows of the `internals` table, for a task that has been scored."""
         probe = Probe(examples, answers, learned_at, partial(self._score, how))
         return self._loaded().inspect(history, probe)
 
     def after(self, history: Sequence[State]) -> Model:
-        """The model as these stages left it, until the next call."""
+        """Return the model as these stages left it. The engine's next call changes it."""
         method = self._loaded()
         method.restore(history)
         method.model.network.eval()
@@ -132,8 +142,9 @@ class Engine:
         return scoring.score(self._loaded().model, examples, how, self._team, budget)
 
     def _loaded(self) -> Method:
+        """Return the method, and load the model first if there is none."""
         if self._method is None:
             if self._execution.shards_model:
-                gc.collect()  # The sharded model of the last stage goes first.
+                gc.collect()  # Free the last stage's sharded model before loading another.
             self._method = self.method_class(self._load(), self._team)
         return self._method

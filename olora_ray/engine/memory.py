@@ -22,11 +22,11 @@ def within_memory(
         except RuntimeError as error:
             if not is_out_of_memory(error) or not budget.halve(batches, lengths):
                 raise
-        # Only past the handler are the failed attempt's tensors free.
+        # The failed attempt's tensors are freed only once the `except` block has ended.
         torch.cuda.empty_cache()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """The CPU's allocator, cuBLAS and CUDA itself each have a way of their own to say so."""
+    """Recognise running out of memory, as the CPU's allocator, cuBLAS or CUDA reports it."""
     signs = "can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDA error: out of memory"
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

@@ -1,4 +1,4 @@
-"""Score rows under greedy decoding. Exact match mostly needs no decoding for that."""
+"""Score rows as greedy decoding would answer them. Exact match mostly takes one forward pass."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,15 +21,16 @@ from olora_ray.engine.memory import within_memory
 from olora_ray.plugins.registry import METRICS
 
 _EXTRA_PASSES = 2
+"""How many teacher-forced passes may extend an undecided answer before it is decoded."""
 _LOGITS_AT_ONCE = 512
-"""In tokens."""
+"""The most target tokens whose logits are held at once, for the loss of generated answers."""
 
 
 @torch.no_grad()
 def score(
     model: Model, examples: Examples, evaluation: Evaluation, team: Team, budget: TokenBudget
 ) -> Answers:
-    """Every worker of the team calls this together, and each gets all the answers."""
+    """Answer and score rows. All workers call this together, and each gets all the answers."""
     model.network.eval()
     lengths = lengths_of(examples) + model.prompt_length
     share = share_of(np.arange(len(examples)), lengths, team.rank, team.size)
@@ -57,16 +58,17 @@ def score(
 
 
 def score_of(metric: Metric, prediction: str, answers: Sequence[str]) -> float:
-    """The best over the right answers."""
+    """Return the prediction's best score against any of the right answers."""
     score = partial(METRICS[metric.name].score, **dict(metric.settings))
     values = [float(score(prediction, answer)) for answer in answers]
-    for value in (value for value in values if not 0 <= value <= 1):
-        raise ValueError(f"metric {metric.name} gave {value}, but a score runs from 0 to 1")
+    for value in values:
+        if not 0 <= value <= 1:
+            raise ValueError(f"metric {metric.name} gave {value}, but a score runs from 0 to 1")
     return max(values)
 
 
 def generates(examples: Examples, evaluation: Evaluation) -> bool:
-    """One pass can follow only one right answer."""
+    """Tell whether whole answers must be decoded. One pass can check only one right answer."""
     return evaluation.scoring == "generate" or (
         evaluation.scoring == "one_pass" and bool(examples.others)
     )
@@ -75,7 +77,7 @@ def generates(examples: Examples, evaluation: Evaluation) -> bool:
 def _answer(
     model: Model, examples: Examples, rows: Rows, evaluation: Evaluation
 ) -> list[tuple[str, float]]:
-    """Each row's loss, and as much of its greedy answer as decides whether it is right.
+    """Return for each row enough of its greedy answer to judge it, and its loss.
 
     Up to and including the first position where the argmax leaves the label, teacher forcing
     yields exactly what greedy decoding would. That settles a row, unless the text so far could
@@ -92,15 +94,17 @@ def _answer(
     logits = model.logits(encoded, batch.targets)
     losses = token_losses(logits, batch.targets).sum(dim=1) / batch.target_tokens
     starts = [
-        _until_departure(guess, examples.targets[row].tolist())[:limit]
+        _until_first_mistake(guess, examples.targets[row].tolist())[:limit]
         for guess, row in zip(logits.argmax(dim=-1).tolist(), rows, strict=True)
     ]
-    texts = _settle(model, encoded, starts, [examples.answers[row] for row in rows], limit)
+    texts = _continue_undecided(
+        model, encoded, starts, [examples.answers[row] for row in rows], limit
+    )
     return list(zip(texts, losses.tolist(), strict=True))
 
 
 def _losses(model: Model, encoded: Encoded, batch: Batch) -> list[float]:
-    """A few rows at a time, since the logits of all that were decoded together would not fit."""
+    """Return each row's mean loss, a few rows at a time so that their logits fit in memory."""
     lengths, losses = batch.target_tokens.tolist(), list[float]()
     size = max(_LOGITS_AT_ONCE // max(lengths), 1)
     for rows in (slice(start, start + size) for start in range(0, len(lengths), size)):
@@ -113,7 +117,7 @@ def _losses(model: Model, encoded: Encoded, batch: Batch) -> list[float]:
 def _likeliest(
     model: Model, encoded: Encoded, examples: Examples, rows: Rows
 ) -> list[tuple[str, float]]:
-    """Each row's most probable option, and the loss of its right one.
+    """Return each row's most probable option, and the loss of its right one.
 
     The end token is left out, since a model that never learned the task need not stop there.
     Options that differ only in their last token, like A to D, share one pass.
@@ -135,13 +139,14 @@ def _likeliest(
     return results
 
 
-def _settle(
+def _continue_undecided(
     model: Model, encoded: Encoded, starts: list[list[int]], answers: list[str], limit: int
 ) -> list[str]:
-    """Continue each greedy start for as long as it could still become its answer.
+    """Continue each start of an answer for as long as it could still become the right one.
 
-    Most are decided by the next token or two, as after a bare space. Behind an encoder, another
-    teacher-forced pass finds those for less than it costs `generate` to fill its cache.
+    Most are decided by the next token or two, for instance when the start is only a space. If the
+    sources are already encoded, another teacher-forced pass finds that token for less than it costs
+    `generate` to fill its cache.
     """
     texts = _texts(model, starts)
 
@@ -160,30 +165,31 @@ def _settle(
             [texts[row]] = _texts(model, [starts[row]])
         rows = list(filter(undecided, rows))
     if rows:
-        hopeless = _Hopeless(model, [answers[row] for row in rows])
-        rest = generate(model, encoded[rows], limit, hopeless)
+        stop = _StopWhenWrong(model, [answers[row] for row in rows])
+        rest = generate(model, encoded[rows], limit, stop)
         for row, text in zip(rows, rest, strict=True):
             texts[row] = text
     return texts
 
 
 def generate(model: Model, encoded: Encoded, limit: int, *stops: StoppingCriteria) -> list[str]:
-    """Plain greedy decoding."""
+    """Return each row's answer under plain greedy decoding, of up to `limit` tokens."""
     return [text.strip() for text in _texts(model, model.generate(encoded, limit, *stops))]
 
 
-class _Hopeless(StoppingCriteria):
-    """Stops each row as soon as it can no longer become its answer."""
+class _StopWhenWrong(StoppingCriteria):
+    """A criterion that stops each row as soon as it can no longer become its right answer."""
 
     def __init__(self, model: Model, answers: Sequence[str]) -> None:
         self._model, self._answers = model, answers
 
     def __call__(self, input_ids: Tensor, scores: Any, **kwargs: Any) -> Any:
-        hopes = map(could_match, _texts(self._model, input_ids.tolist()), self._answers)
-        return ~torch.tensor(list(hopes), device=input_ids.device)
+        can_match = map(could_match, _texts(self._model, input_ids.tolist()), self._answers)
+        return ~torch.tensor(list(can_match), device=input_ids.device)
 
 
-def _until_departure(guess: list[int], label: list[int]) -> list[int]:
+def _until_first_mistake(guess: list[int], label: list[int]) -> list[int]:
+    """Return the guessed tokens up to and including the first that differs from the label."""
     for index, token in enumerate(label):
         if guess[index] != token:
             return guess[: index + 1]

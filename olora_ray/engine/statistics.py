@@ -1,11 +1,11 @@
-"""Measure a task's statistics: the second moments of what goes into each adapted projection (C),
-and of the gradient at what comes out (G).
+"""Measure a task's statistics: two second moments for each adapted projection.
 
-    C = the mean of x·xᵀ over real tokens
+    C = the mean of x·xᵀ over real tokens, where x is the projection's input
     G = the sum of g·gᵀ over real tokens, divided by the number of rows
 
-g is the gradient of the log-probability of an answer that is drawn from the model itself, as the
-Fisher asks. The true answer would give nearly 0 on a task that is learned well.
+g is the gradient of an answer's log-probability with respect to the projection's output. That
+answer is drawn from the model itself, as the definition of the Fisher requires. The true answer
+would give nearly 0 on a task that is learned well.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,17 +33,18 @@ from olora_ray.methods.parts.moments import Moment, OldTasks, Side, to_state
 from olora_ray.settings.declarations import StatisticsSettings
 
 MOST_ENTRIES = 2**29
-"""Of the whole matrices that are summed at once: 2 GB. A larger model takes several passes."""
+"""The most matrix entries that are summed at once: 2 GB. A larger model takes several passes."""
 
 _Key = tuple[str, Side]
 
 
 def sampled_rows(stage: Stage, examples: Examples, count: int) -> Rows:
+    """Choose the rows on which the statistics of `stage` are measured."""
     return np.random.default_rng(stage.seed_for("statistics")).permutation(len(examples))[:count]
 
 
 def draw_answers(logits: Tensor, targets: Tensor, rows: Rows, stage: Stage) -> Tensor:
-    """A token from the model's distribution at each target position, and `IGNORED` on padding.
+    """Draw a token from the model's distribution at each target position. Padding is `IGNORED`.
 
     Each row has random numbers of its own, so its batch makes no difference.
     """
@@ -58,24 +59,27 @@ def measure(
     model: Model,
     stage: Stage,
     examples: Examples,
-    recipe: StatisticsSettings,
+    settings: StatisticsSettings,
     team: Team,
     budget: TokenBudget,
 ) -> State:
-    """On the model as it stands, without dropout. Every worker of the team calls this together."""
+    """Measure statistics on the model as it stands, without dropout.
+
+    Every worker of the team calls this together.
+    """
     model.network.eval()
-    rows, lengths = sampled_rows(stage, examples, recipe.rows), lengths_of(examples)
+    rows, lengths = sampled_rows(stage, examples, settings.rows), lengths_of(examples)
     share = share_of(rows, lengths, team.rank, team.size)
     moments: dict[_Key, Moment] = {}
-    for layers in _passes(linear_layers(model.network, recipe.target_modules)):
+    for layers in _passes(linear_layers(model.network, settings.target_modules)):
         attempt = partial(_summed, model, stage, examples, layers)
         # A worker with no rows still has to find out which projections share their input.
         sums = within_memory(attempt, share if len(share) else rows[:1], lengths, budget)
         for key, matrix in sums.matrices.items():
-            weight = matrix.new_tensor(float(len(share) > 0))
+            weight = matrix.new_tensor(1.0 if len(share) else 0.0)
             count = team.sum(weight * sums.tokens[key]) if key[1] == "inputs" else len(rows)
             mean = team.sum(matrix.mul_(weight)) / count
-            moments[key] = Moment.leading(mean, recipe.directions(key[1]))
+            moments[key] = Moment.leading(mean, settings.directions(key[1]))
         moments |= {(name, "inputs"): moments[first, "inputs"] for name, first in sums.same.items()}
     state: State = team.first(to_state, moments)
     return state
@@ -84,9 +88,9 @@ def measure(
 def forecast(
     model: Model, before: Sequence[State], after: Sequence[State], old_tasks: Sequence[State]
 ) -> float:
-    """The `kfac` term of what a stage changed, given the LoRA states before and after it."""
+    """Return the `kfac` term of what a stage changed, given the LoRA states before and after it."""
     update = [state for state in after if not any(state is other for other in before)]
-    # A method that trains one LoRA on has replaced its parent's.
+    # A method that goes on training one LoRA has replaced its parent's, so subtract that one.
     gone = [state for state in before if not any(state is other for other in after)]
     update += [state | {"scale": -state["scale"]} for state in gone]
     tasks, total = OldTasks(old_tasks, model.device), 0.0
@@ -104,7 +108,7 @@ class _Sums:
     matrices: dict[_Key, Tensor] = field(default_factory=dict)
     tokens: dict[_Key, Tensor] = field(default_factory=dict)
     same: dict[str, str] = field(default_factory=dict)
-    """For each projection, the first that reads the same input."""
+    """For each projection, the name of the first projection that reads the same input."""
 
     def add(self, key: _Key, values: Tensor, masks: Sequence[Tensor]) -> None:
         flat = values.flatten(end_dim=-2)
@@ -140,7 +144,7 @@ def _summed(
 def _trace(
     model: Model, stage: Stage, batch: Batch, layers: dict[str, nn.Linear]
 ) -> tuple[dict[str, Tensor], dict[str, Tensor], list[Tensor]]:
-    """Each projection's input and output gradient, and the masks that tell real tokens."""
+    """Return each projection's input and output gradient, and the masks of the real tokens."""
     inputs: dict[str, Tensor] = {}
     probes: dict[str, Tensor] = {}
 
@@ -160,11 +164,12 @@ def _trace(
 
 
 def _passes(layers: dict[str, nn.Linear]) -> Iterator[dict[str, nn.Linear]]:
+    """Split the layers into parts whose matrices fit in memory together."""
     chosen: dict[str, nn.Linear] = {}
     entries = 0
     for name, layer in layers.items():
         own = layer.in_features**2 + layer.out_features**2
-        # Its neighbours in one block may share its input, and stay in its pass.
+        # The layers of one block may share their input, so they stay in one pass.
         is_new_block = not any(_block(other) == _block(name) for other in chosen)
         if chosen and is_new_block and entries + own > MOST_ENTRIES:
             yield chosen

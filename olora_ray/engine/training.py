@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, which all methods and steppers share."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -30,6 +30,8 @@ from olora_ray.utils.errors import InputError
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of training a stage: what it learned, and the log of its steps."""
+
     learned: Learned | None
     """None if the stage diverged."""
     steps: NDArray[np.float32]
@@ -37,7 +39,7 @@ class Trained:
 
 
 class _Loss(nn.Module):
-    """The loss of a micro-batch. ZeRO-3 gathers weights only inside `forward`, hence a module."""
+    """The loss of a micro-batch. It is a module, since ZeRO-3 gathers weights only in `forward`."""
 
     def __init__(self, method: Method, settings: StageSettings) -> None:
         super().__init__()
@@ -84,7 +86,7 @@ def train_stage(
             return Trained(None, steps)
         with stepper.whole_weights():
             learned = method.end()
-    # No logged term has seen the last update.
+    # The log cannot show that the last update diverged, so check what was learned.
     finite = np.isfinite([learned.overlap or 0, learned.update_norm]).all()
     return Trained(learned if finite else None, steps)
 
@@ -98,10 +100,11 @@ def _accumulate(
     budget: TokenBudget,
     seed: int,
 ) -> Tensor:
-    """Accumulate this worker's share of one step.
+    """Accumulate the gradients of this worker's share of one step, and return its terms to log.
 
-    The stepper averages over workers. So each weights its rows by workers / target tokens of the
-    whole step, and each adds the penalties once: neither depends on how the rows are laid out.
+    The stepper averages over workers. So each worker weights its rows by the number of workers over
+    the target tokens of the whole step, and adds the penalties once. The step then does not depend
+    on how its rows are split among workers and micro-batches.
     """
     weight = team.size / sum(len(examples.targets[row]) for row in rows)
 
@@ -119,9 +122,9 @@ def _accumulate(
 
     shares = [share_of(rows, lengths, rank, team.size) for rank in range(team.size)]
     if stepper.shards_model:
-        layouts = [micro_batches(share, lengths, budget) for share in shares]
-        passes = max(map(len, layouts))
-        return attempt(layouts[team.rank])
+        by_worker = [micro_batches(share, lengths, budget) for share in shares]
+        passes = max(map(len, by_worker))
+        return attempt(by_worker[team.rank])
     passes = 1
     return within_memory(attempt, shares[team.rank], lengths, budget)
 

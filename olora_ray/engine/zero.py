@@ -17,21 +17,24 @@ from olora_ray.settings.declarations import Execution
 # compiler, fatal without one.
 deepspeed.ops.__compatible_ops__ = {}
 
-_BUCKET = 2**24  # elements; DeepSpeed's default would set 2 GB aside
+_BUCKET = 2**24
+"""The entries of a buffer for communication. DeepSpeed's default would set 2 GB aside."""
 
 
 class _DeepSpeedStepper(Stepper):
+    """What the steppers of all ZeRO stages share: starting, stepping and freeing DeepSpeed."""
+
     def _start(self, module: nn.Module, execution: Execution) -> None:
         self.engine = deepspeed.initialize(
             model=module,
-            optimizer=self.optimizer,  # One named in the config would compile a kernel.
+            optimizer=self.optimizer,  # An optimizer named in the config would compile a kernel.
             config=_config(self._max_grad_norm, execution),
         )[0]
 
     def close(self) -> None:
         super().close()
         self.engine.destroy()
-        # The engine lives on in reference cycles, until Python next looks for those.
+        # Reference cycles keep the engine alive until the next garbage collection, so empty it.
         self.optimizer.state.clear()
         self.optimizer.param_groups.clear()
         held = vars(self.engine.optimizer)
@@ -77,18 +80,18 @@ class ZeroStepper(_DeepSpeedStepper):
         self._flat.release()
 
     def _share_master_weights(self) -> None:
-        """ZeRO keeps an fp32 copy of its share of the weights, though ours are in fp32 already."""
+        """Drop ZeRO's fp32 copy of its share of the weights, since ours are in fp32 already."""
         zero, rank = self.engine.optimizer, deepspeed.comm.get_rank()
         shares = zero.parallel_partitioned_bit16_groups
         for master, share in zip(zero.single_partition_of_fp32_groups, shares, strict=True):
             if master.dtype == share[rank].dtype:
                 master.data = share[rank].data
         for weight in self._flat.weights:
-            weight._hp_mapping = None  # It is for checkpoints, and would keep the copy alive.
+            weight._hp_mapping = None  # Only checkpoints need it, and it keeps the copy alive.
 
 
 class Zero0Stepper(ZeroStepper):
-    """ZeRO-0: DeepSpeed only reduces. It would clip without telling the norm, so a hook clips."""
+    """ZeRO-0: DeepSpeed only reduces. A hook clips, since DeepSpeed would not report the norm."""
 
     def _update(self) -> Tensor:
         norms = []
@@ -141,7 +144,7 @@ def _config(max_grad_norm: float, execution: Execution) -> dict[str, Any]:
         "reduce_bucket_size": _BUCKET,
         "allgather_bucket_size": _BUCKET,
         "overlap_comm": False,
-        # Ours are flat already, and its buffer for that would be one more copy of them.
+        # Otherwise our gradients are flat already, and this buffer would only copy them.
         "contiguous_gradients": execution.zero_stage == 3 or execution.offload,
     }
     if execution.offload:

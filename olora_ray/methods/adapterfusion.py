@@ -25,6 +25,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class AdapterFusion(Method):
+    """A state holds its task's adapter and, from the second task on, its fusion layers."""
+
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
         self.layers = Bottlenecks(model)

@@ -1,4 +1,7 @@
-"""What the engine needs from a method. It calls these in the sequence in which they stand."""
+"""`Method`, the base class of continual-learning methods.
+
+The engine calls its hooks in the sequence in which they stand here.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -19,11 +22,13 @@ from olora_ray.domain.stage import Stage
 from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 
 State = dict[str, Tensor]
-"""What one stage leaves, on the CPU, as it is stored. It is never changed."""
+"""The tensors that one stage leaves, on the CPU, as they are stored. A state is never changed."""
 
 
 @dataclass(frozen=True)
 class Learned:
+    """What a stage has learned: its state, and some figures for the `stages` table."""
+
     state: State
     update_norm: float
     """The Frobenius norm of the change to the weights, or to the soft prompts."""
@@ -35,14 +40,14 @@ class Learned:
 
 @dataclass(frozen=True)
 class Probe:
-    """Rows of a learned task, which have been answered already."""
+    """The rows of a learned task and their answers, for `Method.inspect`."""
 
     examples: Examples
     answers: Answers
     learned_at: int
     """The task's place among the stages so far, counted from 0."""
     score: Callable[[Examples], Answers]
-    """With the model as it stands."""
+    """Scores some rows with the model as it stands."""
 
 
 def trained_entries(network: nn.Module, settings: StageSettings) -> int:
@@ -55,14 +60,14 @@ def trained_entries(network: nn.Module, settings: StageSettings) -> int:
 
 
 class Method(ABC):
-    """Adapts one loaded model in place, for any number of stages in any sequence.
+    """A method adapts one loaded model in place, for any number of stages in any sequence.
 
     The loss of a step is cross-entropy plus two further terms, each times its strength. A term
     may come from the rows (`losses`) or from the weights alone (`penalties`).
     """
 
     version: ClassVar[int] = 1
-    """Part of every stage id. Raise it when the same recipe would learn something else."""
+    """Part of every stage's id. Raise it when the same settings would learn something else."""
     can_shard: ClassVar[bool] = True
     """Whether its optimizer treats each entry alone, which ZeRO 1 to 3 rely on."""
 
@@ -71,7 +76,10 @@ class Method(ABC):
 
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
-        """`settings`, with those that cannot matter at `position` put back to their defaults."""
+        """Return `settings`, with those that cannot matter at `position` reset to their defaults.
+
+        Runs that differ only in such settings then share the stage.
+        """
         return settings
 
     @classmethod
@@ -101,20 +109,22 @@ class Method(ABC):
 
     @staticmethod
     def phases(stage: Stage, earlier: int) -> Sequence[Stage]:
-        """Each is trained from `begin` to `end`, with the state of the one before as the last of
-        its history. The last one's state is the stage's.
+        """Split a stage into phases, given the number of `earlier` stages.
+
+        Each phase is trained from `begin` to `end`. Its history ends with the state of the phase
+        before it. The state of the last phase becomes the stage's.
         """
         return [stage]
 
     @staticmethod
     def needs_statistics(settings: StageSettings) -> bool:
-        """Whether `use_statistics` is to be called for a stage with these settings in effect."""
+        """Tell whether a stage with these settings in effect needs a call of `use_statistics`."""
         return False
 
     def use_statistics(  # noqa: B027 (optional)
         self, stage: Stage, old: Sequence[State], measure: Callable[[StatisticsSettings], State]
     ) -> None:
-        """Take those of the `old` tasks. `measure` gives the new task's, before it is learned."""
+        """Receive the statistics of the `old` tasks. Call `measure` for those of the new task."""
 
     @abstractmethod
     def restore(self, history: Sequence[State]) -> None:
@@ -125,40 +135,42 @@ class Method(ABC):
         """Restore `history` and add the trainable parameters of `stage`, here or in `rows`."""
 
     def rows(self, examples: Examples) -> Examples:
-        """What to train on, given the task's own rows."""
+        """Return the rows to train on, given the task's own."""
         return examples
 
     def optimizer(self, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
+        """Build the optimizer of a stage, with the learning rate `rate`."""
         return torch.optim.AdamW(parameters, lr=rate, weight_decay=0.0, fused=True)
 
     def strengths(self, settings: StageSettings) -> tuple[float, float]:
+        """Return the weights of the two further terms of the loss."""
         return settings.lambda1, settings.lambda2
 
     def losses(self, batch: Batch) -> Sequence[Tensor]:
-        """Cross-entropy, then any further terms, each summed over the target tokens."""
+        """Return cross-entropy and any further terms, each summed over the target tokens."""
         return [token_losses(self.model.forward(batch), batch.targets).sum()]
 
     def penalties(self) -> Sequence[Tensor]:
-        """The further terms that count once a step."""
+        """Return the further terms that depend only on the weights, and so count once a step."""
         return []
 
     @abstractmethod
     def end(self) -> Learned:
-        """What the stage has learned since `begin`."""
+        """Return what the stage has learned since `begin`."""
 
     def consolidate(self, history: Sequence[State], stage: Stage, examples: Examples) -> State:
-        """More to keep with the last of `history`, worked out on the trained model."""
+        """Return more tensors to store with the new state, which is the last of `history`."""
         return {}
 
     def facts(self, state: State) -> dict[str, int]:
-        """Further columns of the `stages` table, from a consolidated state."""
+        """Return further columns of the `stages` table, given the state after `consolidate`."""
         return {}
 
     def answering(self, history: Sequence[State], examples: Examples) -> Iterator[Examples]:
-        """All the rows, in parts. The model is set up for each part while it is yielded."""
+        """Yield all rows in parts, and set the model up to answer each part before yielding it."""
         self.restore(history)
         yield examples
 
     def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:
-        """Rows for the `internals` table. They have no bearing on any answer."""
+        """Return rows for the `internals` table. This must not affect any answer."""
         return []

@@ -33,7 +33,7 @@ def olora(old: Earlier | None, stage: Stage) -> Penalty:
 
 @constraint("kfac", statistics=True, weight=100.0, looks_back=True)
 def kfac(old: Earlier | None, stage: Stage) -> Penalty:
-    """How far the update moves the old tasks' predictions, to second order, in nats a row."""
+    """K-FAC: how far the update moves the old predictions, to second order, in nats a row."""
     return _nothing if old is None else lambda new: kfac_term(new, old.inputs, old.gradients)
 
 
@@ -93,7 +93,7 @@ def kfac_term(new: Factors, inputs: Moment, gradients: Moment) -> Tensor:
 
 
 def overlap_penalty(old: Tensor, new: Tensor, norm: Norm) -> Tensor:
-    """The size of old · newᵀ, which is 0 when every new direction is orthogonal to the old.
+    """Return the size of old · newᵀ, which is 0 if each new direction is orthogonal to the old.
 
     Args:
         old: (projections, old_rank, width), or one (old_rank, width) for all projections.

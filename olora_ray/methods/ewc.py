@@ -2,9 +2,9 @@
 
     loss = cross-entropy + λ1 · ½ Σ_t Σ_i F_t,i (θ_i − θ_t,i)²
 
-θ_t are the weights after task t, and F_t is the diagonal of the empirical Fisher there. But for a
-constant, the sum over tasks is one such term, with F = Σ F_t around Σ F_t θ_t / F. So a state
-keeps just that.
+θ_t are the weights after task t, and F_t is the diagonal of the empirical Fisher there. Up to a
+constant, the sum over tasks equals a single such term, with the Fisher F = Σ F_t and the anchor
+Σ F_t θ_t / F in place of θ_t. So a state keeps only these two beside its weights.
 """
 
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class EWC(SeqFT):
+    """SeqFT with a penalty that pulls each weight toward its anchor."""
+
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         return replace(settings, lambda1=0.0) if position == 1 else settings
@@ -63,7 +65,7 @@ class EWC(SeqFT):
         return merged
 
     def _fisher(self, state: State, stage: Stage, examples: Examples) -> State:
-        """The mean squared gradient of log p(answer | row), one row at a time, without dropout."""
+        """Return the mean squared gradient of log p(answer | row) over rows, without dropout."""
         self.weights.open(state, stage)
         self.model.network.eval()
         weights = self.weights.live()

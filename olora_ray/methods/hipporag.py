@@ -1,4 +1,4 @@
-"""HippoRAG (Gutiérrez et al., 2024, arXiv 2405.14831), as the memory of a stream.
+"""HippoRAG (Gutiérrez et al., 2024, arXiv 2405.14831), as a memory of the earlier tasks' rows.
 
 Some rows of each task are stored, and indexed by a graph of their entities. The memory picks
 either rows to replay while one LoRA learns each task in turn, or demonstrations to put before a
@@ -25,10 +25,17 @@ from olora_ray.methods.parts.memory import Memory
 from olora_ray.methods.seqft import SeqFT
 from olora_ray.settings.declarations import Retrieval, StageSettings
 
-_WAYS: tuple[Retrieval, ...] = get_args(Retrieval)
+_RETRIEVALS: tuple[Retrieval, ...] = get_args(Retrieval)
 
 
 class HippoRAG(SeqFT):
+    """A state holds the memory and, under `memory_use=replay`, the LoRA.
+
+    Two more entries are counts. `triples` holds how many triples were valid, and how many were
+    attempted. `reading` says how to answer: the number of demonstrations, the index of the way to
+    retrieve them, and the seed.
+    """
+
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         if settings.memory_use == "replay":
@@ -50,10 +57,14 @@ class HippoRAG(SeqFT):
         self._old_rows = int(history[-1]["rows_seen"]) if history else 0
 
     def rows(self, examples: Examples) -> Examples:
-        """The rows that will be stored ask in turn, each for its best that is not yet taken."""
+        """Add old rows to replay.
+
+        The new rows that will be stored are the queries. They take turns, and each picks its best
+        match that is not yet taken.
+        """
         settings, picks = self._stage.settings, np.zeros(0, np.int64)
         if wanted := math.ceil(round(settings.replay_share * self._old_rows, 6)):
-            queries = self._texts(_kept(examples, self._stage))
+            queries = self._texts(_rows_to_store(examples, self._stage))
             how, seed = settings.retrieval, self._stage.seed_for("retrieval")
             ranks = self._memory.ranked(queries, how, seed, self.model, self.team)
             picks = np.array(list(dict.fromkeys(ranks.T.flat))[:wanted])
@@ -71,16 +82,16 @@ class HippoRAG(SeqFT):
         return replace(lora, state=state, facts=facts)
 
     def consolidate(self, history: Sequence[State], stage: Stage, examples: Examples) -> State:
-        settings, kept = stage.settings, _kept(examples, stage)
+        settings, kept = stage.settings, _rows_to_store(examples, stage)
         texts, found = self._texts(kept), []
         if settings.retrieval == "graph":
             found = extract(self.model.extractor(), self.team, texts)
         triples = [row.triples for row in found] or [[]] * len(kept)
         old = Memory.read(history[-2]) if len(history) > 1 else Memory()
-        shown = settings.demonstrations * (settings.memory_use == "demonstrations")
+        shown = settings.demonstrations if settings.memory_use == "demonstrations" else 0
         return old.added(kept, texts, triples).state() | {
             "triples": torch.tensor([sum(map(len, triples)), sum(row.attempts for row in found)]),
-            "reading": torch.tensor([shown, _WAYS.index(settings.retrieval), stage.seed]),
+            "reading": torch.tensor([shown, _RETRIEVALS.index(settings.retrieval), stage.seed]),
         }
 
     def facts(self, state: State) -> dict[str, int]:
@@ -116,28 +127,29 @@ class HippoRAG(SeqFT):
         return found
 
     def _shown(self, state: State, examples: Examples) -> np.ndarray:
-        """(rows, demonstrations), the best first."""
+        """Pick the stored rows to show before each row, best first: (rows, demonstrations)."""
         shown, way, seed = state["reading"].tolist()
         queries = self._texts(examples)
-        ranks = Memory.read(state).ranked(queries, _WAYS[way], seed, self.model, self.team)
+        ranks = Memory.read(state).ranked(queries, _RETRIEVALS[way], seed, self.model, self.team)
         return ranks[:, :shown]
 
     def _with_demonstrations(self, source: Tokens, rows: Examples) -> Tokens:
         tokenizer = self.model.tokenizer
         pairs = zip(rows.sources, rows.targets, strict=True)
         if not self.model.network.config.is_encoder_decoder:
-            # Only their end tokens show it where its own answer stops.
+            # The demonstrations keep their end tokens, which show the model where to stop.
             return np.concatenate([*chain(*pairs), source])
         gap = tokenizer("\n\n", add_special_tokens=False).input_ids
         shown = np.concatenate([[*row, *answer, *gap] for row, answer in pairs])
         marks = [tokenizer.bos_token_id, tokenizer.eos_token_id]
-        start = int(source[0] == tokenizer.bos_token_id)
+        start = 1 if source[0] == tokenizer.bos_token_id else 0
         return np.insert(source, start, [token for token in shown if token not in marks])
 
     def _texts(self, examples: Examples) -> list[str]:
         return [self.model.text(examples.passage(row)) for row in range(len(examples))]
 
 
-def _kept(examples: Examples, stage: Stage) -> Examples:
+def _rows_to_store(examples: Examples, stage: Stage) -> Examples:
+    """Choose the rows of a task that go into the memory."""
     order = np.random.default_rng(stage.seed_for("memory")).permutation(len(examples))
     return examples.subset(order[: stage.settings.memory_rows])

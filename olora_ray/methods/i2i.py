@@ -25,6 +25,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class I2I(Method):
+    """A state holds its task's adapter. The three steps above are the phases of a stage."""
+
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
         self.layers = Bottlenecks(model)
@@ -33,8 +35,9 @@ class I2I(Method):
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         if position > 2 and settings.fusion_epochs:
             return settings
-        copies = int(position == 2 and settings.fusion_epochs > 0)
-        return replace(settings, fusion_epochs=copies, fusion_rate=StageSettings.fusion_rate)
+        # On the second task, any number of fusion epochs only means: start from a copy.
+        epochs = min(settings.fusion_epochs, 1) if position == 2 else 0
+        return replace(settings, fusion_epochs=epochs, fusion_rate=StageSettings.fusion_rate)
 
     @classmethod
     def size(cls, network: nn.Module, settings: StageSettings) -> int:
@@ -88,6 +91,6 @@ class I2I(Method):
 
 
 def _last_states(model: Model, batch: Batch) -> Tensor:
-    """(tokens, width), from the end of each stack."""
+    """Return the last hidden states of every stack, as one (tokens, width)."""
     last = {stack: states for (stack, _), states in model.hidden_states(batch).items()}
     return torch.cat(list(last.values()))

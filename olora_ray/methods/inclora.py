@@ -5,7 +5,7 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class IncLoRA(OLoRA):
-    """O-LoRA's terms are still logged, to show the overlap that arises without them."""
+    """O-LoRA with λ1 = λ2 = 0. Both terms are still logged, to show the overlap that arises."""
 
     def strengths(self, settings: StageSettings) -> tuple[float, float]:
         return 0.0, 0.0

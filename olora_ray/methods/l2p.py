@@ -25,6 +25,8 @@ _KEY_PULL = 0.5
 
 
 class Pool(SoftPrompt):
+    """A pool of soft prompts with a key each, from which every row picks its own."""
+
     def __init__(self, model: Model, state: State, *, trainable: bool = False) -> None:
         super().__init__()
         self._features, self._top_k = model.features, int(state["top_k"])
@@ -34,7 +36,7 @@ class Pool(SoftPrompt):
         self.length = self._top_k * self._shape[1]
 
     def pick(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each row's prompts, the nearest first, and the sum of its distances to their keys."""
+        """Return each row's prompts, nearest first, and the sum of its distances to their keys."""
         cosines = normalize(self._features(batch)) @ normalize(self.keys.weight).T
         nearest, picks = cosines.topk(self._top_k)
         return self.prompts(picks).view(len(picks), self.length, -1), (1 - nearest).sum(dim=1)
@@ -51,6 +53,8 @@ class Pool(SoftPrompt):
 
 
 class L2P(Method):
+    """A state holds the whole pool, which the next task goes on training."""
+
     @classmethod
     def size(cls, network: nn.Module, settings: StageSettings) -> int:
         vectors = settings.pool_size * (settings.prompt_length + 1)  # Each prompt has a key.

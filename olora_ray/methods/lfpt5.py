@@ -28,10 +28,13 @@ from olora_ray.methods.parts.samples import LONGEST_TEXT, Frame
 from olora_ray.settings.declarations import StageSettings
 
 _TOP_K = 64
-_AT_ONCE = 16  # samples; fixed, so that they do not depend on the number of workers
+_AT_ONCE = 16
+"""Samples are written in batches of this size, so they do not depend on the number of workers."""
 
 
 class LFPT5(Method):
+    """A state holds the prompt, and the `Frame` from which its task's rows can be written."""
+
     can_shard = False  # Adafactor factors its statistics by a matrix's rows and columns.
 
     @staticmethod
@@ -100,17 +103,20 @@ class LFPT5(Method):
         return Learned({"prompt": prompt, **self._frames[-1].state()}, change, facts=self._facts)
 
     def _written_rows(self) -> tuple[list[tuple[int, Tokens, Tokens]], int]:
-        """Each well-formed row with its task, and the number that were asked for."""
+        """Write rows of the old tasks. Return the well-formed ones, and how many were asked for.
+
+        A row is the index of its task, its source and its target.
+        """
         share = self._stage.settings.replay_share
         counts = [math.ceil(round(share * frame.rows, 6)) for frame in self._frames]
-        lots = [
+        batches = [
             (task, start, min(_AT_ONCE, count - start))
             for task, count in enumerate(counts)
             for start in range(0, count, _AT_ONCE)
         ]
-        own = {lot: self._write(*lot) for lot in lots[self.team.rank :: self.team.size]}
-        done = {lot: rows for part in self.team.gather(own) for lot, rows in part.items()}
-        return [(lot[0], *row) for lot in lots for row in done[lot]], sum(counts)
+        own = {key: self._write(*key) for key in batches[self.team.rank :: self.team.size]}
+        done = {key: rows for part in self.team.gather(own) for key, rows in part.items()}
+        return [(key[0], *row) for key in batches for row in done[key]], sum(counts)
 
     def _write(self, task: int, start: int, count: int) -> list[tuple[Tokens, Tokens]]:
         frame, cues = self._frames[task], [self._cue(task)] * count
@@ -123,6 +129,7 @@ class LFPT5(Method):
         return [row for sample in samples if (row := frame.row(sample, self._separator, end))]
 
     def _cue(self, task: int) -> Tokens:
+        """Return the source that asks the model to write a row of a task."""
         return self._frames[task].around(self._tokens(f"Write an example of task {task + 1}."))
 
     def _tokens(self, text: str) -> list[int]:

@@ -21,6 +21,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class LwF(SeqFT):
+    """SeqFT that also learns to keep the previous model's predictions on the new rows."""
+
     @staticmethod
     def in_effect(settings: StageSettings, position: int) -> StageSettings:
         if position > 1 and settings.lambda1:
@@ -43,6 +45,8 @@ class LwF(SeqFT):
             return super().losses(batch)
         with torch.no_grad():
             old = self._teacher.forward(batch)
-        new, heat = self.model.forward(batch), self._temperature
-        distillation = divergences(old / heat, new / heat, batch.targets).sum() * heat**2
+        new, temperature = self.model.forward(batch), self._temperature
+        distillation = (
+            divergences(old / temperature, new / temperature, batch.targets).sum() * temperature**2
+        )
         return [token_losses(new, batch.targets).sum(), distillation]

@@ -12,6 +12,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class _Loras(Experts):
+    """A linear layer plus LoRA experts, which a router mixes for each token."""
+
     a: Tensor
     """(experts, rank, in)"""
     b: Tensor
@@ -27,6 +29,8 @@ class _Loras(Experts):
 
 
 class MoLoRA(Mixture):
+    """A mixture with LoRA experts on each of the target modules."""
+
     @staticmethod
     def targets(network: nn.Module, settings: StageSettings) -> dict[str, nn.Linear]:
         return linear_layers(network, settings.target_modules)

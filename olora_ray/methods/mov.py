@@ -10,6 +10,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class _ScaledOutputs(Experts):
+    """A linear layer whose outputs are rescaled by a mixture of vectors."""
+
     changes: Tensor
     """(experts, width): each vector minus 1, since bf16 would round small changes of it away."""
 
@@ -19,12 +21,16 @@ class _ScaledOutputs(Experts):
 
 
 class _ScaledInputs(_ScaledOutputs):
+    """A linear layer whose inputs are rescaled by a mixture of vectors."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         outputs: Tensor = self.base(inputs + inputs * (self.shares(inputs) @ self.changes))
         return outputs
 
 
 class MoV(Mixture):
+    """A mixture with vectors on the keys, the values and the feed-forward activations."""
+
     @staticmethod
     def targets(network: nn.Module, settings: StageSettings) -> dict[str, nn.Linear]:
         attention = linear_layers(network, ("k", "v", "k_proj", "v_proj"))
@@ -34,7 +40,7 @@ class MoV(Mixture):
     def new_experts(name: str, layer: nn.Linear, settings: StageSettings, seed: int) -> State:
         width = layer.in_features if name.endswith(FEED_FORWARD_END) else layer.out_features
         # Equal experts would take equal first steps under Adam, and leave the router only rounding
-        # errors to follow. Their mean changes nothing.
+        # errors to follow. The noise has mean 0, so that an even mixture starts as no change.
         noise = normal(seed, settings.experts, width, std=0.01)
         return {"changes": noise - noise.mean(dim=0)}
 

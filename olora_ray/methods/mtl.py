@@ -4,4 +4,4 @@ from olora_ray.methods.seqft import SeqFT
 
 
 class MTL(SeqFT):
-    """`all_at_once` in `METHODS` makes the planner pool the rows into one stage."""
+    """SeqFT on a single stage. The planner pools the rows, as it is registered `all_at_once`."""

@@ -28,7 +28,7 @@ from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 
 @dataclass(frozen=True)
 class _Group:
-    """Projections of one shape, in training."""
+    """Projections of one shape, whose new factors are stacked and penalised together."""
 
     lora: Lora
     names: list[str]
@@ -42,6 +42,8 @@ class _Group:
 
 
 class OLoRA(Method):
+    """A state holds one task's LoRA. The model is the sum of the LoRAs of its history."""
+
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
         self._lora = Lora(model.network)
@@ -75,10 +77,10 @@ class OLoRA(Method):
     ) -> None:
         self._old_tasks = OldTasks(old, self.model.device)
         if stage.settings.projection == "inflora":
-            # Its leading directions are mostly the old tasks', so it takes more to find others.
-            recipe = stage.settings.statistics
-            count = max(TASKS_WORTH * recipe.rank, stage.settings.rank)
-            self._new_task = measure(replace(recipe, rank=count))
+            # The new task's leading directions are mostly old ones, so measure more than usual.
+            usual = stage.settings.statistics
+            count = max(TASKS_WORTH * usual.rank, stage.settings.rank)
+            self._new_task = measure(replace(usual, rank=count))
 
     def restore(self, history: Sequence[State]) -> None:
         self._groups = []

@@ -8,5 +8,7 @@ from olora_ray.methods.seqft import SeqFT
 
 
 class PerTaskFT(SeqFT):
+    """SeqFT that ignores its history."""
+
     def begin(self, history: Sequence[State], stage: Stage) -> None:
         super().begin([], stage)

@@ -16,6 +16,8 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class ProgPrompt(Method):
+    """A state holds one task's soft prompt."""
+
     @classmethod
     def size(cls, network: nn.Module, settings: StageSettings) -> int:
         return settings.prompt_length * embedding_width(network)

@@ -30,7 +30,10 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class Remembering(Method):
-    """A state's `owners` give, for each task so far, the stage whose adapter answers it."""
+    """A state holds a LoRA, an autoencoder, any stored rows, and `owners`.
+
+    `owners` gives, for each task so far, the stage whose adapter answers it.
+    """
 
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
@@ -57,7 +60,7 @@ class Remembering(Method):
             yield examples.subset(np.flatnonzero(routes == owner))
 
     def routes(self, history: Sequence[State], examples: Examples) -> np.ndarray:
-        """For each row, the stage whose adapter answers it."""
+        """Return for each row the stage whose adapter answers it."""
         errors = _errors(history, self._features(examples))
         routes: np.ndarray = self.team.broadcast(history[-1]["owners"][errors.argmin(1)].numpy())
         return routes
@@ -66,7 +69,10 @@ class Remembering(Method):
         self._history, self._stage = history, stage
 
     def rows(self, examples: Examples) -> Examples:
-        """The adapter is opened only here, since the rows decide which old one it replaces."""
+        """Add the new adapter, and return the task's rows with any stored ones to distil on.
+
+        This cannot happen in `begin`, since the rows decide which old adapter is replaced.
+        """
         history, settings = self._history, self._stage.settings
         features, new = self._features(examples), len(history)
         owners = history[-1]["owners"] if history else torch.zeros(0, dtype=torch.int64)
@@ -130,13 +136,13 @@ class Remembering(Method):
         ]
 
     def _features(self, examples: Examples) -> Tensor:
-        """(rows, width): the sigmoid of the input embeddings, as the mean over a row's tokens."""
+        """Return the mean over each row's tokens of their embeddings' sigmoid: (rows, width)."""
         table = self.model.network.get_input_embeddings().weight.detach()
         rows = [table[torch.from_numpy(source).long()] for source in examples.sources]
         return torch.stack([row.float().sigmoid().mean(dim=0) for row in rows]).cpu()
 
     def _next_memory(self, examples: Examples, old_tasks: int) -> State:
-        """Up to `memory_rows` for the new adapter, shared evenly among its tasks."""
+        """Store up to `memory_rows` rows for the new adapter, shared evenly among its tasks."""
         settings = self._stage.settings
         room = settings.memory_rows if settings.capacity else 0
         rng = np.random.default_rng(self._stage.seed_for("memory"))
@@ -147,6 +153,6 @@ class Remembering(Method):
 
 
 def _errors(history: Sequence[State], features: Tensor) -> Tensor:
-    """(rows, tasks): the squared error of each task's autoencoder."""
+    """Return the squared error of each task's autoencoder on each row: (rows, tasks)."""
     bases = [state["autoencoder"] for state in history]
     return torch.stack([(features - features @ b.T @ b).square().sum(dim=1) for b in bases], dim=1)

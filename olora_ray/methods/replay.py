@@ -14,6 +14,8 @@ from olora_ray.methods.seqft import SeqFT
 
 
 class Replay(SeqFT):
+    """SeqFT whose state also holds the kept rows of all tasks so far."""
+
     def begin(self, history: Sequence[State], stage: Stage) -> None:
         super().begin(history, stage)
         self._buffer = _buffer(history)

@@ -10,6 +10,8 @@ from olora_ray.methods.parts.trainable import Trainable
 
 
 class SeqFT(Method):
+    """A state holds all trained weights, and replaces its parent's. Many methods build on this."""
+
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
         self.weights = Trainable(model.network)

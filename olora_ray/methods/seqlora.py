@@ -4,4 +4,4 @@ from olora_ray.methods.seqft import SeqFT
 
 
 class SeqLoRA(SeqFT):
-    """It has no `trainable` setting, which therefore stays at "lora"."""
+    """SeqFT without the setting `trainable`, which therefore stays at "lora"."""

@@ -4,7 +4,7 @@ A skill is a weighted sum of LoRAs, filed under the embedding of its task's desc
 prompt without the row. A new task trains one more LoRA on top of the nearest skills. A row is
 answered by the skill with its description, or else by the nearest ones together.
 
-The curriculum and the retries are a search strategy: see `search/curriculum.py`.
+The curriculum and the retries are a search strategy: see `search/strategies/curriculum.py`.
 """
 
 from collections import defaultdict
@@ -29,7 +29,11 @@ _TEMPERATURE = 0.1
 
 
 class Voyager(Method):
-    """A state's `recipe` is its skill: a weight for the LoRA of each stage so far."""
+    """A state holds one task's LoRA, its embedded `description`, and its skill.
+
+    The skill is stored under the key `recipe`, as a weight for the LoRA of each stage so far.
+    `size` leaves out these two short vectors, whose lengths the settings do not decide.
+    """
 
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
@@ -41,18 +45,24 @@ class Voyager(Method):
     def answering(self, history: Sequence[State], examples: Examples) -> Iterator[Examples]:
         skills = int(history[-1]["skills"]) if history else 0
         for description, rows in self._described(examples).items():
-            self._compose(history, _recipe(history, self._retrieve(history, description, skills)))
+            self._compose(
+                history, _lora_weights(history, self._retrieve(history, description, skills))
+            )
             yield examples.subset(np.array(rows))
 
     def begin(self, history: Sequence[State], stage: Stage) -> None:
         self._history, self._stage = history, stage
 
     def rows(self, examples: Examples) -> Examples:
-        """The adapter is opened only here, since the rows hold the task's description."""
+        """Add the new adapter on top of the nearest skills.
+
+        This cannot happen in `begin`, since the task's description comes from the rows.
+        """
         described, skills = self._described(examples), self._stage.settings.skills
         description = max(described, key=lambda text: len(described[text]))
-        start = _recipe(self._history, self._retrieve(self._history, description, skills))
-        start *= skills > 0
+        start = _lora_weights(self._history, self._retrieve(self._history, description, skills))
+        if skills == 0:
+            start = torch.zeros_like(start)
         self._compose(self._history, start)
         self._lora.add(self._stage)
         self._extra = {
@@ -72,13 +82,14 @@ class Voyager(Method):
         return [Diagnostic("skill weight", weight, n) for n, weight in enumerate(weights, start=1)]
 
     def _described(self, examples: Examples) -> dict[str, list[int]]:
+        """Group the indices of the rows by their description."""
         rows = defaultdict(list)
         for row in range(len(examples)):
             rows[self.model.text(examples.template(row))].append(row)
         return rows
 
     def _retrieve(self, history: Sequence[State], description: str, skills: int) -> Tensor:
-        """A weight for each skill. Together they are 1."""
+        """Return a weight for each skill, by its nearness to `description`. They sum to 1."""
         if not history:
             return torch.zeros(0)
         keys = torch.stack([state["description"] for state in history])
@@ -88,13 +99,14 @@ class Voyager(Method):
         nearest, picks = cosines.topk(min(max(skills, 1), len(history)))
         return torch.zeros_like(cosines).scatter(0, picks, (nearest / _TEMPERATURE).softmax(0))
 
-    def _compose(self, history: Sequence[State], recipe: Tensor) -> None:
-        pairs = zip(history, recipe.tolist(), strict=False)
+    def _compose(self, history: Sequence[State], weights: Tensor) -> None:
+        """Make the model the weighted sum of the LoRAs of `history`."""
+        pairs = zip(history, weights.tolist(), strict=False)
         self._lora.freeze([s | {"scale": s["scale"] * weight} for s, weight in pairs if weight])
 
 
-def _recipe(history: Sequence[State], skill_weights: Tensor) -> Tensor:
-    """From weights of skills to weights of LoRAs."""
+def _lora_weights(history: Sequence[State], skill_weights: Tensor) -> Tensor:
+    """Turn a weight for each skill into a weight for each LoRA."""
     total = torch.zeros(len(history))
     for state, weight in zip(history, skill_weights, strict=True):
         total[: len(state["recipe"])] += weight * state["recipe"]

@@ -21,7 +21,7 @@ from olora_ray.utils.errors import choose
 __all__ = ["CHECKS", "check_method"]
 
 CHECKS = tuple(contract.CHECKS)
-"""Their names, for `pytest.mark.parametrize`."""
+"""The names of all checks, for `pytest.mark.parametrize`."""
 
 
 def check_method(
@@ -31,11 +31,14 @@ def check_method(
     settings: Mapping[str, Any] | None = None,
     checks: Iterable[str] = CHECKS,
 ) -> None:
-    """Raise `AssertionError` at the first check that fails.
+    """Run checks on a method, and raise `AssertionError` at the first that fails.
 
     Args:
         method: a registered name. For a constraint, give "olora" and name it in `settings`.
-        settings: one value each, under which it does all that it can on a model 16 wide.
+        plugins: the files or modules that register it.
+        settings: one value for each setting. Choose values that put every part of the method to
+            work on a model that is 16 wide.
+        checks: names from `CHECKS`.
     """
     with named_and_installed(plugins), restoring_generators(tiny.CPU):
         case = contract.Case(choose(method, METHODS, "method", "check_method"), settings or {})

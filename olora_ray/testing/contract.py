@@ -1,4 +1,4 @@
-"""What must hold for every method, if stored stages are to stand for training them again."""
+"""The checks that every method must pass, so that a stored stage equals one trained again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -35,14 +35,16 @@ class Case:
         return tiny.engine(load, method=self.method, **execution)
 
     def stage(self, position: int = 1, **settings: Any) -> Stage:
-        """With the settings in effect, as a study would train it."""
+        """Return a stage with its settings in effect, as a study would train it."""
         stage = tiny.stage(position, **{**self.settings, **settings})
         in_effect = method_class(self.method).in_effect(stage.settings, position)
         return replace(stage, settings=in_effect)
 
     def short_stream(self, engine: Engine, **settings: Any) -> list[Trained]:
-        """In steps of 4 and 3 rows, which two workers cannot share evenly."""
-        last = 3 if self.method == "i2i" else 2  # It has nothing to fuse before the third.
+        """Train two or three tasks, in steps of 4 and 3 rows, which two workers share unevenly."""
+        phases = method_class(self.method).phases
+        second, third = (len(phases(self.stage(p, **settings), p - 1)) for p in (2, 3))
+        last = 3 if third > second else 2  # Some phases need two earlier tasks.
         return tiny.stream(engine, [self.stage(p, **settings) for p in range(1, last + 1)], 7)
 
 
@@ -57,6 +59,7 @@ def _check(function: Callable[[Case], None]) -> Callable[[Case], None]:
 def assert_same(
     results: Sequence[Trained], expected: Sequence[Trained], tolerance: float = 2e-5
 ) -> None:
+    """Assert that two streams logged the same steps and learned the same states."""
     for ours, theirs in zip(results, expected, strict=True):
         np.testing.assert_allclose(ours.steps, theirs.steps, 10 * tolerance, tolerance / 50)
     torch.testing.assert_close(tiny.states(results), tiny.states(expected), rtol=0, atol=tolerance)
@@ -64,6 +67,7 @@ def assert_same(
 
 @_check
 def learns_a_task(case: Case) -> None:
+    """Check that it takes a T5 and a LLaMA from chance to at least 90% on an easy task."""
     for kind, targets in _TARGETS.items():
         engine = case.engine(partial(pretrained.load, kind))
         before = [engine.score([], pretrained.task(way, 40, 1), _HOW).accuracy for way in (0, 1)]
@@ -76,6 +80,7 @@ def learns_a_task(case: Case) -> None:
 
 @_check
 def leaves_earlier_states_and_frozen_weights_alone(case: Case) -> None:
+    """Check that training changes no stored state, and that `restore` undoes all of it."""
     engine = case.engine()
     history = tiny.states(tiny.stream(engine, [case.stage()], 7))
     network = engine.after(history).network
@@ -90,7 +95,7 @@ def leaves_earlier_states_and_frozen_weights_alone(case: Case) -> None:
 
 @_check
 def resumes_from_its_stored_states(case: Case) -> None:
-    """With dropout, and in an engine that has seen nothing else."""
+    """Check that a fresh engine goes on from stored states to the same bits, with dropout on."""
     stages = [case.stage(position, dropout=0.2, lora_dropout=0.2) for position in (1, 2, 3)]
     # Two different seeds expose a method that draws random numbers without `stage.seed_for`.
     seed_generators(tiny.CPU, 1)
@@ -103,12 +108,14 @@ def resumes_from_its_stored_states(case: Case) -> None:
 
 @_check
 def ignores_the_size_of_micro_batches(case: Case) -> None:
+    """Check that it learns the same from one row at a time, with gradient checkpointing."""
     split = case.engine(token_budget=1, gradient_checkpointing=True)
     assert_same(case.short_stream(split), case.short_stream(case.engine()), 1e-4)
 
 
 @_check
 def answers_a_row_whatever_its_batch(case: Case) -> None:
+    """Check that a row scores the same in a batch as when it is decoded alone."""
     for kind, targets in _TARGETS.items():
         load, rows = partial(pretrained.load, kind), pretrained.task(0, 12)
         history = tiny.states(case.short_stream(case.engine(load), target_modules=targets))
@@ -121,6 +128,7 @@ def answers_a_row_whatever_its_batch(case: Case) -> None:
 
 @_check
 def learns_in_fp32_on_a_bf16_model(case: Case) -> None:
+    """Check that its state stays in fp32 when the model runs in bf16."""
     if case.settings.get("trainable") == "full":  # Such a run is refused in bf16.
         return
     learned = case.short_stream(case.engine(partial(tiny.model, "bf16")))[1].learned

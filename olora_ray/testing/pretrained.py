@@ -1,4 +1,4 @@
-"""Tiny models that have learned to follow instructions, as a soft prompt needs them to have.
+"""Tiny models that have learned to follow instructions, since soft prompts need such a model.
 
 Each of two instructions sorts the same two kinds of text into True and False, the opposite way
 round. A row with no instruction is a new task, on which they can only be right by luck.
@@ -24,6 +24,12 @@ _KINDS, _INSTRUCTIONS = (WORDS[:4], WORDS[4:8]), WORDS[8:10]
 
 
 def task(way: int | list[int], count: int, seed: int = 0, instructed: bool = False) -> Examples:
+    """Return rows of the sorting task.
+
+    Args:
+        way: 0 or 1, for which kind of text is True. The rows take turns through a list.
+        instructed: start each row with the instruction for its way, among random tokens.
+    """
     rng = np.random.default_rng(seed)
     kinds, ways = rng.integers(2, size=count), np.resize(way, count)
     texts = [" ".join(rng.choice(_KINDS[kind], rng.integers(2, 6))) for kind in kinds]
@@ -39,7 +45,7 @@ def task(way: int | list[int], count: int, seed: int = 0, instructed: bool = Fal
 
 
 def fit(model: Model, rows_of: Callable[[int], Examples], steps: int, rate: float = 0.005) -> Model:
-    """Train all of `model` by hand, on `rows_of(step)`."""
+    """Train all weights of `model` in a plain loop, on `rows_of(step)`."""
     optimizer = torch.optim.Adam(model.network.requires_grad_().parameters(), rate)
     for step in range(steps):
         rows = rows_of(step)
@@ -58,4 +64,5 @@ def _pretrained(kind: str) -> Model:
 
 
 def load(kind: str) -> Model:
+    """Return a copy of the pretrained "t5" or "llama". The first call trains it."""
     return deepcopy(_pretrained(kind))

@@ -1,4 +1,4 @@
-"""Builders of a tiny random T5, its rows and its stages. They need no file and no network."""
+"""Builders of tiny random models, rows and stages for tests. They need no file and no network."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -28,7 +28,7 @@ _SETTINGS |= {"dropout": 0.0, "lora_dropout": 0.0}
 
 
 def network(seed: int = 0, **config: Any) -> Any:
-    """Its projections are 16 → 12, so that a transposed factor cannot go unnoticed."""
+    """Build a T5 whose projections are 16 → 12, so that a transposed factor is noticed."""
     shape = {"d_model": 16, "d_kv": 6, "num_heads": 2, "d_ff": 32, "num_layers": 1}
     with restoring_generators(CPU):
         seed_generators(CPU, seed)
@@ -37,12 +37,13 @@ def network(seed: int = 0, **config: Any) -> Any:
 
 
 def model(precision: Precision = "fp32", seed: int = 0, **config: Any) -> Model:
+    """Return `network` as a `Model`, with a tiny embedder and extractor."""
     return _with_helpers(wrap(network(seed, **config), TOKENIZER, precision, CPU))
 
 
 @cache
 def embedder() -> Embedder:
-    """It reads a text as little more than a bag of words."""
+    """Return an embedder that reads a text as little more than a bag of words."""
     return Embedder(demo.network(128), TOKENIZER, CPU)
 
 
@@ -57,7 +58,7 @@ def _with_helpers(main: Model) -> Model:
 
 
 def llama(precision: Precision = "fp32", **config: Any) -> Model:
-    """Four query heads share two key-value heads, so q is 32 → 32 but v is 32 → 16."""
+    """Build a LLaMA whose q is 32 → 32 and v is 32 → 16, as 4 heads share 2 key-value heads."""
     shape: dict[str, float] = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
     shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.15}
     with restoring_generators(CPU):
@@ -72,6 +73,7 @@ def engine(
     method: str = "olora",
     **execution: Any,
 ) -> Engine:
+    """Return an engine that steps with plain PyTorch, unless `execution` says otherwise."""
     execution.setdefault("backend", "torch")
     return Engine(load, method, Execution(**execution), team or Team())
 
@@ -97,7 +99,7 @@ def tokenised(
 
 
 def examples(count: int = 10, seed: int = 0) -> Examples:
-    """Random rows, whose sources and targets both vary in length."""
+    """Return random rows, whose sources and targets both vary in length."""
     rng = np.random.default_rng(seed)
     options = ("True", "very positive", "very very negative")
     prompts = [" ".join(rng.choice(demo.WORDS, rng.integers(2, 12))) for _ in range(count)]
@@ -105,17 +107,18 @@ def examples(count: int = 10, seed: int = 0) -> Examples:
 
 
 def train(engine: Engine, history: Sequence[State], next_stage: Stage, rows: Examples) -> Trained:
-    """With the statistics of the earlier tasks, if the stage needs them."""
+    """Train one stage. If it needs the statistics of the earlier tasks, measure those first."""
     needs = engine.method_class.needs_statistics(next_stage.settings)
     old = old_tasks(engine, history, next_stage.settings.statistics, len(rows)) if needs else ()
     return engine.train(history, next_stage, rows, old)
 
 
 def old_tasks(
-    engine: Engine, history: Sequence[State], recipe: StatisticsSettings, count: int = 10
+    engine: Engine, history: Sequence[State], settings: StatisticsSettings, count: int = 10
 ) -> list[State]:
+    """Measure the statistics of each stage of `history`, on the rows that `stream` gives it."""
     return [
-        engine.statistics(history[:position], stage(position), examples(count, position), recipe)
+        engine.statistics(history[:position], stage(position), examples(count, position), settings)
         for position in range(1, len(history) + 1)
     ]
 
@@ -123,7 +126,7 @@ def old_tasks(
 def stream(
     engine: Engine, stages: Iterable[Stage], count: int = 10, history: Iterable[State] = ()
 ) -> list[Trained]:
-    """Train `stages` one after another, each on rows of its own. Returns their `Trained`."""
+    """Train `stages` one after another, each on `count` random rows of its own."""
     history, results = list(history), []
     for next_stage in stages:
         results.append(train(engine, history, next_stage, examples(count, next_stage.position)))
@@ -132,5 +135,6 @@ def stream(
 
 
 def states(results: Sequence[Trained]) -> list[State]:
+    """Return the state that each stage learned, and assert that none diverged."""
     assert all(trained.learned for trained in results), "a stage diverged"
     return [trained.learned.state for trained in results if trained.learned]

@@ -26,7 +26,7 @@ def tokens(name, part="train", **settings):
 def test_an_order_goes_by_the_name_of_its_stream(origin, kind, count):
     members = derived_names.expanded(name := f"{origin}:{kind}{count}")
     assert len(set(members)) == count
-    assert {derived_names.member(task).origin for task in members} == {origin}
+    assert {derived_names.derivation(task).origin for task in members} == {origin}
     assert Order.of(members).name == name
 
 

@@ -46,7 +46,7 @@ def read(tmp_path, name, content):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl", ".parquet"])
-def test_cells_stay_as_typed(tmp_path, suffix):
+def test_fields_stay_as_typed(tmp_path, suffix):
     rows = [{label: label for label in AWKWARD}] * 3
     assert read_table(save(tmp_path / f"rows [1]{suffix}", rows)) == rows
 
@@ -119,7 +119,7 @@ def test_an_edited_file_is_read_anew(tmp_path):
             "line 3: a quote opens .* line 5",
         ),
         ("a.csv", 'label,text\nx,a\ny,"b\nx,c"\n', "line 3: a quote opens"),
-        ("a.csv", "text,label\na,b,c\nd,e,f\n", "line 2 has 3 cells"),
+        ("a.csv", "text,label\na,b,c\nd,e,f\n", "line 2 has 3 fields"),
         ("a.tsv", 'text\tlabel\n"open\ta\nnext\tb\nsay "x"\tc\n', "must be in quotes"),
         ("a.csv", 'text,label\na,b\n"open,c\nd,e\n', "must be in quotes"),
         ("a.csv", "text,text\na,b\n", "names 'text' 2 times"),
@@ -132,7 +132,7 @@ def test_an_edited_file_is_read_anew(tmp_path):
         ("a.json", '{"a": ' + "[" * 20 + "]" * 20 + "}", "at most 16 levels"),
         pytest.param("a.json", "[" * 100_000, "at most 16 levels", id="deep"),
         pytest.param("a.json", f'{{"a": "x{"x" * MAX_ROW_CHARACTERS}"}}', "may have", id="long"),
-        pytest.param("a.csv", "a\nx" + "x" * MAX_ROW_CHARACTERS, "limit", id="long cell"),
+        pytest.param("a.csv", "a\nx" + "x" * MAX_ROW_CHARACTERS, "limit", id="long field"),
         pytest.param("a.jsonl", "x" * 9_000_000, "line 1 has over", id="long line"),
         pytest.param("a.csv", "\n" * 5_000_001, "a file may have 5,000,000", id="many lines"),
         pytest.param(
@@ -176,6 +176,6 @@ def test_each_row_knows_its_line(tmp_path, name, content):
     assert read(tmp_path, name, content).places == [2, 5]
 
 
-def test_a_cell_that_may_have_swallowed_rows_is_never_silent(tmp_path, caplog):
+def test_a_field_that_may_have_swallowed_rows_is_never_silent(tmp_path, caplog):
     assert len(read(tmp_path, "a.csv", 'text,label\n"Dear you,\nso long",x\nb,y\n')) == 2
     assert "lines 2 to 3 are one row" in caplog.text

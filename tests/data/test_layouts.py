@@ -79,7 +79,7 @@ def test_earlier_turns_are_the_text_and_long_answers_get_rouge(tmp_path):
     assert (row.label, task.metric) == ("one two three four", "rouge_l")
 
 
-def test_a_nested_cell_is_never_its_json(tmp_path):
+def test_a_nested_field_is_never_its_json(tmp_path):
     row = {"context": {"title": "T", "facts": ["a", 1]}, "question": "why"}
     row |= {"answers": {"text": ["so", "thus"], "answer_start": [0, 4]}}
     _, [found] = task_of(tmp_path, "train.jsonl", lines([row]))

@@ -9,6 +9,7 @@ from itertools import product
 from random import Random
 
 Row = tuple[str, str]
+"""A text and its label."""
 
 TRAIN_ROWS, TEST_ROWS = 500, 100
 
@@ -32,8 +33,10 @@ OPTIONS = {name: options for group in _GROUPS for name, options in group.items()
 _LABELS = max(map(len, OPTIONS.values()))
 _FILLERS = 32
 _SHORTEST, _LONGEST = 6, 14
-_OWN_CUE, _BORROWED_CUE = 0.35, 0.35  # the chance that a word is one
+_OWN_CUE, _BORROWED_CUE = 0.35, 0.35
+"""The chances that a word is one of the task's own cues, or a borrowed one."""
 _WRONG_LABEL = 0.04
+"""The chance that a text is written with the cues of a random label."""
 
 
 def _made_up_words(count: int) -> list[str]:
@@ -47,7 +50,7 @@ _CUES = [WORDS[start : start + _LABELS] for start in range(_FILLERS, len(WORDS),
 
 
 def generate(name: str) -> tuple[tuple[str, ...], list[Row], list[Row]]:
-    """A task's options, training rows and test rows, as (text, label). No text comes twice."""
+    """Return a task's options, training rows and test rows. No text comes twice."""
     options = OPTIONS[name]
     own = _CUES[list(OPTIONS).index(name)]
     group = next(group for group in _GROUPS if name in group)

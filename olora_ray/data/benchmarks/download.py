@@ -20,23 +20,25 @@ log = logging.getLogger(__name__)
 
 
 def blob_id(content: bytes) -> str:
-    """The name that git gives a file's content."""
+    """Return the hash by which git names a file's content."""
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
 
 
 def published_checksums() -> dict[str, dict[str, str]]:
-    """Blob ids by task and file."""
+    """Return the blob ids of the O-LoRA benchmark, by task and file."""
     return read_mapping(Path(__file__).with_name("checksums.yaml"))
 
 
 @dataclass(frozen=True)
 class Download:
+    """Where a benchmark's files come from and are cached. The defaults are O-LoRA's."""
+
     url: str = field(default_factory=lambda: os.environ.get("OLORA_RAY_BENCHMARK_URL") or _URL)
     folder: Path = field(default_factory=lambda: cache_folder() / "benchmark" / COMMIT)
     checksums: dict[str, dict[str, str]] = field(default_factory=published_checksums)
 
     def fetch(self, family: str, task: str, file: str) -> Path:
-        """SuperNI's tasks have no family."""
+        """Return a file's path, downloading it unless it is cached. `family` may be empty."""
         name, wanted = f"{family}/{task}/{file}.json".lstrip("/"), self.checksums[task][file]
         cache = Files(self.folder)
         if blob_id(cache.read(name) or b"") != wanted:

@@ -23,7 +23,7 @@ _HUB = {"alpaca": ("tatsu-lab/alpaca", None, "train"), "mmlu": ("cais/mmlu", "al
 
 
 class General(Source):
-    """From the Hub, or from the files in `folder` whose names start with `alpaca` and `mmlu`."""
+    """Alpaca and MMLU, from the Hub or from files in `folder` whose names start with theirs."""
 
     name = "general"
 
@@ -69,7 +69,7 @@ class General(Source):
 
 
 def _instructions(table: Table, where: str) -> list[Row]:
-    """A few of Alpaca's rows have no output. They teach nothing, and are passed over."""
+    """Read Alpaca's rows, and skip the few that have no output."""
     columns = (_column(table, name, where) for name in ("instruction", "input", "output"))
     rows = [
         Row(index, f"{instruction}\n{given}".strip(), output)
@@ -82,7 +82,7 @@ def _instructions(table: Table, where: str) -> list[Row]:
 
 
 def _questions(table: Table, where: str) -> list[Row]:
-    """Either the Hub's columns, or a finished prompt in `input` and its letter in `output`."""
+    """Read MMLU from the Hub's columns, or from a prompt in `input` and a letter in `output`."""
     find_column(table, "subject", where)
     if "question" in map(str.casefold, table[0]):
         columns = (_column(table, name, where) for name in ("subject", "question", "choices"))

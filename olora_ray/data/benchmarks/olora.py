@@ -25,7 +25,7 @@ ORDERS: dict[int, tuple[str, ...]] = {n: tuple(tasks) for n, tasks in _FILE["ord
 
 
 class AuthorsTask:
-    """`<family>/<name>/{labels,train,test}.json`"""
+    """A task in the O-LoRA authors' files: `<family>/<name>/{labels,train,test}.json`."""
 
     def __init__(self, family: str, name: str, path: Callable[[str], Path]) -> None:
         self._family, self._name, self._path = family, name, path
@@ -60,6 +60,8 @@ class AuthorsTask:
 
 
 class Downloaded(Source):
+    """The benchmark's tasks, each downloaded from the authors' repository when it is first used."""
+
     name = "benchmark"
 
     def __init__(self, download: Download | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The SuperNI stream of Zhao et al. (SAPT, 2024), on the tasks of Wang et al. (2022)."""
+"""The SuperNI benchmark of Zhao et al. (SAPT, 2024), on the tasks of Wang et al. (2022)."""
 
 import os
 from functools import cache, partial
@@ -24,7 +24,7 @@ ORDERS: dict[str, tuple[str, ...]] = {
 
 
 class SuperNI(Source):
-    """Downloaded, task by task."""
+    """SuperNI's tasks, each downloaded when it is first used."""
 
     name = NAME
 

@@ -1,4 +1,4 @@
-"""Warnings of answers that were read as they stand, but probably not as they were meant."""
+"""Warn of answers that were read as they are written, but probably not as they were meant."""
 
 import logging
 import re
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def warn_of_stray_labels(table: Table, labels: Sequence[str], column: str) -> None:
-    """A repeated header, a blank's spelling, another label's look-alike, or a very rare one."""
+    """Warn of labels that look like a repeated header, a blank or another label, or are rare."""
     rows = defaultdict(list)
     for index, label in enumerate(labels):
         rows[label].append(table.places[index])
@@ -36,11 +36,12 @@ def warn_of_stray_labels(table: Table, labels: Sequence[str], column: str) -> No
             "warning: %s: these labels look like strays, and become options in every prompt: %s.\n"
             "Delete their rows, or list the real ones under `labels` in a task file.",
             table.where,
-            ", ".join(strays[:_MOST_NAMED]) + ", …" * (len(strays) > _MOST_NAMED),
+            ", ".join(strays[:_MOST_NAMED]) + (", …" if len(strays) > _MOST_NAMED else ""),
         )
 
 
 def warn_of_lists_as_text(where: str, answers: Sequence[str]) -> None:
+    """Warn if every answer is text that looks like a list."""
     if all(map(_LIST.fullmatch, answers)):
         log.warning(
             "warning: %s: answers such as %s are learned as they are typed. If they are lists of "
@@ -50,7 +51,7 @@ def warn_of_lists_as_text(where: str, answers: Sequence[str]) -> None:
 
 
 def warn_of_blurred_answers(where: str, answers: Iterable[str]) -> None:
-    """Free text is scored without punctuation too, which is harmless only most of the time."""
+    """Warn if exact match, which ignores punctuation, would misjudge a free-text answer."""
     spellings: dict[str, str] = {}
     for answer in answers:
         plain, spelling = normalise(answer), " ".join(answer.lower().rstrip(".!?").split())

@@ -23,19 +23,19 @@ log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
-    """A row, before its answers are taken for labels."""
+    """A row as it was read: the text of each text column, and its answers as they are written."""
 
     texts: tuple[str, ...]
     answers: list[str]
 
 
 class OwnTask:
-    """`<folder>/<name>.yaml`, `<folder>/<name>/train.csv`, or both."""
+    """A user's task, defined by `<folder>/<name>.yaml`, `<folder>/<name>/train.csv`, or both."""
 
     def __init__(self, folder: Path, name: str, file: Path | None) -> None:
         self._folder, self._name = folder, name
         self._file = file or folder / f"{name}.yaml"
-        content = read_mapping(file, as_text=True) if file else {}  # A label `01` stays so.
+        content = read_mapping(file, as_text=True) if file else {}  # A label `01` is not 1.
         self._given = validate(TaskFile, content, str(self._file))
 
     @property
@@ -96,18 +96,19 @@ class OwnTask:
 
     @cached_property
     def _keys(self) -> TaskFile:
+        """The keys of the task file, completed by what the training rows imply."""
         return self._given.completed(self._train, self._folder)
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        """The label that each cell stands for. Test rows have no say in it."""
+        """The label that each value of the label column stands for. Test rows add none."""
         if self._keys.answers == "text":
             return {}
         where = str(self._file)
-        labels = {tidy(cell): tidy(label) for cell, label in self._keys.labels.items()}
+        labels = {tidy(value): tidy(label) for value, label in self._keys.labels.items()}
         if not labels:
             where, found = self._train.where, {a for e in self._train_entries for a in e.answers}
-            labels = {cell: cell for cell in sorted(found)}
+            labels = {value: value for value in sorted(found)}
         if not 2 <= (count := len(set(labels.values()))) <= MAX_LABELS:
             raise InputError(
                 f"{where}: a task has 2 to {MAX_LABELS:,} different labels, not {count:,}.\n"
@@ -121,7 +122,7 @@ class OwnTask:
         return labels
 
     def _passage(self) -> str:
-        """The pattern of the column that is shortened first: by default, the longest."""
+        """Return the pattern of the column that is shortened first: by default, the longest."""
         columns, entries = self._keys.text, self._train_entries
         sizes = {c: sum(len(entry.texts[n]) for entry in entries) for n, c in enumerate(columns)}
         name = self._keys.passage or max(columns, key=sizes.__getitem__)
@@ -176,7 +177,7 @@ class OwnTask:
             yield entry
 
     def _place(self, part: Part) -> Path | str | None:
-        """A file, or the name of a split of the dataset."""
+        """Return where a part's rows are: a file, the name of a dataset's split, or None."""
         given: str = getattr(self._given, part)
         if self._given.dataset:
             return given or ("train" if part == "train" else None)
@@ -189,20 +190,24 @@ class OwnTask:
 
 
 def entry_of(row: Mapping[str, str], texts: list[str], label: str | None) -> Entry:
-    """A column that is both text and label is a chat. Raises `ValueError` with the cause."""
+    """Read a row from its text and label columns. If they are one column, that holds a chat.
+
+    Raises `ValueError` with the cause.
+    """
     if texts == [label]:
         text, answer = exchange_in(row[texts[0]])
         return Entry((text,), [answer] if answer else [])
     return Entry(tuple(text_in(row[c]) for c in texts), answers_in(row[label]) if label else [])
 
 
-def text_of(cells: Mapping[str, str]) -> str:
-    """A row's text, from its cells by column."""
-    if len(cells) == 1:
-        return next(iter(cells.values()))
-    return "\n".join(f"{column}: {cell}" for column, cell in cells.items())
+def text_of(fields: Mapping[str, str]) -> str:
+    """Return a row's text, given the value of each text column."""
+    if len(fields) == 1:
+        return next(iter(fields.values()))
+    return "\n".join(f"{column}: {value}" for column, value in fields.items())
 
 
 def part_files(folder: Path, part: Part) -> list[Path]:
+    """Find the files in `folder` that could hold a part, such as `train.csv`."""
     names = {f"{part}{suffix}" for suffix in SUFFIXES}
     return sorted(path for path in folder.glob("*") if path.name.lower() in names)

@@ -1,4 +1,4 @@
-"""The keys of a task's YAML file, and what stands in for them where a layout is well known."""
+"""The keys of a task's YAML file, and their defaults for files with well-known columns."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -14,8 +14,8 @@ from olora_ray.utils.errors import quote
 from olora_ray.utils.yaml_files import Strict
 
 CHAT_COLUMNS = ("messages", "conversations", "conversation")
-# The text's columns, then the answer's.
-_LAYOUTS = (
+# Each entry names the columns of the text, and then the column of the answer.
+_KNOWN_COLUMNS = (
     ("text", "label"),
     ("instruction", "input", "output"),  # Alpaca
     ("context", "question", "answers"),  # SQuAD
@@ -46,7 +46,7 @@ def _named(labels: object) -> object:
 
 
 class TaskFile(Strict):
-    """The keys of a task's YAML file. docs/reference/task-files.md explains each."""
+    """The keys of a task's YAML file. The manual's page on data explains each."""
 
     dataset: str = ""
     config: str = ""
@@ -80,46 +80,49 @@ class TaskFile(Strict):
         return self
 
     def header(self) -> Header:
-        """With columns named, other layouts have no say in which row is the header."""
-        usual = [name for layout in _LAYOUTS for name in layout]
+        """Return what is known of the header. Well-known columns count only if none is named."""
+        usual = [name for known in _KNOWN_COLUMNS for name in known]
         is_named = bool({"text", "label"} & self.model_fields_set)
         return Header([*self.text, self.label, *([] if is_named else usual)], self.columns)
 
     def frame(self) -> tuple[str, ...]:
+        """Return the parts of `prompt` before and after the row's text, or nothing without one."""
         parts = self.prompt.split("{text}") if self.prompt else []
         return tuple(part.replace("{instruction}", self.instruction.strip()) for part in parts)
 
     def completed(self, table: Table, folder: Path) -> Self:
-        """With what its training rows imply, for the keys that it leaves out."""
+        """Return a copy whose missing keys are filled in from the training rows."""
         given, implied = self.model_fields_set, dict[str, Any]()
         columns = {name.casefold() for name in table[0]}
-        layout = next((own for own in _LAYOUTS if columns.issuperset(own)), None)
+        known = next((own for own in _KNOWN_COLUMNS if columns.issuperset(own)), None)
         chat = next((name for name in CHAT_COLUMNS if name in columns), None)
-        if not {"text", "label"} & given and layout != _LAYOUTS[0]:
+        if not {"text", "label"} & given and known != _KNOWN_COLUMNS[0]:
             if chat:
                 implied = {"text": (chat,), "label": chat}
-            elif layout:
-                implied = {"text": layout[:-1], "label": layout[-1]}
+            elif known:
+                implied = {"text": known[:-1], "label": known[-1]}
         label = implied.get("label", self.label).casefold()
-        cells = [c for row in table[:_SAMPLE] for n, c in row.items() if n.casefold() == label]
-        is_nested = any(isinstance(cell, Nested) for cell in cells)
+        values = [c for row in table[:_SAMPLE] for n, c in row.items() if n.casefold() == label]
+        is_nested = any(isinstance(value, Nested) for value in values)
         is_free = implied or is_nested or table.definition is not None
         if is_free and not {"labels", "answers"} & given:
-            is_long = _typical_words(cells, is_chat=label in CHAT_COLUMNS) > _MOST_WORDS_FOR_EXACT
+            is_long = _typical_words(values, is_chat=label in CHAT_COLUMNS) > _MOST_WORDS_FOR_EXACT
             implied |= {"answers": "text", "metric": "rouge_l" if is_long else "exact"}
         if table.definition is not None:
-            is_own = folder.resolve().name != "Long_Sequence"  # SAPT's copy of O-LoRA's tasks.
+            # Long_Sequence is SAPT's copy of O-LoRA's tasks, in the format of SuperNI.
+            is_superni = folder.resolve().name != "Long_Sequence"
             implied |= {"instruction": table.definition}
-            implied |= {"prompt": _SUPERNI_PROMPT if is_own else _LONG_SEQUENCE_PROMPT}
-            implied |= {"metric": "rouge_l" if is_own and not self.labels else "exact"}
+            implied |= {"prompt": _SUPERNI_PROMPT if is_superni else _LONG_SEQUENCE_PROMPT}
+            implied |= {"metric": "rouge_l" if is_superni and not self.labels else "exact"}
         elif implied.get("text") in (("prompt",), (chat,)) and "instruction" not in given:
             implied |= {"prompt": "{text}"}  # Its rows are whole prompts already.
         return self.model_copy(update={k: v for k, v in implied.items() if k not in given})
 
 
-def _typical_words(cells: list[str], *, is_chat: bool) -> float:
+def _typical_words(values: list[str], *, is_chat: bool) -> float:
+    """Return the median number of words in an answer."""
     counts = []
-    for cell in cells:
-        with suppress(ValueError, IndexError):  # Reading the rows says what is wrong with it.
-            counts.append(len((exchange_in(cell)[1] if is_chat else answers_in(cell)[0]).split()))
+    for value in values:
+        with suppress(ValueError, IndexError):  # Reading the rows reports such errors.
+            counts.append(len((exchange_in(value)[1] if is_chat else answers_in(value)[0]).split()))
     return median(counts or [0])

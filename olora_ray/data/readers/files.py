@@ -10,17 +10,18 @@ from typing import Any
 
 from olora_ray.data.readers.json_rows import read_json
 from olora_ray.data.readers.sheets import Header, read_csv, read_excel
-from olora_ray.data.readers.table import MAX_ROWS, Table, cell_of, check_size
+from olora_ray.data.readers.table import MAX_ROWS, Table, check_size, field_of
 from olora_ray.utils.environment import log_levels
 from olora_ray.utils.errors import InputError
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
 MAX_BYTES = 2_000_000_000
 MAX_LINES = MAX_ROWS
-"""So that too many rows are refused before they are parsed."""
+"""The most lines of a text file. They are counted first, to refuse it before it is parsed."""
 
 
 def read_table(path: Path, header: Header | None = None) -> Table:
+    """Read a file by its suffix. Refuse one that is too large, malformed or empty."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path}: the name of a file of rows must end in {', '.join(SUFFIXES)}.")
@@ -29,16 +30,18 @@ def read_table(path: Path, header: Header | None = None) -> Table:
     try:
         _check_file_size(path, is_text=suffix not in (".xlsx", ".parquet"))
         if suffix == ".parquet":
-            return _filled(_read_parquet(path))
+            return _refuse_if_empty(_read_parquet(path))
         if suffix.startswith(".json"):
-            return _filled(read_json(path))
-        return _filled((read_excel if suffix == ".xlsx" else read_csv)(path, header or Header()))
+            return _refuse_if_empty(read_json(path))
+        return _refuse_if_empty(
+            (read_excel if suffix == ".xlsx" else read_csv)(path, header or Header())
+        )
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def table_of(dataset: Any, where: str) -> Table:
-    """The rows of a typed dataset as text. A class label is given by its name."""
+    """Turn a dataset of the `datasets` library into a table. A class label becomes its name."""
     names = {
         column: dict(enumerate(feature.names))
         for column, feature in dataset.features.items()
@@ -47,14 +50,17 @@ def table_of(dataset: Any, where: str) -> Table:
     table, batches = Table(where, "row"), dataset.with_format("arrow").iter(1000)
     for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
         table.add(
-            number, {c: names[c].get(v, "") if c in names else cell_of(v) for c, v in row.items()}
+            number, {c: names[c].get(v, "") if c in names else field_of(v) for c, v in row.items()}
         )
-    return _filled(table)
+    return _refuse_if_empty(table)
 
 
 @contextmanager
 def reading(failure: str, advice: str = "") -> Iterator[Any]:
-    """The `datasets` library, kept quiet. What it raises, of many kinds, becomes one error."""
+    """Yield the `datasets` library with its log silenced, and turn its errors into `InputError`.
+
+    The message is `failure`, then the cause, then any `advice`.
+    """
     import datasets
 
     try:
@@ -92,7 +98,7 @@ def _check_file_size(path: Path, *, is_text: bool) -> None:
             raise InputError(f"{path} has {lines:,} lines; a file may have {MAX_LINES:,}.")
 
 
-def _filled(table: Table) -> Table:
+def _refuse_if_empty(table: Table) -> Table:
     if not table:
         raise InputError(f"{table.where} has no rows.")
     return table

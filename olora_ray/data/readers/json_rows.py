@@ -1,4 +1,4 @@
-"""Rows in JSON: an array of objects, one object after another, or SuperNI's `Instances`.
+"""Read rows in JSON: an array of objects, one object after another, or SuperNI's `Instances`.
 
 `datasets` would give each column one type, and so turn `1` into `1.0` and text into dates.
 """
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from olora_ray.data.readers.nested import is_chat
-from olora_ray.data.readers.table import Number, Table, cell_of, check_distinct, check_size
+from olora_ray.data.readers.table import Number, Table, check_distinct, check_size, field_of
 from olora_ray.data.readers.text_lines import lines_of
 from olora_ray.utils.errors import InputError, quote
 from olora_ray.utils.yaml_files import MAX_DEPTH
 
 MAX_DOCUMENT_BYTES = 250_000_000
-"""Of a `.json` file, whose one line may hold all its rows."""
+"""The largest `.json` file. It has a limit of its own, since one line may hold all its rows."""
 
 _NOT_SPACE = re.compile(r"\S")
 _ITEM = re.compile(r"[^\s,]")
@@ -40,7 +40,7 @@ def read_json(path: Path) -> Table:
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
-    """Each row, with the line that it starts on."""
+    """Yield the line on which each row starts, and the row."""
 
     def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(items)) < len(items):
@@ -55,7 +55,9 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         is_array = isinstance(value, list) and not is_chat(value)
         for item in value if is_array else [value]:
             if is_array:  # The array is known to be sound: this only finds where its items lie.
-                place = next(_ITEM.finditer(text, place + (place == found.start()))).start()
+                if place == found.start():
+                    place += 1  # Step over the opening bracket.
+                place = next(_ITEM.finditer(text, place)).start()
             line, counted, rows = line + text.count("\n", counted, place), place, rows + 1
             check_size(str(path), rows, 1)
             yield line, {"messages": item} if is_chat(item) else item
@@ -67,7 +69,7 @@ def _table(path: Path, values: list[tuple[int, Any]]) -> Table:
     table, only = Table(str(path)), values[0][1] if len(values) == 1 else None
     if isinstance(only, dict) and isinstance(only.get("Instances"), list):
         definition = only.get("Definition") or ""
-        table.definition = cell_of(definition[0] if isinstance(definition, list) else definition)
+        table.definition = field_of(definition[0] if isinstance(definition, list) else definition)
         table.unit, values = "instance", list(enumerate(only["Instances"], 1))
     elif isinstance(only, dict) and (rows := _from_pandas(only)):
         table.unit, values = "row", list(enumerate(rows, 1))
@@ -80,12 +82,15 @@ def _table(path: Path, values: list[tuple[int, Any]]) -> Table:
     columns = dict.fromkeys(key for _, value in values for key in value)
     check_size(str(path), len(values), len(columns))
     for place, value in values:
-        table.add(place, {key: cell_of(value.get(key)) for key in columns})
+        table.add(place, {key: field_of(value.get(key)) for key in columns})
     return table
 
 
 def _from_pandas(content: dict[str, Any]) -> list[Any]:
-    """What `to_json()` saves by default: each column as an object, by the rows' numbers."""
+    """Return the rows of a file that pandas' `to_json()` saved, or nothing for any other file.
+
+    By default it saves each column as an object, whose keys are the rows' numbers.
+    """
     columns = list(content.values())
     if not (columns and all(isinstance(own, dict) for own in columns)):
         return []

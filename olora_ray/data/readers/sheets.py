@@ -1,4 +1,4 @@
-"""Rows under a header, as spreadsheets save them: CSV, TSV and Excel."""
+"""Read rows under a header, as spreadsheets save them: CSV, TSV and Excel."""
 
 import csv
 import logging
@@ -14,9 +14,9 @@ from olora_ray.data.readers.table import (
     MAX_ROW_CHARACTERS,
     MAX_ROWS,
     Table,
-    cell_of,
     check_distinct,
     check_size,
+    field_of,
 )
 from olora_ray.data.readers.text_lines import lines_of
 from olora_ray.utils.errors import InputError, quote
@@ -29,25 +29,26 @@ _FIELD_LIMIT_LOCK = threading.Lock()
 log = logging.getLogger(__name__)
 
 Line = tuple[int, list[str]]
-"""Where a row starts, and its cells."""
+"""The number of the line on which a row starts, and the row's fields."""
 
 
 class Header(NamedTuple):
     """What is known of a file's columns beforehand."""
 
     likely: Collection[str] = ()
-    """The header is the first row with the most of these names. Whatever is above it is a title."""
+    """Names to expect. The header is the first row with the most of them, below any title."""
     given: Sequence[str] = ()
-    """All columns, of a file that has no header."""
+    """The names of all columns, for a file that has no header."""
 
     @property
     def depth(self) -> int:
-        """Among how many rows the table may start."""
+        """The number of rows at the top among which the table may start."""
         return 1 if self.given else _TITLE_ROWS
 
-    def matches(self, cells: Iterable[str]) -> int:
+    def matches(self, fields: Iterable[str]) -> int:
+        """Count the likely names among a row's fields."""
         return len(
-            {cell.strip().casefold() for cell in cells} & set(map(str.casefold, self.likely))
+            {field.strip().casefold() for field in fields} & set(map(str.casefold, self.likely))
         )
 
 
@@ -64,6 +65,7 @@ def _allowing_long_fields() -> Iterator[None]:
 
 @_allowing_long_fields()
 def read_csv(path: Path, header: Header) -> Table:
+    """Read a CSV or TSV file, finding its separator and its header."""
     with closing(lines_of(path)) as lines:
         top = [pair for pair in enumerate(islice(lines, _LINES_LOOKED_AT), 1) if pair[1].strip()]
     if not top:
@@ -80,7 +82,7 @@ def read_csv(path: Path, header: Header) -> Table:
 
 
 def read_excel(path: Path, header: Header) -> Table:
-    """The first sheet that has the most of the likely columns, with the values of its formulas."""
+    """Read the first sheet that has the most of the likely columns. Formulas give their values."""
     from openpyxl import load_workbook
 
     try:
@@ -96,7 +98,7 @@ def read_excel(path: Path, header: Header) -> Table:
             return _table(Table(f"{path}, sheet {quote(sheet.title)}", "row"), lines, header)
     except InputError:
         raise
-    except Exception as error:  # Of zip, of XML and of openpyxl.
+    except Exception as error:  # The zip, XML and openpyxl libraries raise many kinds.
         raise InputError(f"{path} is not a whole Excel workbook: {error}.") from None
 
 
@@ -104,7 +106,7 @@ def _sheet_rows(sheet: Any) -> Iterator[Line]:
     sheet.reset_dimensions()  # Some programs save a wrong size.
     for number, values in enumerate(islice(sheet.values, MAX_ROWS), 1):
         if any(value is not None for value in values):
-            yield number, list(map(cell_of, values))
+            yield number, list(map(field_of, values))
 
 
 def _separator(line: str, separators: str) -> str:
@@ -116,7 +118,10 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _records(path: Path, start: int, separator: str, spans: list[Line]) -> Iterator[Line]:
-    """`spans` gains the lines of each row that has several, which all look like rows."""
+    """Yield the rows from line `start` on.
+
+    If a row spans several lines that each look like a row, append those lines to `spans`.
+    """
     taken: list[str] = []
 
     def noted(line: str) -> str:
@@ -126,21 +131,21 @@ def _records(path: Path, start: int, separator: str, spans: list[Line]) -> Itera
     number, width = start, 0
     lines = map(noted, islice(lines_of(path), start - 1, None))
     try:
-        for cells in csv.reader(lines, delimiter=separator, strict=True):
-            width = width or len(cells)
+        for fields in csv.reader(lines, delimiter=separator, strict=True):
+            width = width or len(fields)
             own = [line for line in taken if line.strip()]
             if len(own) > 1 and all(line.count(separator) >= width - 1 for line in own):
                 spans.append((number, list(taken)))
-            yield number, cells
+            yield number, fields
             number += len(taken)
             taken.clear()
     except csv.Error as error:
-        raise InputError(f"{path}, line {number}: {error}.\n{_quoting(separator)}") from None
+        raise InputError(f"{path}, line {number}: {error}.\n{_quoting_advice(separator)}") from None
 
 
-def _quoting(separator: str) -> str:
-    cell = f'A cell that holds {separator!r} or starts with "'
-    return f"{cell} must be in quotes, with its own quotes doubled."
+def _quoting_advice(separator: str) -> str:
+    field = f'A field that holds {separator!r} or starts with "'
+    return f"{field} must be in quotes, with its own quotes doubled."
 
 
 def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
@@ -149,14 +154,14 @@ def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
     names = [name.strip() or f"column {index + 1}" for index, name in enumerate(names)]
     check_size(table.where, 0, len(names))
     check_distinct(names, f"{table.where}: its header")
-    for number, cells in filled:
-        if any(map(str.strip, cells[len(names) :])):
+    for number, fields in filled:
+        if any(map(str.strip, fields[len(names) :])):
             source = f"the header in {table.unit} {start}" if start else "`columns`"
             raise InputError(
-                f"{table.where}, {table.unit} {number} has {len(cells)} cells, but {source} names "
-                f"{quote(names)}.\nA cell that holds the separator must be in quotes."
+                f"{table.where}, {table.unit} {number} has {len(fields)} fields, but {source} "
+                f"names {quote(names)}.\nA field that holds the separator must be in quotes."
             )
-        table.add(number, dict(zip(names, chain(cells, repeat("")), strict=False)))
+        table.add(number, dict(zip(names, chain(fields, repeat("")), strict=False)))
     for index, name in enumerate(names):
         if name == f"column {index + 1}" and not any(row[name] for row in table):
             for row in table:
@@ -165,9 +170,10 @@ def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
 
 
 def _check_quotes(table: Table, spans: list[Line], separator: str) -> None:
-    """A stray quote opens a cell that the next one closes, and makes one row of all between.
+    """Refuse or warn of rows that a stray quote may have merged.
 
-    It is taken for certain where each of those lines starts or ends with a label of other rows.
+    A stray quote opens a field that the next quote closes, and makes one row of all between. That
+    is taken as certain if each of those lines starts or ends with a label of other rows.
     """
     if not (spans and table):
         return
@@ -178,12 +184,12 @@ def _check_quotes(table: Table, spans: list[Line], separator: str) -> None:
         is_known = all(r[-1] in ends for r in rows[:-1]) or all(r[0] in starts for r in rows[1:])
         if len(columns) > 1 and is_known:
             raise InputError(
-                f"{table.where}, line {number}: a quote opens a cell that swallows the rows up to "
-                f"line {number + len(lines) - 1}.\n{_quoting(separator)}"
+                f"{table.where}, line {number}: a quote opens a field that swallows the rows up to "
+                f"line {number + len(lines) - 1}.\n{_quoting_advice(separator)}"
             )
     number, lines = max(spans, key=lambda span: len(span[1]))
     log.warning(
-        "warning: %s: lines %d to %d are one row, as a quoted cell spans them (%d such). "
+        "warning: %s: lines %d to %d are one row, as a quoted field spans them (%d such). "
         "If they are rows of their own, a stray quote has swallowed them.",
         *(table.where, number, number + len(lines) - 1, len(spans)),
     )

@@ -1,4 +1,4 @@
-"""Rows as they were read: every cell is the text that was typed, and every row knows its line."""
+"""Rows as they were read: each field is the text that was typed, and each row knows its line."""
 
 import json
 from collections import Counter
@@ -11,21 +11,22 @@ from olora_ray.utils.yaml_files import MAX_DEPTH
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
-MAX_CELLS = 50_000_000
+MAX_FIELDS = 50_000_000
 
 
 class Table(list[dict[str, str]]):
-    """Rows that are not empty. All have the same keys."""
+    """The rows of a file, each as its fields by column. All have the same keys. None is empty."""
 
     def __init__(self, where: str, unit: str = "line") -> None:
-        """`unit` is what `add` is told of a row's place: its line, or else its number."""
+        """Start an empty table. Errors name a row by `where`, `unit` and its place."""
         self.where, self.unit = where, unit
         self.places: list[int] = []
         self.definition: str | None = None
         """The instruction that a SuperNI file has beside its rows."""
 
     def add(self, place: int, row: dict[str, str]) -> None:
-        if not any(cell.strip() for cell in row.values()):
+        """Append a row unless it is empty. Refuse a row or a table that is too large."""
+        if not any(field.strip() for field in row.values()):
             return
         self.append(row)
         self.places.append(place)
@@ -35,12 +36,12 @@ class Table(list[dict[str, str]]):
         check_size(self.where, len(self), len(row))
 
     def at(self, index: int) -> str:
-        """Such as "train.csv, line 12"."""
+        """Say where a row is, such as "train.csv, line 12"."""
         return f"{self.where}, {self.unit} {self.places[index]}"
 
 
 class Nested(str):
-    """A cell that is a list or an object. It reads as JSON, and keeps what it was."""
+    """A field that is a list or an object. As a string it is JSON, and `value` is the original."""
 
     value: Any
 
@@ -49,7 +50,8 @@ class Number(str):
     """A JSON number as it was typed."""
 
 
-def cell_of(value: Any) -> str:
+def field_of(value: Any) -> str:
+    """Turn a value of any type into a field's text."""
     text = _text(value)
     if isinstance(value, dict | list):
         text = Nested(text)
@@ -59,7 +61,7 @@ def cell_of(value: Any) -> str:
 
 def check_size(where: str, rows: int, columns: int) -> None:
     sizes = {"rows": (rows, MAX_ROWS), "columns": (columns, MAX_COLUMNS)}
-    for what, (count, most) in (sizes | {"cells": (rows * columns, MAX_CELLS)}).items():
+    for what, (count, most) in (sizes | {"fields": (rows * columns, MAX_FIELDS)}).items():
         if count > most:
             raise InputError(
                 f"{where} has over {most:,} {what}, which is the limit. Take a sample."
@@ -73,7 +75,7 @@ def check_distinct(names: Iterable[str], where: str) -> None:
 
 
 def find_column(table: Table, name: str, where: str) -> str:
-    """The column that `name` means, in any letter case."""
+    """Return the column that `name` means, in any letter case."""
     columns = list(table[0])
     found = [name] if name in columns else [c for c in columns if c.casefold() == name.casefold()]
     if len(found) != 1:

@@ -1,4 +1,4 @@
-"""The lines of a UTF-8 file, with no more than one of them in memory."""
+"""Read the lines of a UTF-8 file, with no more than one of them in memory."""
 
 from collections.abc import Generator
 from functools import partial
@@ -11,7 +11,7 @@ _LONGEST = 8 * MAX_ROW_CHARACTERS  # JSON spells a letter in up to six.
 
 
 def lines_of(path: Path, longest: int = _LONGEST) -> Generator[str]:
-    """With their line ends as they are."""
+    """Yield each line with its line end unchanged. Refuse one that is too long or not UTF-8."""
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
             if len(line) > longest:

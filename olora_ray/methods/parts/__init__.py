@@ -1,1 +1,1 @@
-"""What several methods are built from: LoRA factors, trainable weights and soft prompts."""
+"""The parts that methods are built from, such as LoRA factors, soft prompts and stored rows."""

@@ -18,7 +18,7 @@ from olora_ray.settings.declarations import Factor
 
 @dataclass(frozen=True)
 class Factors:
-    """The adapters of projections that share a shape."""
+    """The LoRA factors of several projections of one shape, stacked."""
 
     a: Tensor
     """(projections, rank, in)"""
@@ -28,20 +28,20 @@ class Factors:
     """(rank,): alpha / rank of the adapter that each direction belongs to."""
 
     def directions(self, factor: Factor) -> Tensor:
-        """One factor with its directions as rows: (projections, rank, width)."""
+        """Return one factor with its directions as rows: (projections, rank, width)."""
         return self.a if factor == "A" else self.b.mT
 
     def update(self) -> Tensor:
-        """ΔW: (projections, out, in)."""
+        """Return ΔW: (projections, out, in)."""
         return (self.b * self.scale) @ self.a
 
     def squared_norm(self) -> Tensor:
-        """Σ‖ΔW‖², from the two Gram matrices, without forming ΔW."""
+        """Return Σ‖ΔW‖², from the two Gram matrices, without forming ΔW."""
         b = self.b * self.scale
         return ((b.mT @ b) * (self.a @ self.a.mT)).sum()
 
     def size(self) -> Tensor:
-        """Σ ‖A‖_F + ‖B‖_F. Unlike a square root, `vector_norm` has gradient 0 at B = 0."""
+        """Return Σ ‖A‖_F + ‖B‖_F. Unlike a square root, `vector_norm` has gradient 0 at B = 0."""
         a, b = (torch.linalg.vector_norm(factor, dim=(1, 2)) for factor in (self.a, self.b))
         total: Tensor = (a + b).sum()
         return total
@@ -49,10 +49,10 @@ class Factors:
 
 @dataclass(frozen=True)
 class Earlier(Factors):
-    """The earlier adapters of some projections, along the rank, and their tasks' statistics."""
+    """The earlier tasks' factors, joined along the rank, with those tasks' statistics."""
 
     names: Sequence[str] = ()
-    """Of the projections."""
+    """The names of the projections."""
     tasks: OldTasks | None = None
 
     @cached_property
@@ -62,7 +62,7 @@ class Earlier(Factors):
 
     @cached_property
     def gradients(self) -> Moment:
-        """G of each projection: that of its output gradients, as the mean over the old tasks."""
+        """G of each projection: its output gradients' second moment, averaged over old tasks."""
         return self._stacked("gradients", self.b.shape[-2])
 
     def _stacked(self, side: Side, width: int) -> Moment:
@@ -72,12 +72,12 @@ class Earlier(Factors):
 
 
 def adapted(state: State) -> list[str]:
-    """The projections that a stage adapted."""
+    """Return the names of the projections that a state has LoRA factors for."""
     return sorted(key.removesuffix(".lora_A") for key in state if key.endswith(".lora_A"))
 
 
 def by_shape(model: nn.Module, names: Iterable[str]) -> list[list[str]]:
-    """Projections in groups whose factors can be stacked."""
+    """Group the names of projections by shape, so that each group's factors can be stacked."""
     groups = defaultdict(list)
     for name in names:
         layer = model.get_submodule(name)
@@ -86,7 +86,7 @@ def by_shape(model: nn.Module, names: Iterable[str]) -> list[list[str]]:
 
 
 def joined(history: Sequence[State], name: str) -> tuple[Tensor, Tensor, Tensor]:
-    """A, B and the scale of each direction: all adapters of a projection, along the rank."""
+    """Join all adapters of a projection along the rank. Return A, B and each direction's scale."""
     states = [state for state in history if f"{name}.lora_A" in state]
     a = [state[f"{name}.lora_A"] for state in states]
     b = [state[f"{name}.lora_B"] for state in states]
@@ -95,12 +95,13 @@ def joined(history: Sequence[State], name: str) -> tuple[Tensor, Tensor, Tensor]
 
 
 def stacked(history: Sequence[State], names: Sequence[str], device: torch.device) -> Factors:
+    """Join the adapters of `history`, and stack them over the projections `names`."""
     a, b, scale = zip(*(joined(history, name) for name in names), strict=True)
     return Factors(torch.stack(a).to(device), torch.stack(b).to(device), scale[0].to(device))
 
 
 def subspace_overlap(old: Tensor, new: Tensor) -> Tensor:
-    """The share of the new rows' span that lies in the old rows' span, for each projection.
+    """Return for each projection the share of the new rows' span that lies in the old rows'.
 
     It is the mean squared cosine of the principal angles, so it ignores the factors' size.
 

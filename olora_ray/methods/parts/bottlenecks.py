@@ -19,11 +19,13 @@ from olora_ray.methods.parts.grafts import (
 )
 
 ADAPTER, FUSION = ("down", "up"), ("query", "key", "value")
+"""The names of the weights of an adapter, and of a fusion."""
 IDENTITY_PULL = 0.01
+"""The weight of the penalty that keeps a fusion's V near the identity."""
 
 
 class Adapter(Graft):
-    """z = h + up · relu(down · h), where h is the block's output."""
+    """A bottleneck adapter: z = h + up · relu(down · h), where h is the block's output."""
 
     down: Tensor
     up: Tensor
@@ -34,7 +36,7 @@ class Adapter(Graft):
 
 
 class Fusion(Adapter):
-    """V · Σ_n softmax_n(Q·h · K·z_n) · z_n, over adapters that are stacked in `down` and `up`.
+    """Attention over several stacked adapters: V · Σ_n softmax_n(Q·h · K·z_n) · z_n.
 
     `value` is V − I, since bf16 would round small changes of V away. Queries and keys come from
     normalised states: T5's are so large that the softmax would start out saturated.
@@ -63,40 +65,44 @@ class Fusion(Adapter):
 
 
 class Bottlenecks(Grafts):
+    """The adapters or fusions that are on a model at present."""
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._ends = linear_layers(model.network, FEED_FORWARD_END)
 
     def one(self, state: State, *, trainable: bool = False) -> None:
+        """Put the adapter of `state` on the model. An empty state leaves the model bare."""
         self.clear()
-        self.put({
-            name: Adapter(self._ends[name], {n: own[n] for n in ADAPTER}, ADAPTER * trainable)
-            for name, own in by_layer(state).items()
-        })  # fmt: skip
+        for name, own in by_layer(state).items():
+            weights = {n: own[n] for n in ADAPTER}
+            self.put({name: Adapter(self._ends[name], weights, ADAPTER if trainable else ())})
 
     def fused(self, adapters: Sequence[State], fusion: State, *, trainable: bool = False) -> None:
+        """Put several frozen adapters on the model, under the attention of `fusion`."""
         self.clear()
         for name, base in self._ends.items():
             weights = {n: torch.stack([a[f"{name}:{n}"] for a in adapters]) for n in ADAPTER}
             weights |= {n: fusion[f"{name}:{n}"] for n in FUSION}
-            self.put({name: Fusion(base, weights, FUSION * trainable)})
+            self.put({name: Fusion(base, weights, FUSION if trainable else ())})
 
     def distance_from_identity(self) -> Tensor:
-        """Σ ‖V − I‖², over the layers."""
+        """Return Σ ‖V − I‖² over the layers."""
         fusions = [graft for graft in self.layers.values() if isinstance(graft, Fusion)]
         return torch.stack([fusion.value.square().sum() for fusion in fusions]).sum()
 
     def new_adapter(self, stage: Stage) -> State:
-        """One that changes nothing yet."""
+        """Return the state of a new adapter, which changes nothing yet."""
         state = {}
         for name, layer in self._ends.items():
-            width, narrow = layer.out_features, _narrow(layer, stage.settings.reduction)
+            width, narrow = layer.out_features, _bottleneck_width(layer, stage.settings.reduction)
             seed = stage.seed_for("down", name)
             state[f"{name}:down"] = normal(seed, narrow, width, std=width**-0.5)
             state[f"{name}:up"] = torch.zeros(width, narrow)
         return state
 
     def new_fusion(self, stage: Stage) -> State:
+        """Return the state of a new fusion, with random Q and K, and V = I."""
         state = State()
         for name, layer in self._ends.items():
             shape = layer.out_features, layer.out_features
@@ -110,17 +116,18 @@ def is_fused(state: State) -> bool:
 
 
 def adapter_norm(state: State) -> float:
-    """Of up · down, over all layers."""
+    """Return the Frobenius norm of up · down, over all layers."""
     norms = [(own["up"] @ own["down"]).norm() for own in by_layer(state).values()]
     return float(torch.stack(norms).norm())
 
 
 def size(network: nn.Module, reduction: int, *, fused: bool) -> int:
-    return sum(
-        layer.out_features * (2 * _narrow(layer, reduction) + 3 * layer.out_features * fused)
-        for layer in linear_layers(network, FEED_FORWARD_END).values()
-    )
+    """Count the entries of one adapter and, if `fused`, of its fusion."""
+    layers = linear_layers(network, FEED_FORWARD_END).values()
+    adapter = sum(2 * layer.out_features * _bottleneck_width(layer, reduction) for layer in layers)
+    fusion = sum(3 * layer.out_features * layer.out_features for layer in layers)
+    return adapter + fusion if fused else adapter
 
 
-def _narrow(layer: nn.Linear, reduction: int) -> int:
+def _bottleneck_width(layer: nn.Linear, reduction: int) -> int:
     return max(layer.out_features // reduction, 1)

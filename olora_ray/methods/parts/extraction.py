@@ -1,4 +1,4 @@
-"""Triples from text, as an instruction model writes them."""
+"""Ask an instruction model for a text's facts, as triples of subject, relation and object."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -20,29 +20,36 @@ _EXAMPLE = (
     "The Rhine rises in Switzerland and flows past Cologne.",
     "Rhine | rises in | Switzerland; Rhine | flows past | Cologne",
 )
-_AT_ONCE = 16  # texts; fixed, so that the result does not depend on the number of workers
+_AT_ONCE = 16
+"""Texts go in batches of this size, so the result does not depend on the number of workers."""
 _LONGEST_TEXT = 1000  # characters
 _LONGEST_ANSWER = 40  # tokens
 
 
 class Extracted(NamedTuple):
+    """The facts that the model found in one text."""
+
     triples: list[Triple]
     entities: list[str]
-    """Every subject and object that stands in the text, also those of broken triples."""
+    """Every subject and object that occurs in the text, even from a malformed triple."""
     attempts: int
     """How many triples the model began, valid or not."""
 
 
 def extract(extractor: Model, team: Team, texts: Sequence[str]) -> list[Extracted]:
-    """Every worker of the team calls this together."""
-    lots = [tuple(texts[start : start + _AT_ONCE]) for start in range(0, len(texts), _AT_ONCE)]
-    own = {lot: _answers(extractor, lot) for lot in lots[team.rank :: team.size]}
-    done = {lot: answers for part in team.gather(own) for lot, answers in part.items()}
-    return [parse(*pair) for lot in lots for pair in zip(lot, done[lot], strict=True)]
+    """Extract the facts of each text. Every worker of the team calls this together."""
+    batches = [tuple(texts[start : start + _AT_ONCE]) for start in range(0, len(texts), _AT_ONCE)]
+    own = {batch: _answers(extractor, batch) for batch in batches[team.rank :: team.size]}
+    done = {batch: answers for part in team.gather(own) for batch, answers in part.items()}
+    return [parse(*pair) for batch in batches for pair in zip(batch, done[batch], strict=True)]
 
 
 def parse(text: str, answer: str) -> Extracted:
-    """A triple is valid if it has three parts, and its two different ends stand in the text."""
+    """Read the model's `answer` about `text`.
+
+    A triple is valid if it has three parts, and its subject and object differ and both occur in the
+    text.
+    """
     lines = [line for line in answer.replace("\n", ";").split(";") if line.strip()]
     attempts = [list(map(_plain, _parts(line))) for line in lines]
     passage = f" {_plain(text)} "
@@ -77,7 +84,7 @@ def _request(extractor: Model, text: str) -> list[int]:
 
 
 def _parts(line: str) -> list[str]:
-    """Where commas separate them, any further ones belong to the object."""
+    """Split a triple at its bars, or else at its first two commas."""
     return line.split("|") if "|" in line else line.split(", ", 2)
 
 

@@ -1,4 +1,4 @@
-"""Layers that are put around a model's linear ones, and taken off again."""
+"""Grafts: layers that are wrapped around a model's linear layers, and can be taken off again."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -19,15 +19,18 @@ from olora_ray.utils.errors import InputError
 FEED_FORWARD_END = ("wo", "down_proj", "fc2", "dense_4h_to_h", "mlp.c_proj", "fc_out")
 """What the model families call the last projection of a feed-forward block."""
 
-_WATCHED_ROWS = 16
+_INSPECTED_ROWS = 16
 
 
 class Graft(nn.Module):
-    """It acts on each token alone. Its weights are attributes, in fp32."""
+    """A layer that wraps the linear layer `base`, and acts on each token alone.
+
+    Its `weights` become attributes, in fp32. Those named in `trainable` are trained.
+    """
 
     def __init__(self, base: nn.Linear, weights: State, trainable: Collection[str] = ()) -> None:
         super().__init__()
-        # Sorted, since a stored state has no order, and the gradient's norm is summed in this one.
+        # A stored state has no key order, but that of the parameters decides how sums round.
         self.base, self.names = base, sorted(weights)
         for name in self.names:
             own = weights[name].to(base.weight.device, copy=True)
@@ -35,15 +38,17 @@ class Graft(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        """T5 looks at its type."""
+        """The wrapped layer's weight, since T5 reads its dtype."""
         return self.base.weight
 
     def shares(self, inputs: Tensor) -> Tensor:
-        """(..., parts): how much each token uses each part of the graft."""
+        """Return how much each token uses each part of the graft: (..., parts)."""
         return inputs.new_ones(*inputs.shape[:-1], 1)
 
 
 class Grafts:
+    """The grafts that are on a model at present, by the name of the layer that each wraps."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self.layers: dict[str, Graft] = {}
@@ -59,6 +64,7 @@ class Grafts:
         self.layers = {}
 
     def state(self, *only: str) -> State:
+        """Copy the grafts' weights to the CPU: all of them, or `only` those with these names."""
         return {
             f"{layer}:{name}": getattr(graft, name).detach().to("cpu", copy=True)
             for layer, graft in self.layers.items()
@@ -66,7 +72,10 @@ class Grafts:
         }
 
     def mean_shares(self, measure: str, examples: Examples) -> list[Diagnostic]:
-        """Over the tokens of a few rows, which go through alone so that none is padding."""
+        """Average each graft's `shares` over the tokens of a few rows, for the `internals` table.
+
+        The rows go through the model one at a time, so that no token is padding.
+        """
         seen: dict[str, list[Tensor]] = defaultdict(list)
 
         def note(layer: str, graft: Graft, inputs: tuple[Tensor]) -> None:
@@ -75,7 +84,7 @@ class Grafts:
         hooks = [g.register_forward_pre_hook(partial(note, n)) for n, g in self.layers.items()]
         try:
             with self._model.inference():
-                for row in np.unique(np.linspace(0, len(examples) - 1, _WATCHED_ROWS, dtype=int)):
+                for row in np.unique(np.linspace(0, len(examples) - 1, _INSPECTED_ROWS, dtype=int)):
                     self._model.forward(Batch.of(examples, row[None], self._model.device))
         finally:
             for hook in hooks:
@@ -88,12 +97,14 @@ class Grafts:
 
 
 def linear_layers(network: nn.Module, endings: Collection[str]) -> dict[str, nn.Linear]:
+    """Return the linear layers whose names have these endings. Refuse a model with none."""
     if not (found := projections(network, endings)):
         raise InputError(f"the method needs linear layers called one of: {', '.join(endings)}.")
     return found
 
 
 def by_layer(state: State) -> dict[str, State]:
+    """Split a state with keys such as "layer:name" into one state for each layer."""
     layers: dict[str, State] = defaultdict(dict)
     for key, value in state.items():
         layer, _, name = key.rpartition(":")
@@ -102,8 +113,10 @@ def by_layer(state: State) -> dict[str, State]:
 
 
 def normal(seed: int, *shape: int, std: float = 0.02) -> Tensor:
+    """Draw normal noise from a generator of its own."""
     return std * torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
 def count(state: State) -> int:
+    """Count the entries of a state."""
     return sum(value.numel() for value in state.values())

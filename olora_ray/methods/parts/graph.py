@@ -11,13 +11,16 @@ from scipy.sparse import csr_array
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.methods.parts.extraction import Triple
 
-_SYNONYMS = 0.8  # cosine
+_SYNONYMS = 0.8
+"""Two entities get an edge if the cosine of their embeddings is above this."""
 _DAMPING = 0.5
 
 
 class Graph:
+    """A graph whose nodes are entities, and whose edges are triples and pairs of synonyms."""
+
     def __init__(self, passages: Sequence[Sequence[Triple]], embed: Embedder) -> None:
-        """`passages` are given by their triples."""
+        """Build the graph from the triples of each passage."""
         ends = [(n, triple[0], triple[2]) for n, own in enumerate(passages) for triple in own]
         names = sorted({name for _, *pair in ends for name in pair})
         self._embed, self._size = embed, len(passages)
@@ -37,7 +40,7 @@ class Graph:
         self._rarity = 1 / (self._mentions > 0).sum(axis=0)
 
     def scores(self, entities: Sequence[str]) -> np.ndarray:
-        """For each passage, the mass on its nodes, of a walk that restarts at those entities."""
+        """Score each passage by the PageRank of its entities, for a walk that restarts at these."""
         if not (entities and len(self._graph)):
             return np.zeros(self._size)
         linked = (self._embed(entities) @ self._vectors.T).argmax(dim=1).tolist()

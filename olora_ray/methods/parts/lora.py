@@ -21,6 +21,8 @@ _ADAPTER, _CPU = "new", torch.device("cpu")
 
 
 class Lora:
+    """The LoRAs on a network: any frozen ones folded into its weights, and one in training."""
+
     def __init__(self, network: nn.Module) -> None:
         self.layers: dict[str, Any] = {}
         """The projections in training, by name."""
@@ -35,7 +37,7 @@ class Lora:
         self._merger.fold(history)
 
     def add(self, stage: Stage) -> None:
-        """A new adapter that changes nothing yet."""
+        """Add a new adapter to train. It changes nothing yet."""
         settings = stage.settings
         _check_targets(self._network, targets := list(settings.target_modules))
         if is_multimodal(self._network):  # Its other towers have layers of the same names.
@@ -52,20 +54,21 @@ class Lora:
             _initialise(layer, stage.seed_for("lora_A", name))
 
     def factor(self, name: str, side: str) -> Tensor:
-        """Read it anew at each use: under ZeRO-3, reading is what gathers it."""
+        """Return a projection's "A" or "B". Call this at each use: under ZeRO-3 it gathers them."""
         layer = getattr(self.layers[name], f"lora_{side}")[_ADAPTER]
         return layer.weight if isinstance(layer, nn.Linear) else layer.factor()
 
     def project(self, name: str, protected: Tensor) -> None:
-        """From now on, this projection's A has no part in the `protected` directions."""
+        """Keep a projection's A out of the `protected` directions from here on."""
         factors = self.layers[name].lora_A
         factors[_ADAPTER] = ProjectedFactor(factors[_ADAPTER].weight, protected)
 
     def fix(self, name: str, a: Tensor) -> None:
-        """Set this projection's A, and train its B alone."""
+        """Set a projection's A, and train only its B."""
         self.layers[name].lora_A[_ADAPTER] = FixedFactor(a)
 
     def learned(self, stage: Stage) -> Learned:
+        """Return the adapter in training as a state, with the norm of its update."""
         state = {"scale": torch.tensor([stage.settings.alpha / stage.settings.rank])}
         for name, side in product(self.layers, "AB"):
             state[f"{name}.lora_{side}"] = self.factor(name, side).detach().to("cpu", copy=True)
@@ -75,7 +78,10 @@ class Lora:
 
 
 def _check_targets(model: nn.Module, targets: Sequence[str]) -> None:
-    """PEFT is content if one target matches, and would adapt layers that cannot be folded."""
+    """Refuse a target that is no linear layer.
+
+    PEFT is content if just one target matches, and would adapt layers that cannot be folded.
+    """
     for target in targets:
         if not projections(model, [target]):
             known = ", ".join(sorted({name.rpartition(".")[2] for name in projections(model)}))
@@ -86,7 +92,7 @@ def _check_targets(model: nn.Module, targets: Sequence[str]) -> None:
 
 @torch.no_grad()
 def _initialise(layer: Any, seed: int) -> None:
-    """PEFT's Kaiming-uniform A, in fp32 and from a seed of the projection's own.
+    """Draw A as PEFT does (Kaiming-uniform), but in fp32 and from the projection's own seed.
 
     Siblings of different rank thereby share the rows that they both have, on any device.
     """

@@ -1,4 +1,4 @@
-"""Stored rows with their triples, and three ways to find those that belong to a query."""
+"""HippoRAG's memory: stored rows with their triples, and three ways to retrieve them."""
 
 import json
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ from olora_ray.settings.declarations import Retrieval
 
 @dataclass(frozen=True)
 class Memory:
+    """The stored rows of all tasks so far, each with its text and its triples."""
+
     rows: Examples = field(default_factory=lambda: Examples.of([], []))
     texts: Sequence[str] = ()
     triples: Sequence[Sequence[Triple]] = ()
@@ -39,6 +41,7 @@ class Memory:
     def added(
         self, rows: Examples, texts: Sequence[str], triples: Sequence[Sequence[Triple]]
     ) -> "Memory":
+        """Return a memory that also holds the rows of one more stage."""
         return Memory(
             Examples.joined([self.rows, rows]),
             [*self.texts, *texts],
@@ -49,9 +52,10 @@ class Memory:
     def ranked(
         self, queries: Sequence[str], how: Retrieval, seed: int, model: Model, team: Team
     ) -> np.ndarray:
-        """(queries, rows): the stored rows, the best first.
+        """Rank the stored rows for each query, the best first: (queries, rows).
 
-        Those that the graph does not reach, or rates alike, go by their nearness to the query.
+        Rows that the graph does not reach, or scores equally, are ranked by their cosine with the
+        query.
         """
         if how == "random":
             draws = (np.random.default_rng(seed_of(seed, query)) for query in queries)

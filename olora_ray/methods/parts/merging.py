@@ -12,11 +12,11 @@ from olora_ray.methods.parts.adapters import adapted, joined
 
 
 class LinearWithHistory(nn.Linear):
-    """A bf16 projection beside the sum of its earlier updates.
+    """A bf16 projection that keeps the sum of its earlier updates apart from its weight.
 
-    Adding a small update to a large bf16 weight leaves many entries as they were, which would
-    look like forgetting. So the history is a product of its own, and it enters the main product
-    as the bias, which the kernel adds before it rounds.
+    Adding a small update to a large bf16 weight leaves many entries as they were, which would look
+    like forgetting. So the updates get a product of their own. It enters the main product as the
+    bias, which the kernel adds before it rounds.
     """
 
     def __init__(self, base: nn.Linear, a: Tensor, b: Tensor) -> None:
@@ -36,7 +36,7 @@ class LinearWithHistory(nn.Linear):
 
 
 class AdapterMerger:
-    """Folds a history into a model, always from the untouched weights."""
+    """A merger folds the adapters of a history into a model, always from its original weights."""
 
     def __init__(self, model: nn.Module) -> None:
         self._model = model
@@ -47,7 +47,7 @@ class AdapterMerger:
     def fold(self, history: Sequence[State]) -> None:
         if self._history is not None and list(map(id, history)) == list(map(id, self._history)):
             return
-        self._history = None  # until the fold is whole: it can run out of memory half-way
+        self._history = None  # Unknown until the end, since memory may run out half-way.
         for name, layer in self._untouched.items():
             self._model.set_submodule(name, layer)
         for name in sorted({name for state in history for name in adapted(state)}):
@@ -60,7 +60,7 @@ class AdapterMerger:
 
 
 def _with_update(base: nn.Linear | nn.Embedding, a: Tensor, b: Tensor) -> nn.Module:
-    if isinstance(base, nn.Embedding):  # Of a user's own adapter. It is in fp32, as all are.
+    if isinstance(base, nn.Embedding):  # Only a user's adapter has one. Embeddings are in fp32.
         updated = nn.Parameter(torch.addmm(base.weight, a.T, b.T), requires_grad=False)
         return deepcopy(base, {id(base.weight): updated})
     if base.weight.dtype != torch.float32:

@@ -21,31 +21,36 @@ from olora_ray.settings.declarations import StageSettings
 
 
 class Experts(Graft):
+    """The experts of one layer, with the router that mixes them."""
+
     router: Tensor
 
     def shares(self, inputs: Tensor) -> Tensor:
-        """In fp32, as in the source: a router is sensitive to rounding."""
+        """Return the router's weights, in fp32 as in the paper, since rounding upsets a router."""
         with torch.autocast(inputs.device.type, enabled=False):
             return linear(inputs.float(), self.router).softmax(dim=-1)
 
 
 class Mixture(Method):
+    """The base class of methods whose state is one set of routers and experts."""
+
     def __init__(self, model: Model, team: Team) -> None:
         super().__init__(model, team)
         self.layers = Grafts(model)
 
     @staticmethod
     @abstractmethod
-    def targets(network: nn.Module, settings: StageSettings) -> dict[str, nn.Linear]: ...
+    def targets(network: nn.Module, settings: StageSettings) -> dict[str, nn.Linear]:
+        """Return the layers that get experts, by name."""
 
     @staticmethod
     @abstractmethod
     def new_experts(name: str, layer: nn.Linear, settings: StageSettings, seed: int) -> State:
-        """The weights of one layer, but for its router."""
+        """Return the initial weights of one layer's experts, without its router."""
 
     @abstractmethod
     def graft(self, name: str, base: nn.Linear, weights: State, stage: Stage | None) -> Experts:
-        """`stage` is the one that will train it, if any."""
+        """Wrap `base` in its experts. They are frozen unless a `stage` will train them."""
 
     @classmethod
     def size(cls, network: nn.Module, settings: StageSettings) -> int:
@@ -66,7 +71,7 @@ class Mixture(Method):
     def end(self) -> Learned:
         state = self.layers.state()
         change = torch.stack([(state[key] - self._start[key]).norm() for key in state]).norm()
-        facts = {"added_parameters": count(state) * self._is_first}
+        facts = {"added_parameters": count(state) if self._is_first else 0}
         return Learned(state, float(change), facts=facts)
 
     def inspect(self, history: Sequence[State], probe: Probe) -> list[Diagnostic]:

@@ -1,7 +1,7 @@
 """Second moments of a projection's inputs (C) and output gradients (G), kept small.
 
-A whole matrix for each would be 900 MB a task on T5-large. So a moment keeps its leading
-eigenvectors, and the mean of its other eigenvalues stands for all of those.
+Whole matrices would take 900 MB a task on T5-large. So a moment keeps only its leading eigenvectors
+and their eigenvalues, and replaces all other eigenvalues by their mean.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,24 +17,24 @@ from olora_ray.methods.base import State
 Side = Literal["inputs", "gradients"]
 
 TASKS_WORTH = 3
-"""A sum over tasks keeps as many directions as so many tasks do, so its cost stops growing."""
+"""A sum over tasks keeps at most this many times one task's directions, to bound its cost."""
 _ITERATIONS = 4
 
 
 @dataclass(frozen=True)
 class Moment:
-    """The matrix vectorsᵀ · diag(excess) · vectors + floor · I, or a stack of such."""
+    """The matrix vectorsᵀ · diag(excess) · vectors + floor · I, or a stack of such matrices."""
 
     vectors: Tensor
     """(…, directions, width): orthonormal, the leading one first."""
     excess: Tensor
     """(…, directions): by how much each one's eigenvalue exceeds the floor."""
     floor: Tensor
-    """(…)"""
+    """(…): the eigenvalue of all other directions."""
 
     @classmethod
     def leading(cls, matrix: Tensor, count: int) -> Self:
-        """The `count` leading directions of a positive semi-definite matrix, and its trace."""
+        """Approximate a positive semi-definite matrix by `count` directions, keeping its trace."""
         values, vectors = _eigenpairs(matrix, count)
         others = len(matrix) - len(values)
         rest = (matrix.trace() - values.sum()) / others if others else values.new_zeros(())
@@ -43,7 +43,7 @@ class Moment:
 
     @classmethod
     def total(cls, parts: Sequence["Moment"], scale: float = 1.0) -> Self:
-        """`scale` times their sum."""
+        """Return `scale` times the sum of `parts`."""
         factor = torch.cat([part.vectors * part.excess.sqrt()[:, None] for part in parts])
         count = min(len(factor), TASKS_WORTH * len(parts[0].vectors))
         merged = cls.leading(factor.T @ factor, count)
@@ -55,36 +55,36 @@ class Moment:
         return cls(*map(torch.stack, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def of(self, rows: Tensor) -> Tensor:
-        """rows · matrix · rowsᵀ, from (…, rank, width) to (…, rank, rank)."""
+        """Return rows · matrix · rowsᵀ, from (…, rank, width) to (…, rank, rank)."""
         along = rows @ self.vectors.mT
         across = self.floor[..., None, None] * (rows @ rows.mT)
         return (along * self.excess[..., None, :]) @ along.mT + across
 
     def dense(self) -> Tensor:
-        """The matrix itself: (…, width, width)."""
+        """Return the matrix itself: (…, width, width)."""
         width = self.vectors.shape[-1]
         return self.of(torch.eye(width, device=self.vectors.device))
 
     def holding(self, energy: float) -> Tensor:
-        """The fewest leading directions that hold this share of the trace: (directions, width).
+        """Return the fewest leading directions that hold the share `energy` of the trace.
 
-        If those that are known hold less, it is all of them.
+        They are (directions, width). If all kept directions together hold less, return them all.
         """
         values = self.excess + self.floor
         trace = self.excess.sum() + self.vectors.shape[-1] * self.floor
         is_needed = values.cumsum(dim=0) - values < energy * trace
-        # Directions that no input has are still there, as rounding noise.
+        # Leave out directions that no input has. They are only rounding noise.
         return self.vectors[is_needed & (self.excess > 1e-6 * trace)]
 
 
 def to_state(moments: Mapping[tuple[str, Side], Moment]) -> State:
-    """One task's statistics. A moment that several projections share is stored once."""
+    """Pack one task's statistics. A moment that several projections share is stored once."""
     state: State = {}
     numbers: dict[int, int] = {}
     for (name, side), moment in moments.items():
         if id(moment) not in numbers:
             number = numbers[id(moment)] = len(numbers)
-            # Entries of a unit vector suit fp16, which eigenvalues would overflow.
+            # The entries of a unit vector fit fp16. Eigenvalues would overflow it.
             state[f"{number}.vectors"] = moment.vectors.half().cpu().contiguous()
             state[f"{number}.excess"] = moment.excess.cpu().contiguous()
             state[f"{number}.floor"] = moment.floor.cpu()
@@ -93,6 +93,7 @@ def to_state(moments: Mapping[tuple[str, Side], Moment]) -> State:
 
 
 def from_state(state: State, name: str, side: Side, device: torch.device) -> Moment:
+    """Unpack one moment of the projection `name`, in fp32."""
     number = int(state[f"{name}.{side}"])
     parts = (state[f"{number}.{part}"] for part in ("vectors", "excess", "floor"))
     return Moment(*(part.to(device, torch.float32) for part in parts))
@@ -106,7 +107,7 @@ class OldTasks:
         self._totals: dict[tuple[int, ...], Moment] = {}
 
     def moment(self, name: str, side: Side, width: int) -> Moment:
-        """For one projection: the sum of the tasks' C, or the mean of their G. 0 without tasks."""
+        """Return a projection's C summed over the tasks, or its G averaged: 0 with no task."""
         if not self._tasks:
             zeros = partial(torch.zeros, device=self._device)
             return Moment(zeros(0, width), zeros(0), zeros(()))
@@ -118,7 +119,7 @@ class OldTasks:
 
 
 def _eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues, and their vectors as rows.
+    """Return the `count` largest eigenvalues, and their vectors as rows.
 
     Where few of many are wanted, subspace iteration (Halko et al., arXiv 0909.4061) finds them
     for a fraction of the cost.

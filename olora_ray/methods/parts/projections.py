@@ -15,13 +15,13 @@ from olora_ray.methods.parts.moments import Moment
 
 
 def without(rows: Tensor, directions: Tensor) -> Tensor:
-    """rows · P, in fp32 also under autocast. `directions` are orthonormal rows."""
+    """Return rows · P, in fp32 even under autocast. `directions` are orthonormal rows."""
     with torch.autocast(rows.device.type, enabled=False):
         return rows - (rows @ directions.T) @ directions
 
 
 class ProjectedFactor(nn.Module):
-    """A = A′·P, of which A′ trains.
+    """The factor A = A′·P, where A′ is trained and P is fixed.
 
     Projecting the gradient would not do: Adam scales each entry of a step on its own, and so
     leaves the subspace.
@@ -39,7 +39,7 @@ class ProjectedFactor(nn.Module):
 
 
 class FixedFactor(nn.Module):
-    """An A that does not train. It is no parameter, or ZeRO-3 would shard it."""
+    """A factor A that is not trained. It is a plain tensor, since ZeRO-3 shards parameters."""
 
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
@@ -53,11 +53,11 @@ class FixedFactor(nn.Module):
 
 
 def protected_directions(inputs: Moment, stage: Stage, name: str) -> Tensor:
-    """What the projection `name` must leave alone: (directions, width)."""
+    """Return the directions that the layer `name` must leave alone: (directions, width)."""
     directions = inputs.holding(stage.settings.energy)
     if stage.settings.projection != "random":
         return directions
-    # The same draws at every task, so that these too grow as one subspace.
+    # Every task gets the same draws, so that this subspace grows as the real one does.
     draws = np.random.default_rng(seed_of(stage.seed, "random projection", name))
     noise = torch.from_numpy(draws.standard_normal(directions.shape)).to(directions)
     basis: Tensor = torch.linalg.qr(noise.T).Q.T
@@ -65,13 +65,15 @@ def protected_directions(inputs: Moment, stage: Stage, name: str) -> Tensor:
 
 
 def inflora_factor(new_inputs: Moment, protected: Tensor, rank: int) -> Tensor:
-    """InfLoRA's A (Liang and Li, arXiv 2404.00228): the new task's main directions outside the
-    old tasks', which are the leading left singular vectors of P·C_new, over √3.
+    """Return InfLoRA's A (Liang and Li, arXiv 2404.00228).
+
+    Its rows are the new task's main directions outside the old tasks': the leading left singular
+    vectors of P·C_new, divided by √3.
     """
     outside = without(new_inputs.dense(), protected)  # C·P, the transpose of P·C
     vectors = Moment.leading(outside.T @ outside, rank).vectors
     # An eigenvector's sign is arbitrary, and could differ between devices.
     signs = vectors.take_along_dim(vectors.abs().argmax(dim=1, keepdim=True), dim=1).sign()
-    # Where too few directions are free, those that fill up the rank are protected ones.
+    # If fewer than `rank` directions are free, the rest are protected ones, so project again.
     rows = without(vectors * signs, protected) / 3**0.5
     return nn.functional.pad(rows, (0, 0, 0, rank - len(rows)))

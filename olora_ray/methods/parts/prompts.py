@@ -9,7 +9,7 @@ from olora_ray.backbone.model import Model, SoftPrompt
 
 
 def sampled_words(model: Model, count: int, seed: int) -> Tensor:
-    """The embeddings of random tokens, which have the scale that the model expects."""
+    """Return the embeddings of random tokens, which have the scale that the model expects."""
     table = model.network.get_input_embeddings()
     config = PromptTuningConfig(
         prompt_tuning_init="SAMPLE_VOCAB",
@@ -24,6 +24,7 @@ def sampled_words(model: Model, count: int, seed: int) -> Tensor:
 
 
 def table_of(vectors: Tensor, device: torch.device, *, trainable: bool) -> torch.nn.Embedding:
+    """Copy `vectors` into an embedding table on `device`."""
     table: torch.nn.Embedding = torch.nn.Embedding.from_pretrained(
         vectors.to(device, copy=True), freeze=not trainable
     )
@@ -31,7 +32,7 @@ def table_of(vectors: Tensor, device: torch.device, *, trainable: bool) -> torch
 
 
 class OnePrompt(SoftPrompt):
-    """The same for every row: `vectors`, then any `frozen` ones."""
+    """A soft prompt that is the same for every row: `vectors`, then any `frozen` ones."""
 
     def __init__(
         self, device: torch.device, vectors: Tensor, *frozen: Tensor, trainable: bool = False
@@ -42,11 +43,12 @@ class OnePrompt(SoftPrompt):
         self.length = len(vectors) + sum(map(len, frozen))
 
     def whole(self) -> Tensor:
-        """(length, width)"""
+        """Return all vectors: (length, width)."""
         return torch.cat([self.table.weight, *self._frozen])
 
     def forward(self, batch: Batch) -> Tensor:
         return self.whole().expand(len(batch.sources), -1, -1)
 
     def trained(self) -> Tensor:
+        """Copy the vectors that are not among the `frozen` ones to the CPU."""
         return self.table.weight.detach().to("cpu", copy=True)

@@ -1,4 +1,4 @@
-"""A row as one sequence that a model can learn to write: its text, "Answer:" and its label."""
+"""LFPT5's samples: a row as one sequence to write, of its text, "Answer:" and its label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,17 +13,19 @@ from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.methods.base import State
 
 LONGEST_TEXT = 128
-"""In tokens. A sample's text is cut there."""
+"""The most tokens of a sample's text."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What all rows of a task have in common. It holds none of them."""
+    """What all rows of a task have in common, which turns a sample into a row. It holds no row."""
 
     opening: Tokens
+    """The tokens that every source starts with."""
     closing: Tokens
+    """The tokens that every source ends with."""
     labels: tuple[Tokens, ...]
-    """Empty for free text."""
+    """The targets that occur. It is empty for free text."""
     longest_label: int
     rows: int
 
@@ -54,16 +56,18 @@ class Frame:
         }
 
     def around(self, text: Sequence[int] | Tokens) -> Tokens:
+        """Return the source that has `text` between the opening and the closing."""
         return _ids([*self.opening, *text, *self.closing])
 
     def sample(self, source: Tokens, target: Tokens, separator: list[int]) -> Tokens:
+        """Return the sample that stands for a row."""
         text = source[len(self.opening) : len(source) - len(self.closing)]
         return _ids([*text[:LONGEST_TEXT], *separator, *target])
 
     def row(
         self, sample: list[int], separator: list[int], end: int
     ) -> tuple[Tokens, Tokens] | None:
-        """The source and target that a sample stands for, or None if it is malformed."""
+        """Return the source and target that a sample stands for, or None if it is malformed."""
         places = [n for n in range(1, len(sample)) if sample[n : n + len(separator)] == separator]
         if not places:
             return None

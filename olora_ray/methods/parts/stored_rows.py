@@ -1,4 +1,4 @@
-"""Rows that a stage keeps in its state, under a name."""
+"""Keep rows in a state under a name, and read them back."""
 
 from olora_ray.backbone.batch import padded, unpadded
 from olora_ray.domain.examples import Examples

@@ -12,14 +12,18 @@ from olora_ray.methods.parts.lora import Lora
 
 
 class Trainable:
-    """A state may hold more than weights, under keys of its own. An empty one is the base model."""
+    """The weights that a method such as SeqFT trains, installed in a network.
+
+    It ignores a state's other keys, so a method may store more there. An empty state stands for the
+    pretrained model.
+    """
 
     def __init__(self, network: nn.Module) -> None:
         self._network, self._lora = network, Lora(network)
         self._untouched: State = dict(network.named_parameters())
         self._device = next(network.parameters()).device
         names = {id(weight): name for name, weight in self._untouched.items()}
-        self._places = defaultdict(list)  # A tied weight has several.
+        self._places = defaultdict(list)  # A tied weight belongs to several layers.
         for layer in network.modules():
             for attribute, weight in layer.named_parameters(recurse=False):
                 self._places[names[id(weight)]].append((layer, attribute))
@@ -28,13 +32,14 @@ class Trainable:
         self._scale = 0.0
 
     def freeze(self, state: State) -> None:
+        """Make the network answer with the weights of `state`, with nothing trainable."""
         is_whole = self._untouched.keys() <= state.keys()
         self._install(state if is_whole else self._untouched)
         self._lora.freeze([state] if adapted(state) else [])
 
     @torch.no_grad()
     def open(self, state: State, stage: Stage) -> None:
-        """Go on from `state`, on copies: the same one may be the parent of other stages."""
+        """Start training from a copy of `state`, since other stages may build on it too."""
         self.freeze({})
         if stage.settings.trainable == "full":
             self._start = state or self._untouched
@@ -46,13 +51,14 @@ class Trainable:
             weight.copy_(state[key])
 
     def live(self) -> State:
-        """The weights in training. Read them anew at each use: under ZeRO-3 that gathers them."""
+        """Return the weights in training. Call this at each use: under ZeRO-3 it gathers them."""
         if not self._lora.layers:
             return {name: getattr(*places[0]) for name, places in self._places.items()}
         sides = ((name, side) for name in self._lora.layers for side in "AB")
         return {f"{name}.lora_{side}": self._lora.factor(name, side) for name, side in sides}
 
     def learned(self) -> Learned:
+        """Return the weights in training as a state, with the norm of their change since `open`."""
         state = {key: weight.detach().to("cpu", copy=True) for key, weight in self.live().items()}
         if self._lora.layers:
             state["scale"] = torch.tensor([self._scale])
@@ -61,7 +67,7 @@ class Trainable:
         return Learned(state, float(torch.stack(changes).norm()))
 
     def _lora_distance(self, state: State) -> float:
-        """‖ΔW_new − ΔW_old‖ is the norm of the two adapters together, the old one negated."""
+        """Return ‖ΔW_new − ΔW_old‖, as the norm of both adapters joined, the old one negated."""
         both = [state, self._start | {"scale": -self._start["scale"]}] if self._start else [state]
         groups = by_shape(self._network, adapted(state))
         square = sum(stacked(both, names, self._device).squared_norm() for names in groups)
