@@ -67,8 +67,8 @@ def test_i2i_starts_from_an_adapter_that_matches_the_fusion_and_keeps_no_fusion(
     history = tiny.states(tiny.stream(engine, [cases.stage("i2i", p) for p in (1, 2)], 16))
     stage = cases.stage("i2i", 3, fusion_epochs=12, batch_size=16, learning_rate=0.005)
     improvise, initialize, train = method_class("i2i").phases(stage, 2)
-    fusion = engine._train(history, improvise, rows).learned.state
-    student = engine._train([*history, fusion], initialize, rows).learned.state
+    fusion = engine._train_phase(history, improvise, rows).learned.state
+    student = engine._train_phase([*history, fusion], initialize, rows).learned.state
 
     method = method_class("i2i")(load(), Team())
     batch = Batch.of(pretrained.task(0, 16, seed=5), np.arange(16), tiny.CPU)
@@ -80,7 +80,7 @@ def test_i2i_starts_from_an_adapter_that_matches_the_fusion_and_keeps_no_fusion(
     assert (taught - teacher).square().sum() < 0.3 * (untaught - teacher).square().sum()
 
     whole = engine.train(history, stage, rows).learned.state
-    assert_close(whole, engine._train([*history, student], train, rows).learned.state)
+    assert_close(whole, engine._train_phase([*history, student], train, rows).learned.state)
     assert whole.keys() == history[0].keys()
     kinds = set(map(type, engine.after([*history, whole]).network.modules()))
     assert Adapter in kinds
