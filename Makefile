@@ -5,16 +5,18 @@ PIP := $(BIN)/pip install --quiet $(PIP_FLAGS)
 INSTALL ?= $(PIP)
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run quick test lint install
+.PHONY: run test test-slow test-all lint install
 
 run: install
 	$(BIN)/python -m olora_ray.tune --order 5 --preset demo --trials 4
 
-quick: install
+test: install
 	$(PYTEST) -m "not slow"
 
-test: install
-	$(PYTEST)
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check .

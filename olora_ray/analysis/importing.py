@@ -14,6 +14,7 @@ from typing import Any
 
 from olora_ray.data.benchmarks.olora import BENCHMARK
 from olora_ray.data.orders import Order
+from olora_ray.domain.evaluation import EXACT
 from olora_ray.store.files import Files
 from olora_ray.store.tables import from_rows, write_part
 from olora_ray.utils.errors import InputError, quote
@@ -95,7 +96,9 @@ def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
                 "Name the folder <position>-<task>, with the task as the log spells it."
             )
         scores += [
-            place | {"eval_task": name, "split": "test", "eval_id": name, "accuracy": accuracy}
+            place
+            | {"eval_task": name, "split": "test", "eval_id": name, "accuracy": accuracy}
+            | {"metric": EXACT}
             for name, accuracy in found.items()
             if accuracy is not None
         ]
@@ -115,6 +118,10 @@ def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
         "positions": reached,
         "ended_at": datetime.fromtimestamp(int(ended), UTC),
         "scoring": "generate",
+        "caveat": "",
+        "method_version": 1,
+        "plugins": [],
+        "chat_template": False,
     }
     return {"stages": stages, "scores": scores, "runs": [run]}
 

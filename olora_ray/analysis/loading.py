@@ -10,7 +10,6 @@ from olora_ray.analysis import grouping
 from olora_ray.analysis.parts import list_parts, read_parts
 from olora_ray.analysis.results import MARGIN, Results, plugin_settings
 from olora_ray.analysis.settings import PER_TASK, stage_column
-from olora_ray.analysis.upgrading import lambda1_acts, upgraded
 from olora_ray.analysis.versions import set_apart, with_replaced_marked
 from olora_ray.domain.labels import EVALUATED, Label
 from olora_ray.methods import forms
@@ -50,7 +49,7 @@ def load_from(
     """Read a store that is already open. `load` explains the arguments."""
     damaged: list[str] = []
     # A run's own file is written last, so reading runs first never meets half a run.
-    everything = _describe(upgraded(read_parts(files, "runs", list_parts(files, "runs"), damaged)))
+    everything = _describe(read_parts(files, "runs", list_parts(files, "runs"), damaged))
     studies = [study] if isinstance(study, str) else list(study or everything.study.unique())
     for name in sorted(set(studies) - set(everything.study)):
         hint = suggest(name, everything.study) if len(everything) else "No run has ended there yet."
@@ -67,7 +66,6 @@ def load_from(
         return rows[rows.run_id.isin(runs.run_id)]
 
     stages, scores, watched = map(of_runs, ("stages", "scores", "watched"))
-    scores = scores.assign(metric=scores.metric.fillna("exact"))
     own_scores = pd.concat([scores[scores.split != EVALUATED], watched.assign(split="watched")])
     runs = set_apart(runs, stages, own_scores)
     commands = {name: record["command"] for name, record in records.items() if "command" in record}
@@ -79,6 +77,7 @@ def load_from(
 def _describe(runs: pd.DataFrame) -> pd.DataFrame:
     """Sort the runs by their time of ending, and add the columns that `Results.runs` lists."""
     runs = runs.fillna(dict.fromkeys(_TEXTS, "")).astype({"seed": "Int64", "trial": "Int64"})
+    runs["plugins"] = pd.Series(map(list, runs.plugins), runs.index, object)
     runs = runs.sort_values(["ended_at", "run_id"], na_position="first", ignore_index=True)
     is_search = runs.role.isin(["trial", "baseline"])
     is_base = (runs.role == "ablation") & runs.twin_id.isna()
@@ -116,4 +115,4 @@ def _with_settings(stages: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
         if name != "strength" and name not in stages:
             pairs = zip(values, places, strict=True)
             stages[name] = [v[index] if isinstance(v, list) else v for v, (_, index) in pairs]
-    return stages.assign(strength=stages.lambda1.where(lambda1_acts(stages, runs)))
+    return stages.assign(strength=stages.lambda1.where(stages.lambda1_acts.eq(True)))

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from olora_ray.methods import METHODS, optional_settings
+from olora_ray.settings.declarations import BUILT_IN
 from olora_ray.store.files import Files
 from olora_ray.store.tables import SCHEMAS, read_part
 from olora_ray.utils.errors import InputError
@@ -30,10 +32,32 @@ def read_parts(files: Files, table: str, parts: list[str], damaged: list[str]) -
     pieces = [SCHEMAS[table].empty_table()]
     for part, content in zip(parts, found, strict=True):
         if content is not None:
-            pieces.append(content[0])
+            pieces.append(_with_later_settings(content[0]) if table == "runs" else content[0])
         elif (name := f"tables/{table}/{part}.parquet") not in damaged and files.exists(name):
             damaged.append(name)
     return _joined(pieces, set(SCHEMAS[table].names))
+
+
+def _with_later_settings(runs: pa.Table) -> pa.Table:
+    """Add the settings that were declared after a file of runs was written.
+
+    A new setting's default is what all earlier runs did, or their stages would need other ids.
+    """
+    stored = set(runs.column_names)
+    for name, spec in BUILT_IN.items():
+        if name not in stored and spec.scope != "hardware":
+            rows = runs.select(["method", "tasks"]).to_pylist()
+            values = [_default_of(name, row["method"], len(row["tasks"])) for row in rows]
+            runs = runs.append_column(name, pa.array(values, SCHEMAS["runs"].field(name).type))
+    return runs
+
+
+def _default_of(name: str, method: str | None, tasks: int) -> Any:
+    """Return None for an imported run, and for a setting that the run's method does not have."""
+    is_used = method in METHODS and name in METHODS[method].uses
+    if method is None or (name in optional_settings() and not is_used):
+        return None
+    return [BUILT_IN[name].default] * tasks if BUILT_IN[name].per_task else BUILT_IN[name].default
 
 
 def _joined(pieces: list[pa.Table], known: set[str]) -> pd.DataFrame:

@@ -2,7 +2,8 @@
 
 Every stored file carries its format's number. A file is upgraded as it is read, one format at a
 time, and stays on the disk as it was. To change what is stored, raise `files.FORMAT`, add a step
-under the old number to `_STEPS`, and add a store of the new format to tests/formats.
+under the old number to `_STEPS` or `_TABLE_STEPS`, and add a store of the new format to
+tests/formats.
 
 Two releases wrote format 1, and the first lacked some keys and columns. So the steps from format 1
 look at what a file has. What they fill in is written out here, since it must stay what those
@@ -16,9 +17,13 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any, Literal
 
+import pyarrow as pa
+
 from olora_ray.store.files import FORMAT, Files
 
 Record = dict[str, Any]
+Rows = list[Record]
+Columns = dict[str, pa.Array]
 Kind = Literal["study", "stage"]
 
 
@@ -30,11 +35,64 @@ def upgraded(kind: Kind, record: Record, version: int) -> Record:
     return record
 
 
+def upgraded_rows(table: str, rows: pa.Table, version: int, runs: Callable[[], Rows]) -> pa.Table:
+    """Bring one file of a table up to today's format.
+
+    Args:
+        runs: reads the rows of `runs` that belong to the same file name, as they are stored.
+    """
+    for number in range(version, FORMAT):
+        if step := _TABLE_STEPS[number].get(table):
+            for name, values in step(rows.to_pylist(), runs).items():
+                rows = _with_column(rows, name, values)
+    return rows
+
+
+def changes_table(table: str, version: int) -> bool:
+    """Say whether a file of this table and format has to be upgraded."""
+    return any(table in _TABLE_STEPS[number] for number in range(version, FORMAT))
+
+
+def _with_column(rows: pa.Table, name: str, values: pa.Array) -> pa.Table:
+    if name in rows.column_names:
+        return rows.set_column(rows.column_names.index(name), name, values)
+    return rows.append_column(name, values)
+
+
 # From format 1
+
+_PUBLISHED_FORM_1 = {
+    "constraint": "olora",
+    "penalty": "l1",
+    "factor": "A",
+    "projection": "none",
+    "update_norm": None,
+}
+_CAVEATS_1 = {
+    "replay": "stores old rows",
+    "hipporag": "stores old rows",
+    "progprompt": "needs the task id",
+    "pertaskft": "needs the task id",
+    "adapterfusion": "needs the task id",
+    "i2i": "needs the task id",
+    "mtl": "sees all tasks at once",
+    "remembering": "stores old rows if it has a capacity",
+}
+_ADDED_TO_RUNS_1 = {
+    "label": pa.string(),
+    "caveat": pa.string(),
+    "method_version": pa.int64(),
+    "plugins": pa.list_(pa.string()),
+    "chat_template": pa.bool_(),
+    "projection": pa.list_(pa.string()),
+    "energy": pa.list_(pa.float64()),
+    "statistics_rows": pa.int64(),
+    "statistics_rank": pa.int64(),
+}
 
 
 def _study_from_1(record: Record) -> Record:
-    """Its inputs were only in its command. It goes on under the rules that it began with."""
+    """Take a study's inputs from its command, and let it keep the rules that it began with."""
     given = list(pairwise(shlex.split(record.get("command", ""))))
     given += [word.partition("=")[::2] for _, word in given if re.match(r"--[\w-]+=", word)]
     inputs: Record = {
@@ -51,6 +109,56 @@ def _stage_from_1(record: Record) -> Record:
     return {"facts": {}} | record
 
 
+def _runs_from_1(rows: Rows, _: Callable[[], Rows]) -> Columns:
+    """Give each run the values that it had of the settings that came later."""
+    filled = []
+    for row in rows:
+        then: Record = {"method_version": 1, "plugins": [], "chat_template": False}
+        then["caveat"] = _CAVEATS_1.get(row["method"], "")
+        if row.get("constraint") is not None:
+            tasks = len(row["tasks"])
+            then |= {"projection": ["none"] * tasks, "energy": [0.9] * tasks}
+            then |= {"statistics_rows": 48, "statistics_rank": 160}
+        run = then | {name: value for name, value in row.items() if value is not None}
+        is_other_form = "constraint" in run and any(
+            set(run.get(name, [None])) != {value} for name, value in _PUBLISHED_FORM_1.items()
+        )
+        if is_other_form and run.get("label") == "published":
+            run["label"] = "at the published λ values"
+        filled.append(run)
+    return {
+        name: pa.array([run.get(name) for run in filled], kind)
+        for name, kind in _ADDED_TO_RUNS_1.items()
+    }
+
+
+def _stages_from_1(rows: Rows, runs: Callable[[], Rows]) -> Columns:
+    """Work out where λ1 acted: on a first task only after an adapter or a prelude, or by itself."""
+    if all(row.get("lambda1_acts") is not None for row in rows):
+        return {}
+    from_the_start = {
+        run["run_id"]
+        for run in runs()
+        if run.get("init_adapter")
+        or run.get("prelude")
+        or (run.get("constraint") or [None])[0] in ("nlora", "clora")
+    }
+    acts = [
+        row["position"] > 1 or row["run_id"] in from_the_start
+        if row.get("lambda1_acts") is None
+        else row["lambda1_acts"]
+        for row in rows
+    ]
+    return {"lambda1_acts": pa.array(acts, pa.bool_())}
+
+
+def _scores_from_1(rows: Rows, _: Callable[[], Rows]) -> Columns:
+    return {"metric": pa.array([row.get("metric") or "exact" for row in rows], pa.string())}
+
+
+_TABLE_STEPS: dict[int, dict[str, Callable[[Rows, Callable[[], Rows]], Columns]]] = {
+    1: {"runs": _runs_from_1, "stages": _stages_from_1, "scores": _scores_from_1},
+}
 _STEPS: dict[int, dict[Kind, Callable[[Record], Record]]] = {
     1: {"study": _study_from_1, "stage": _stage_from_1},
 }

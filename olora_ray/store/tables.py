@@ -6,6 +6,7 @@ something twice replaces it and no row appears twice.
 
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 
 from olora_ray.settings.declarations import BUILT_IN, COMPONENT_SETTINGS, SETTINGS
 from olora_ray.settings.rules import SettingSpec
+from olora_ray.store import migrations
 from olora_ray.store.files import FORMAT, Files, check_format
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -22,7 +24,7 @@ LIBRARIES = ("olora_ray", "torch", "transformers", "peft", "deepspeed", "ray", "
 _TYPES = {str: _TEXT, int: _INT, float: _REAL, bool: _FLAG}
 
 PER_TASK_COLUMNS = {name: _TYPES[spec.kind] for name, spec in BUILT_IN.items() if spec.per_task}
-"""In `runs` each is a list with one value per task of the order."""
+"""The type of each per-task setting. In `runs`, each is a list with one value per task."""
 
 METHOD_COLUMNS = {
     name: _TYPES[spec.kind]
@@ -173,6 +175,7 @@ _COLUMNS = {
 SCHEMAS = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}
 
 
+_FORMAT_NOTE = "olora_ray_format"
 _SEAL = b"crc32 of the other bytes: "
 
 
@@ -184,7 +187,7 @@ def write_part(
     files: Files, table: str, part: str, rows: pa.Table, notes: Mapping[str, str] | None = None
 ) -> None:
     """Write one file of a table. `notes` go into its metadata."""
-    schema = rows.schema.with_metadata({"olora_ray_format": str(FORMAT), **(notes or {})})
+    schema = rows.schema.with_metadata({_FORMAT_NOTE: str(FORMAT), **(notes or {})})
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         writer.write_table(rows.cast(schema))
@@ -195,34 +198,55 @@ def write_part(
 def read_part(
     files: Files, table: str, part: str, columns: list[str] | None = None
 ) -> tuple[pa.Table, dict[str, str]] | None:
-    """One file's rows and notes, or None if it is missing or damaged.
+    """Read one file's rows and notes in today's format. None means missing or damaged.
 
-    Of `columns`, it has those that the file has.
+    Args:
+        columns: read only these, as far as the file has them.
     """
+    if (stored := _read_as_stored(files, table, part, columns)) is None:
+        return None
+    rows, notes = stored
+    if migrations.changes_table(table, version := int(notes.pop(_FORMAT_NOTE))):
+        rows = migrations.upgraded_rows(table, rows, version, partial(_stored_runs, files, part))
+        if columns is not None:
+            rows = rows.select([name for name in columns if name in rows.column_names])
+    return rows, notes
+
+
+def _read_as_stored(
+    files: Files, table: str, part: str, columns: list[str] | None = None
+) -> tuple[pa.Table, dict[str, str]] | None:
     name = name_of(table, part)
     content = files.read(name)
     if content is None or content != _sealed(content):
         return None
     try:
         file = pq.ParquetFile(pa.BufferReader(content))
-        rows = file.read(columns, use_threads=False)
-        notes = {key.decode(): value.decode() for key, value in rows.schema.metadata.items()}
-        version = int(notes["olora_ray_format"])
+        metadata = file.schema_arrow.metadata or {}
+        notes = {key.decode(): value.decode() for key, value in metadata.items()}
+        version = int(notes[_FORMAT_NOTE])
+        check_format(version, files.describe(name))
+        # An upgrade may look at any column.
+        is_older = migrations.changes_table(table, version)
+        return file.read(None if is_older else columns, use_threads=False), notes
     except (pa.ArrowException, OSError, ValueError, KeyError):
         return None
-    check_format(version, files.describe(name))
-    return rows, notes
+
+
+def _stored_runs(files: Files, part: str) -> list[dict[str, Any]]:
+    stored = _read_as_stored(files, "runs", part)
+    return list(stored[0].to_pylist()) if stored else []
 
 
 def is_damaged(files: Files, table: str, part: str) -> bool:
     content = files.read(name_of(table, part))
-    if content is not None and _SEAL in content:  # The checksum says it sooner than parsing.
+    if content is not None and _SEAL in content:  # The checksum is quicker than parsing.
         return content != _sealed(content)
     return content is not None and read_part(files, table, part) is None
 
 
 def _sealed(content: bytes) -> bytes:
-    """A file with its checksum filled in. Parquet's own checksums leave out the footer."""
+    """Fill in a file's checksum. Parquet's own checksums leave out the footer."""
     before, seal, after = content.rpartition(_SEAL)
     if not seal:  # Another program has saved it anew.
         return content
@@ -230,17 +254,17 @@ def _sealed(content: bytes) -> bytes:
 
 
 def from_rows(table: str, rows: list[dict[str, Any]]) -> pa.Table:
-    """Columns that a row leaves out are null. `runs` gains one for each setting of a plug-in."""
-    brought = (
+    """Make a table, with null where a row lacks a column. Plug-ins' settings add to `runs`."""
+    added = (
         _columns_of({name: SETTINGS[name] for name in COMPONENT_SETTINGS})
         if table == "runs"
         else {}
     )
-    return pa.Table.from_pylist(rows, schema=pa.schema(_COLUMNS[table] | brought))
+    return pa.Table.from_pylist(rows, schema=pa.schema(_COLUMNS[table] | added))
 
 
 def from_columns(table: str, count: int, **columns: Any) -> pa.Table:
-    """A string or None stands for `count` copies of itself."""
+    """Make a table. A string or None stands for `count` copies of itself."""
     schema = SCHEMAS[table]
     arrays = [
         pa.repeat(pa.scalar(values, field.type), count)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from olora_ray.store.files import Files
+from olora_ray.store.studies import write_study
 from olora_ray.store.tables import from_rows, write_part
 
 TASKS = ("north", "east", "south", "west")
@@ -43,6 +44,7 @@ class Store:
             **{"study": "study", "role": "train", "label": "published", "method": "olora"},
             **{"model": "tiny", "data_source": "folder:mine", "task_order": ",".join(tasks)},
             **{"status": "complete" if stop is None else "pruned", "positions": len(tasks[:stop])},
+            **{"caveat": "", "method_version": 1, "plugins": [], "chat_template": False},
             **{"seed": seed, "tasks": list(tasks), **schedule, **given},
             "alpha": [4.0 * rank for rank in schedule["rank"]],
         }
@@ -61,7 +63,13 @@ class Store:
             }
             place = {"run_id": run["run_id"], "position": position, "stage_id": stage}
             stages.append(
-                {**place, **settings, "task": task, "parent_id": parent}
+                {
+                    **place,
+                    **settings,
+                    "task": task,
+                    "parent_id": parent,
+                    "lambda1_acts": not is_first,
+                }
                 | {"reused": stage in self.trained, "train_seconds": 10.0, "eval_seconds": 2.0}
                 | {"overlap": lost / 20, "update_norm": random.uniform(1, 2)}
                 | (
@@ -72,7 +80,7 @@ class Store:
             )
             cells = [
                 {**place, "eval_task": name, "split": split, "eval_id": name_of(name, split)}
-                | {"accuracy": value, "loss": (100 - value) / 50, "examples": 50}
+                | {"accuracy": value, "loss": (100 - value) / 50, "examples": 50, "metric": "exact"}
                 for name, value in accuracy.items()
                 for split in splits
                 if (position, name) not in skip
@@ -120,7 +128,7 @@ class Store:
                         **shared | (confirmed_with or {}),
                     )
         study = given.get("study", "study")
-        self.files.write_json(f"studies/{study}/study.json", {"winners": winners})
+        write_study(self.files, study, {"winners": winners})
         return winners
 
     def _write_detail(self, stage, cells, lost, random):

@@ -14,6 +14,7 @@ from olora_ray.analysis import formats, report
 from olora_ray.analysis.report.chapter import chapters
 from olora_ray.analysis.report.figures import accuracy, front, searches
 from olora_ray.analyze import main
+from olora_ray.store.studies import write_study
 from tests.analysis.stores import TASKS, Store
 
 ODD = ("<script>", "=1+1", r"$\x{$|_")
@@ -156,7 +157,7 @@ def test_a_study_with_no_finished_run_says_so(tmp_path, run):
 def test_a_trained_run_keeps_its_name_and_is_no_search(tmp_path):
     store = Store(tmp_path)
     winners = {"1": store.add(splits=("validation", "test"))}
-    store.files.write_json("studies/study/study.json", {"winners": winners})
+    write_study(store.files, "study", {"winners": winners})
     (chapter,) = chapters(analysis.load(tmp_path))
     assert [arm.name for arm in chapter.featured_orders[0].arms] == ["published"]
     assert searches.schedule(chapter, chapter.featured_orders[0]) is None

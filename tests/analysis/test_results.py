@@ -153,13 +153,17 @@ def test_it_needs_neither_torch_nor_ray(tmp_path):
     assert "80.00 average test accuracy" in (tmp_path / "page.html").read_text()
 
 
-def test_rows_from_before_projections_pool_with_new_ones_and_published_means_o_lora(tmp_path):
+def test_rows_from_before_projections_pool_with_new_ones_and_published_means_o_lora(
+    tmp_path, monkeypatch
+):
     store = Store(tmp_path)
     form = {"factor": ["A"] * 4, "update_norm": [None] * 4, "lambda1": 5.0}
     later = {"projection": ["none"] * 4, "energy": [0.9] * 4}
-    store.add(1, constraint=["olora"] * 4, **form)
     store.add(2, constraint=["olora"] * 4, **form, **later, statistics_rows=48, statistics_rank=160)
-    store.add(1, constraint=["nlora"] * 4, **form)
+    with monkeypatch.context() as patch:
+        patch.setattr("olora_ray.store.tables.FORMAT", 1)
+        store.add(1, constraint=["olora"] * 4, **form)
+        store.add(1, constraint=["nlora"] * 4, **form)
     rows = analysis.summary(analysis.load(tmp_path))
     assert rows[["schedule", "constraint", "seeds"]].to_numpy().tolist() == [
         ["published", "olora", 2],

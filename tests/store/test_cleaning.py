@@ -4,6 +4,7 @@ from olora_ray import clean
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.studies import write_study
 from tests.store.builders import ANSWERS, EVALUATION, job, save
 
 RUNS = {
@@ -34,7 +35,7 @@ def files(tmp_path):
         for table, rows in parts.items():
             tables.write_part(files, table, run, tables.from_rows(table, rows))
         winners = {"1": "won"} if study == "search" else {}
-        files.write_json(f"studies/{study}/study.json", {"ended_at": "then", "winners": winners})
+        write_study(files, study, {"ended_at": "then", "winners": winners})
     return files
 
 
@@ -78,7 +79,8 @@ def test_a_misspelt_name_deletes_nothing(files, capsys):
 
 @pytest.mark.parametrize("content", [b'{"format": 1, "ended_at": null}', b"damaged"])
 def test_a_study_that_may_be_running_needs_force(files, capsys, content):
-    files.write("studies/sweep/study.json", content)
+    for copy in ("study.json", "study.spare.json"):
+        files.write(f"studies/sweep/{copy}", content)
     assert cleaned(files) == (2, "")
     assert "interrupted: sweep" in capsys.readouterr().err
     assert cleaned(files, "--force") == (0, "cfh")
