@@ -42,7 +42,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def nodes(self) -> list[Node]:
-        """The machines that it has, or can grow to."""
+        """The machines that the back end has, or can grow to."""
 
     @property
     def has_gpu(self) -> bool:
@@ -51,7 +51,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def has_fast_bf16(self) -> bool:
-        """Whether its workers compute faster in bf16 than in fp32."""
+        """Whether the workers compute faster in bf16 than in fp32."""
 
     @abstractmethod
     def layout(self, demand: Demand) -> Layout:

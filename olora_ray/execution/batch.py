@@ -26,6 +26,7 @@ class RunBatch:
 
     @property
     def is_trial(self) -> bool:
+        """Whether the runs are a trial of a search, or its baseline."""
         return self.runs[0].role in _ROLES_OF_TRIALS
 
     def jobs(self) -> list[Job]:
@@ -51,6 +52,7 @@ class RunBatch:
         ]
 
     def fail(self, error: BaseException) -> None:
+        """Make whoever waits for the batch raise `error`, unless the batch has already ended."""
         with suppress(InvalidStateError):
             self.future.set_exception(error)
 

@@ -17,52 +17,57 @@ class StudyFolder:
     study: str
     command: str
     identity: Mapping[str, str]
-    """What makes it this study and no other."""
+    """The facts and settings that tell this study from any other, as text."""
     inputs: Mapping[str, Any]
-    """The keywords of `train` that say where its rows and code came from."""
+    """The keywords of `train` that say where the study's rows and code came from."""
     adaptive: bool = False
-    """Whether `--confirm auto` chooses its number of seeds. Analysis has to allow for that."""
+    """Whether `--confirm auto` chooses the number of seeds, which analysis has to allow for."""
 
     @property
     def winners(self) -> dict[str, str]:
-        """The run id of the standing winner of each order."""
+        """The run id of the current winner of each order."""
         return dict((read_study(self.files, self.study) or {}).get("winners", {}))
 
     @property
     def scores_in_rounds(self) -> bool:
-        """Whether siblings may be scored in rounds. A study that began without them goes on so."""
+        """Whether siblings may be scored in rounds. Not in a study that began without them."""
         return self._began_with("rounds")
 
     @property
     def confirms_on_all_rows(self) -> bool:
-        """Whether confirmation may hold out no rows. A study that began otherwise goes on so."""
+        """Whether confirmation trains on validation rows too. Not in a study that began without."""
         return self._began_with("all_rows")
 
     def begin(self) -> None:
-        self.files.read_json("store.json")  # Refuses the store of a later version.
+        """Mark the folder as a store, and record that the study is under way."""
+        self.files.read_json("store.json")  # This refuses a store of a later format.
         self.files.write_json("store.json", {}, replace=False)
         self._update(self.winners, None)
 
     def end(self, winners: Mapping[str, str], *, stopped: bool) -> None:
-        """No winner is ever dropped, and a call that was `stopped` replaces none."""
-        standing = self.winners
+        """Record the study's winners and, unless the session was `stopped`, its end.
+
+        The earlier winners stay if there are no new ones, or if the session was stopped.
+        """
+        earlier = self.winners
         if stopped:
-            self._update(standing or winners, None)
+            self._update(earlier or winners, None)
         else:
-            self._update(winners or standing, datetime.now(UTC).isoformat())
+            self._update(winners or earlier, datetime.now(UTC).isoformat())
 
     def read(self, name: str) -> dict[str, Any] | None:
+        """Read the record `<name>.json` of the study, or return None."""
         return self.files.read_json(self.name_of(f"{name}.json"))
 
     def write(self, name: str, record: dict[str, Any]) -> None:
         self.files.write_json(self.name_of(f"{name}.json"), record)
 
     def name_of(self, name: str) -> str:
-        """The name of one of its files within the results location."""
+        """Return the path of one of the study's files within the store."""
         return f"studies/{self.study}/{name}"
 
     def save(self, name: str, content: str | bytes) -> str:
-        """Returns where the user finds the file."""
+        """Write a file into the study's folder, and return where the user finds it."""
         path = self.name_of(name)
         self.files.write(path, content.encode() if isinstance(content, str) else content)
         return self.files.describe(path)

@@ -23,24 +23,28 @@ class LostWeightsError(Exception):
 
 
 def path_of(job: Job, checksums: Sequence[str]) -> list[Link]:
-    """The user's adapter if there is one, then the job's first stages, one for each checksum."""
+    """List the user's adapter, if any, and then one of the job's stages for each checksum."""
     pairs = zip(job.stages, checksums, strict=False)
     links = [Link(stage.id, checksum, stage.task) for stage, checksum in pairs]
     return [Link(INITIAL, job.initial, None), *links] if job.initial else links
 
 
 class States:
-    """Holds on to those that were last asked for. All workers of a team ask together."""
+    """Loads states, and keeps the latest ones in memory. All workers of a team call it together."""
 
     def __init__(self, store: StageStore, team: Team) -> None:
         self._store, self._team = store, team
         self._held: dict[str, State] = {}
 
     def add(self, checksum: str, state: State) -> None:
+        """Keep a state that has just been trained, so that it need not be read back."""
         self._held[checksum] = state
 
     def of(self, wanted: Sequence[Link], path: Sequence[Link]) -> list[State]:
-        """`wanted` are part of `path`."""
+        """Return the states of `wanted`, which are links of `path`.
+
+        Raises `LostWeightsError` on every worker if any of them cannot read one.
+        """
         found, lost = {}, []
         for link in wanted:
             if link.checksum in self._held:
@@ -49,14 +53,14 @@ class States:
                 found[link.checksum] = safetensors.torch.load(content)
             else:
                 lost.append(link)
-        if anywhere := {link for links in self._team.gather(lost) for link in links}:
-            self._team.first(self._forget, anywhere, path)
+        if lost_anywhere := {link for links in self._team.gather(lost) for link in links}:
+            self._team.first(self._forget, lost_anywhere, path)
             raise LostWeightsError
         self._held = found
         return [found[link.checksum] for link in wanted]
 
     def _forget(self, lost: set[Link], path: Sequence[Link]) -> None:
-        """Have them trained again, with as many of their ancestors as that takes."""
+        """Make the lost stages count as untrained, and their ancestors that have no weights."""
         earlier = path[: min(map(path.index, lost))]
         for link in reversed(earlier):
             if self._store.has_weights(link.stage_id, link.checksum):

@@ -1,6 +1,6 @@
 """Each search as an Optuna study in one journal file, for `optuna-dashboard` and Optuna's plots.
 
-A command writes it anew from the trials that it records. Nothing is ever resumed from it.
+Each session writes the file anew from the trials that it records. Nothing is resumed from it.
 """
 
 import tempfile
@@ -34,7 +34,7 @@ _SECONDS_BETWEEN_SAVES = 5
 
 @contextmanager
 def journal_of(runner: Runner, problems: Sequence[Problem]) -> Iterator[None]:
-    """Journal the trials that are recorded meanwhile."""
+    """Add to the journal every trial that is recorded inside this block."""
     if runner.dry:
         yield
         return
@@ -56,7 +56,7 @@ class Journal(Listener):
             optuna.create_study(
                 storage=storage,
                 study_name=problem.name,
-                directions=["maximize"] * (1 + problem.objective.pareto),
+                directions=["maximize"] * (2 if problem.objective.pareto else 1),
             )
             for problem in problems
         ]
@@ -85,8 +85,9 @@ class Journal(Listener):
 
 
 def _frozen(problem: Problem, trial: TrialResult) -> FrozenTrial:
-    """Its value is the search's objective. A trial that did not learn every task has none."""
-    run, reached = trial[0].run, min(outcome.position for outcome in trial)
+    """Make an Optuna trial. Only one that learned every task has the objective's value."""
+    run = trial[0].run
+    reached = min(result.position for result in trial)
     state = TrialState.PRUNED if has_no_error(trial) else TrialState.FAIL
     searched = [(n, s, v) for n, s, v in _parameters(problem, trial) if s.unit(v) is not None]
     scored = [p for p in range(1, reached + 1) if len(trial[0].answers("validation", p)) == p]
@@ -96,13 +97,14 @@ def _frozen(problem: Problem, trial: TrialResult) -> FrozenTrial:
         params={name: _plain(value) for name, _, value in searched},
         distributions={name: _distribution(span) for name, span, _ in searched},
         intermediate_values={p: problem.objective.value(trial, p) for p in scored},
-        user_attrs={"label": run.label, "run_ids": [outcome.run_id for outcome in trial]},
+        user_attrs={"label": run.label, "run_ids": [result.run_id for result in trial]},
     )
 
 
 def _parameters(problem: Problem, trial: TrialResult) -> Iterator[tuple[str, Range, Any]]:
-    """(name, range, value), under names such as `rank`, `lambda1@3` and `kfac/lambda1@3`."""
-    run, prefix = trial[0].run, ""
+    """Yield (name, range, value), with names such as `rank`, `lambda1@3` and `kfac/lambda1@3`."""
+    run = trial[0].run
+    prefix = ""
     space = problem.space.kind_of(run.settings)
     for name, kind in problem.space.branches.items():
         if kind is space:
@@ -116,7 +118,7 @@ def _parameters(problem: Problem, trial: TrialResult) -> Iterator[tuple[str, Ran
         else:
             ranges = {(key, position): rule.range for position in space.positions} | ranges
     for (key, position), span in sorted(ranges.items()):
-        if position <= (run.until or position):
+        if not run.until or position <= run.until:
             yield f"{prefix}{key}@{position}", span, run.settings.at(position)[key]
 
 
@@ -130,5 +132,5 @@ def _distribution(span: Range) -> BaseDistribution:
 
 
 def _plain(value: Any) -> Any:
-    """Optuna stores no lists, such as `target_modules`."""
+    """Join a list, such as `target_modules`, into text, since Optuna cannot store lists."""
     return "+".join(value) if isinstance(value, tuple) else value

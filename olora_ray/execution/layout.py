@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from olora_ray.utils.errors import InputError
 from olora_ray.utils.text import counted
 
-# Groups of one core do the most work, but each holds a model. So a larger machine gives them two.
+# One core for each worker gets the most work done, but every worker holds a copy of the model.
+# So a cluster with more cores than this gives each worker two.
 _FEW_CORES = 4
 _MOST_WORKERS = 4
-"""The most in a group, by default. With more, a step of 64 rows only waits for kernel launches."""
+"""The default limit for a group. With more, a step of 64 rows only waits for kernel launches."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Demand:
     parallel: int = 1
     """How many runs the command can offer at once."""
     worker_memory: float = 0
-    """The bytes of its machine's memory that one worker needs."""
+    """The bytes of main memory that one worker needs."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Layout:
 
     groups: int
     workers: int
-    """The number in each group."""
+    """The number of workers in each group."""
     threads: int
-    """The number for each worker."""
+    """The number of threads of each worker."""
     on_gpu: bool
     is_local: bool = False
     """Whether the one worker is the calling process itself."""

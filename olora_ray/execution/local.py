@@ -60,7 +60,7 @@ class LocalBackend(Backend):
         return Layout(1, 1, self.nodes[0].cpus, self.has_gpu, is_local=True)
 
     def check_store(self, files: Files) -> None:
-        """The worker is the driver, so it sees whatever the driver does."""
+        """Check nothing: the worker is the driver, so it sees whatever the driver does."""
 
     def open_queue(self, layout: Layout, planner: Planner, folder: StudyFolder) -> BatchQueue:
         return _LocalQueue(self, layout, planner)
@@ -116,16 +116,18 @@ class _LocalQueue(BatchQueue):
         self._batches.append(batch)
 
     def wait(self, pending: Collection[Pending], seconds: float) -> None:
-        """Take the first batch one stage further. A stage is never cut short, whatever it takes."""
+        """Take the first batch one stage further, even if that takes longer than `seconds`."""
         with self._turn:
             if seconds <= 0 or any(future.done() for future in pending):
                 return
-            batch, rows = self._batches[0], dict(self._planner.datasets.by_id)
+            batch = self._batches[0]
+            rows = dict(self._planner.datasets.by_id)
             try:
                 if not batch.future.done():
-                    batch.advance(
-                        [self._backend.do_job(j, rows, self._layout) for j in batch.jobs()]
-                    )
+                    results = [
+                        self._backend.do_job(job, rows, self._layout) for job in batch.jobs()
+                    ]
+                    batch.advance(results)
             except BaseException as error:  # Another thread may be waiting for this batch.
                 batch.fail(error)
                 raise
@@ -134,4 +136,4 @@ class _LocalQueue(BatchQueue):
                     self._batches.popleft()
 
     def close(self, *, abandon: bool) -> None:
-        """Nothing goes on unless it is waited for, so there is nothing to stop."""
+        """Do nothing: work goes on only inside `wait`, so there is nothing to stop."""

@@ -53,7 +53,8 @@ def shared_backends() -> Iterator[SharedBackends]:
             # `ray job stop`, `kill` and batch schedulers then act as Ctrl-C does.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             cleanup.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
-        _open_blocks.append(backends := SharedBackends(cleanup))
+        backends = SharedBackends(cleanup)
+        _open_blocks.append(backends)
         try:
             yield backends
         finally:

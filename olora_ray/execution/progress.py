@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 Work = tuple[float, float]
-"""An amount of training and one of scoring, in tokens or in seconds."""
+"""An amount of (training, scoring), in tokens or in seconds."""
 
 _SECONDS_BETWEEN_LINES = 20
 
@@ -19,9 +19,9 @@ log = logging.getLogger(__name__)
 
 
 class Progress:
-    """Counts the stages that were found in the store and those that were worked on.
+    """Counts the stages that were found in the store, and those that were trained or scored.
 
-    Tasks differ a hundredfold in size, so the time left goes by tokens.
+    Tasks differ a hundredfold in size, so the time left is estimated from tokens.
     """
 
     def __init__(self) -> None:
@@ -44,14 +44,20 @@ class Progress:
         return self.done + len(self._coming) + self._unknown
 
     def expect(self, stages: Mapping[str, Work], more: int, typical: Work) -> None:
-        """These stages, with their tokens, and at most `more` others are still to come."""
+        """Set what is still to come.
+
+        Args:
+            stages: the tokens of each stage that is certain to come, by its id.
+            more: the most stages that may come besides those.
+            typical: the tokens of one of those others.
+        """
         with self._lock:
             seen = self.stored | self.worked
             self._coming = {stage: work for stage, work in stages.items() if stage not in seen}
             self._unknown, self._typical = more, typical
 
     def saw(self, stage_id: str, cost: tuple[Work, Work] | None = None) -> None:
-        """`cost` is its tokens and its seconds, unless it was found in the store."""
+        """Count a stage as done. `cost` is its tokens and seconds, or None if it was stored."""
         with self._lock:
             if stage_id in self.stored or stage_id in self.worked:
                 return
@@ -59,25 +65,29 @@ class Progress:
                 self._unknown = max(self._unknown - 1, 0)
             (self.worked if cost else self.stored).add(stage_id)
             if cost:
-                self._tokens, self._seconds = self._tokens + cost[0], self._seconds + cost[1]
+                tokens, seconds = cost
+                self._tokens = self._tokens + tokens
+                self._seconds = self._seconds + seconds
                 self._last_at = time.monotonic()
-                if len(self.worked) == 1:  # Before it lies the start of the groups.
+                if len(self.worked) == 1:  # The clock starts here, to leave out the start-up.
                     self._first_at = self._said_at = self._last_at
-                    self._first_seconds = sum(cost[1])
+                    self._first_seconds = sum(seconds)
                 self._show()
 
     def seconds_left(self) -> float | None:
-        """None until two stages have been timed."""
+        """Estimate the time that is left. Returns None until two stages have been timed."""
         with self._lock:
-            if (busy := self._seconds.sum() - self._first_seconds) <= 0:
+            busy = self._seconds.sum() - self._first_seconds
+            if busy <= 0:
                 return None
             tokens = np.reshape(list(self._coming.values()), (-1, 2)).sum(axis=0)
             tokens = tokens + np.multiply(self._typical, self._unknown)
             work = tokens @ (self._seconds / np.maximum(self._tokens, 1))
-            # Groups side by side make the clock run slower than their work, and waiting faster.
+            # Scale the seconds of work to those on the clock, by their ratio so far.
             return float(work * (self._last_at - self._first_at) / busy)
 
     def say(self, line: str) -> None:
+        """Print a line without breaking the bar."""
         with self._lock, tqdm.external_write_mode():
             log.info("%s", line)
 

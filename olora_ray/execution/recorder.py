@@ -37,9 +37,10 @@ class Recorder:
     progress: Progress = field(default_factory=Progress)
     listeners: list[Listener] = field(default_factory=list)
     run_ids: dict[str, None] = field(default_factory=dict)
-    """The runs that this session has in the tables, in the sequence in which they ended."""
+    """The runs that this session has recorded, in the sequence in which they ended."""
 
     def job_ended(self, job: Job, result: StageResult, was_stored: bool, *, is_trial: bool) -> None:
+        """Count a job's stage as done, and write its log if it failed."""
         if result.lost_weights:
             self.folder.files.distrust()
         elif job.stages:
@@ -59,6 +60,7 @@ class Recorder:
                 listener.run_advanced(run, have_ended)
 
     def record(self, trial: TrialResult, absorbed_runs: Collection[str]) -> None:
+        """Write a trial's runs into the tables, and tell the listeners."""
         if self.dry:
             return
         trained_on = recording.TrainedOn(self.layout.workers, self.layout.on_gpu)

@@ -49,7 +49,7 @@ class Runner:
         self.stored = StoredStages(planner, folder.files)
         self.recorder = Recorder(planner, folder, layout, self.stored, dry)
         self.completed: list[RunSummary] = []
-        """The runs that `complete` has ended, which are all that is left after a stop."""
+        """The runs that `complete` has recorded. After a stop, they are all that it leaves."""
         self._backend = backend
         self._deadline = time.monotonic() + 3600 * (max_hours or math.inf)
         self._queue: BatchQueue | None = None
@@ -90,13 +90,15 @@ class Runner:
 
     def finished(self, pending: Collection[Pending]) -> list[Pending]:
         while not (done := [future for future in pending if future.done()]):
-            if (seconds_left := self._deadline - time.monotonic()) <= 0:
+            seconds_left = self._deadline - time.monotonic()
+            if seconds_left <= 0:
                 raise StoppedError
             assert self._queue is not None
             self._queue.wait(pending, min(seconds_left, 60))
         # Those that went well come first, so that they are recorded before an error is raised.
-        if not (good := [future for future in done if not future.exception()]):
-            done[0].result()
+        good = [future for future in done if not future.exception()]
+        if not good:
+            done[0].result()  # It raises the error.
         return good
 
     def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
@@ -130,7 +132,7 @@ class Runner:
             self.folder.write(name, state)
 
     def complete(self, runs: Sequence[Run]) -> list[RunSummary]:
-        """Do independent runs, and record each as it ends. Returns them in that sequence."""
+        """Run independent runs, and record each as it ends. Returns them in that sequence."""
         first = len(self.completed)
         for result in self._as_they_end(runs):
             self.record([result])
@@ -139,7 +141,7 @@ class Runner:
         return self.completed[first:]
 
     def require_weights(self, runs: Sequence[Run]) -> bool:
-        """Have stages trained again whose weights these runs need. Returns whether any will be."""
+        """Arrange to train again any lost weights that these runs need. Returns whether any are."""
         lost = self.stored.without_weights(runs)
         if self.dry:
             self.stored.lost |= lost
@@ -154,9 +156,10 @@ class Runner:
         Args:
             runs: the runs that are certain to come.
             more: the most stages that may come besides.
-            like: runs whose stages are as large as those others. By default, `runs`.
+            like: runs whose stages are as large as those further ones. By default, `runs`.
         """
-        coming, similar = (estimates.tokens_by_stage(self.planner, own) for own in (runs, like))
+        coming = estimates.tokens_by_stage(self.planner, runs)
+        similar = estimates.tokens_by_stage(self.planner, like)
         trained, scored = np.mean(list((similar or coming).values()) or [(0, 0)], axis=0)
         self.recorder.progress.expect(coming, more, (trained, scored))
 
@@ -180,7 +183,8 @@ class Runner:
 
     def _as_they_end(self, runs: Sequence[Run]) -> Iterator[RunResult]:
         self.stored.prefetch(runs)
-        later, pending = iter(runs), list[Pending]()
+        later = iter(runs)
+        pending: list[Pending] = []
         while True:
             room = _RUNS_AHEAD + 2 * self.width - len(pending)
             pending += [self.submit([run]) for run in islice(later, room)]
@@ -199,7 +203,7 @@ class Runner:
                 for run in batch.runs:
                     self.planner.supply(run)
             except OSError as error:
-                raise StudyError(f"the model cannot be copied to the results: {error}") from None
+                raise StudyError(f"the model cannot be copied to the store: {error}") from None
             if self._queue is None:
                 self.say(f"Training on {self.layout}.")
                 self._queue = self._backend.open_queue(self.layout, self.planner, self.folder)

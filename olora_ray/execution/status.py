@@ -19,10 +19,15 @@ _LOG_LINES = 2000
 
 @contextmanager
 def reporting(runner: Runner) -> Iterator[None]:
-    """Around a study's work. A resume with nothing to do writes nothing."""
-    reporter, logger = _Reporter(runner), logging.getLogger("olora_ray")
+    """Write the study's status and log while this block runs, and once more at its end.
+
+    A session that finds everything in the store and ends normally writes nothing.
+    """
+    reporter = _Reporter(runner)
+    logger = logging.getLogger("olora_ray")
     logger.addHandler(reporter)
-    (thread := threading.Thread(target=reporter.beat, daemon=True)).start()
+    thread = threading.Thread(target=reporter.beat, daemon=True)
+    thread.start()
     state, error = "ended", None
     try:
         yield
@@ -35,12 +40,14 @@ def reporting(runner: Runner) -> Iterator[None]:
         reporter.over.set()
         thread.join(BEAT_SECONDS)
         logger.removeHandler(reporter)
-        # A store that is out of reach would only be waited for once more.
+        # After an `OSError` the store is out of reach, and a write would only wait for it again.
         if not isinstance(sys.exception(), OSError) and (runner.has_started or state != "ended"):
             reporter.write(state, error)
 
 
 class _Reporter(logging.Handler):
+    """Collects the log's lines, and writes them with the status at each beat."""
+
     def __init__(self, runner: Runner) -> None:
         super().__init__()
         self.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
@@ -59,7 +66,8 @@ class _Reporter(logging.Handler):
                 self.write("running", None)
 
     def write(self, state: str, error: str | None) -> None:
-        progress, is_running = self._runner.recorder.progress, state == "running"
+        progress = self._runner.recorder.progress
+        is_running = state == "running"
         status: dict[str, Any] = {
             "state": state,
             "error": error,
@@ -68,10 +76,13 @@ class _Reporter(logging.Handler):
             "seconds_left": progress.seconds_left() if is_running else None,
             "runs": list(map(_entry, self._runner.under_way())) if is_running else [],
         }
-        files, new = self._folder.files, [self._lines.popleft() for _ in range(len(self._lines))]
+        files = self._folder.files
+        new = [self._lines.popleft() for _ in range(len(self._lines))]
+        if error:
+            new.append(f"error: {error}")
         with suppress(OSError):  # The study's own writes will say what is wrong.
             write_status(files, self._folder.study, status)
-            if new := new + [f"error: {error}"] * bool(error):
+            if new:
                 before = (files.read(self._folder.name_of(LOG)) or b"").decode(errors="replace")
                 self._folder.save(LOG, "\n".join([*before.splitlines(), *new][-_LOG_LINES:]) + "\n")
 

@@ -35,10 +35,11 @@ class StoredStages:
         return found
 
     def remember(self, job: Job, result: StageResult) -> None:
+        """Keep a result in memory, so that `results` need not read it again."""
         self._remembered[_key(job)] = result
 
     def without_weights(self, runs: Sequence[Run]) -> set[str]:
-        """Find the stored stages that these runs need to be usable, and whose weights are gone."""
+        """Find the stored stages whose weights are gone, but which these runs' models need."""
         self.prefetch(runs)
         checked: dict[str, bool] = {}
         return {
@@ -55,11 +56,13 @@ class StoredStages:
 
     def prefetch(self, runs: Sequence[Run]) -> None:
         """Fetch from a bucket, side by side, the small files that these runs will ask for."""
-        files, names = self._files, list[str]()
+        files = self._files
+        names: list[str] = []
         if files.is_local:
             return
         for planned in map(self._planner.plan, runs):
-            if (key := (planned.run_id, planned.evaluations[-1])) not in self._prefetched:
+            key = planned.run_id, planned.evaluations[-1]
+            if key not in self._prefetched:
                 self._prefetched.add(key)
                 names += [name_of(table, planned.run_id) for table in ("runs", "stages", "scores")]
                 for position, evaluations in enumerate(planned.evaluations):

@@ -32,7 +32,7 @@ from olora_ray.utils.errors import StudyError
 
 
 class Worker:
-    """One process of a group. All of them call `do` together; the first one writes."""
+    """One process of a group. All of them call `do` together, and only the first writes."""
 
     def __init__(self, team: Team, fetch: Callable[[str], Examples]) -> None:
         self._team, self._first = team, team.first
@@ -49,20 +49,26 @@ class Worker:
             if record.error:
                 return StageResult(record)
             path = path_of(job, (*job.lineage, record.checksum))
-            found = {how: self._answers(job, record, path, how) for how in job.evaluations}
-            for how in job.drift:
-                self._drift(job, record, path, how)
+            found = {
+                evaluation: self._answers(job, record, path, evaluation)
+                for evaluation in job.evaluations
+            }
+            for evaluation in job.drift:
+                self._drift(job, record, path, evaluation)
             forecast = self._forecast(job, path, job.forecast) if job.forecast else None
         except LostWeightsError:
             return StageResult(Record(), lost_weights=True)
-        answers = {how: answers for how, (answers, _) in found.items()}
+        answers = {evaluation: answers for evaluation, (answers, _) in found.items()}
         seconds = sum(seconds for _, seconds in found.values())
         return StageResult(record, answers, seconds, forecast=forecast)
 
     def _stage(self, job: Job) -> Record:
+        """Return the record of the job's stage, and train it first if it is not stored."""
         if stored := self._first(self._store.record, job.stage_id, job.parent_checksum):
             return stored
-        stage, path, engine = job.stages[-1], path_of(job, job.lineage), self._engine(job)
+        stage = job.stages[-1]
+        path = path_of(job, job.lineage)
+        engine = self._engine(job)
         history = self._states.of(_needed(job, path), path)
         examples = self._examples(stage.rows)
         engine.after(history)  # Loading the model is no part of the stage's time.
@@ -72,7 +78,8 @@ class Worker:
             old_tasks = self._old_tasks(job, path, stage.settings.statistics)
             history = self._states.of(_needed(job, path), path)
         trained = engine.train(history, stage, examples, old_tasks)
-        seconds, learned = time.perf_counter() - start, trained.learned
+        seconds = time.perf_counter() - start
+        learned = trained.learned
         weights = safetensors.torch.save(learned.state) if learned else b""
         record = Record(
             checksum=checksum_of(weights),
@@ -90,39 +97,45 @@ class Worker:
         return self._first(self._store.save, stage.id, record, weights, trained.steps)
 
     def _answers(
-        self, job: Job, record: Record, path: list[Link], how: Evaluation
+        self, job: Job, record: Record, path: list[Link], evaluation: Evaluation
     ) -> tuple[Answers, float]:
-        if stored := self._first(self._store.answers, job.stage_id, record.checksum, how):
+        """Return an evaluation's answers and their seconds, and score it if it is not stored."""
+        if stored := self._first(self._store.answers, job.stage_id, record.checksum, evaluation):
             return stored
-        needed = _needed(job, path, how.task)
+        needed = _needed(job, path, evaluation.task)
         # With the task id, an old task is answered by its own stage, which has done so before.
         is_earlier = bool(needed) and needed[-1] != path[-1]
-        if is_earlier and (stored := self._first(self._store.answers, *needed[-1][:2], how)):
+        if is_earlier and (stored := self._first(self._store.answers, *needed[-1][:2], evaluation)):
             found = stored[0], 0.0
         else:
-            history, start = self._states.of(needed, path), time.perf_counter()
-            engine, examples = self._engine(job), self._examples(how.rows)
-            answers, learned_at = engine.score(history, examples, how), _place(path, how.task)
+            history = self._states.of(needed, path)
+            start = time.perf_counter()
+            engine = self._engine(job)
+            examples = self._examples(evaluation.rows)
+            answers = engine.score(history, examples, evaluation)
+            learned_at = _place(path, evaluation.task)
             if METHODS[job.base.method].inspects and learned_at is not None:
-                diagnostics = engine.inspect(history, examples, how, answers, learned_at)
-                self._first(self._store.save_diagnostics, job.stage_id, how, diagnostics)
+                diagnostics = engine.inspect(history, examples, evaluation, answers, learned_at)
+                self._first(self._store.save_diagnostics, job.stage_id, evaluation, diagnostics)
             found = answers, time.perf_counter() - start
-        self._first(self._store.save_answers, job.stage_id, record.checksum, how, *found)
+        self._first(self._store.save_answers, job.stage_id, record.checksum, evaluation, *found)
         return found
 
-    def _drift(self, job: Job, record: Record, path: list[Link], how: Evaluation) -> None:
-        place = job.stage_id, record.checksum, how
+    def _drift(self, job: Job, record: Record, path: list[Link], evaluation: Evaluation) -> None:
+        place = job.stage_id, record.checksum, evaluation
         if self._first(self._store.has_drift, *place):
             return
-        histories = self._around(job, path, how.task)
-        layers = self._first(drift.measure, self._engine(job), *histories, self._examples(how.rows))
+        histories = self._around(job, path, evaluation.task)
+        layers = self._first(
+            drift.measure, self._engine(job), *histories, self._examples(evaluation.rows)
+        )
         self._first(self._store.save_drift, *place, layers)
 
-    def _forecast(self, job: Job, path: list[Link], recipe: StatisticsSettings) -> float:
-        place = job.stage_id, path[-1].checksum, recipe
+    def _forecast(self, job: Job, path: list[Link], settings: StatisticsSettings) -> float:
+        place = job.stage_id, path[-1].checksum, settings
         if (stored := self._first(self._store.forecast, *place)) is not None:
             return stored
-        old_tasks = self._old_tasks(job, path[:-1], recipe)
+        old_tasks = self._old_tasks(job, path[:-1], settings)
         value = self._first(self._engine(job).forecast, *self._around(job, path), old_tasks)
         self._first(self._store.save_forecast, *place, value)
         return value
@@ -130,29 +143,32 @@ class Worker:
     def _around(
         self, job: Job, path: list[Link], task: str | None = None
     ) -> tuple[list[State], list[State]]:
-        """The histories before and after the last stage of `path`."""
+        """Return the histories before and after the last stage of `path`."""
         before, after = _needed(job, path[:-1], task), _needed(job, path, task)
         states = self._states.of([*before, *after], path)
         return states[: len(before)], states[len(before) :]
 
-    def _old_tasks(self, job: Job, path: list[Link], recipe: StatisticsSettings) -> list[State]:
-        """The statistics of each stage of `path`. The user's adapter has no rows, and so none."""
+    def _old_tasks(self, job: Job, path: list[Link], settings: StatisticsSettings) -> list[State]:
+        """Return the statistics of each stage of `path`. The user's adapter has none."""
         found: dict[object, State] = {}
-        for count, stage in enumerate(job.stages[: len(path) - bool(job.initial)], start=1):
-            so_far = path[: count + bool(job.initial)]
-            key = job.results, so_far[-1], recipe
-            found[key] = self._statistics.get(key) or self._measure(job, so_far, stage, recipe)
+        adapters = 1 if job.initial else 0
+        for count, stage in enumerate(job.stages[: len(path) - adapters], start=1):
+            so_far = path[: adapters + count]
+            key = job.results, so_far[-1], settings
+            found[key] = self._statistics.get(key) or self._measure(job, so_far, stage, settings)
         self._statistics = found
         return list(found.values())
 
     def _measure(
-        self, job: Job, path: list[Link], stage: Stage, recipe: StatisticsSettings
+        self, job: Job, path: list[Link], stage: Stage, settings: StatisticsSettings
     ) -> State:
-        """The statistics of the last stage of `path`: from the store, or else into it."""
-        place = stage.id, path[-1].checksum, recipe
-        if not (content := self._first(self._store.statistics, *place)):
-            history, rows = self._states.of(_needed(job, path), path), self._examples(stage.rows)
-            state = self._engine(job).statistics(history, stage, rows, recipe)
+        """Return the statistics of the last stage of `path`, and measure them if not stored."""
+        place = stage.id, path[-1].checksum, settings
+        content = self._first(self._store.statistics, *place)
+        if not content:
+            history = self._states.of(_needed(job, path), path)
+            rows = self._examples(stage.rows)
+            state = self._engine(job).statistics(history, stage, rows, settings)
             content = self._first(
                 self._store.save_statistics, *place, safetensors.torch.save(state)
             )
@@ -165,8 +181,8 @@ class Worker:
                 self._loaded = None
                 gc.collect()
             base = on_this_machine(self._store.files, job.base)
-            how = job.execution
-            model = partial(load, base, self._team.device, how.forward, tf32=how.tf32)
+            execution = job.execution
+            model = partial(load, base, self._team.device, execution.forward, tf32=execution.tf32)
             self._loaded = key, Engine(model, job.base.method, job.execution, self._team)
         self._loaded[1].use(job.base.method)
         return self._loaded[1]
@@ -175,10 +191,11 @@ class Worker:
         files = Files(results, known=True)
         if not all(self._team.gather(files.exists("store.json"))):
             raise StudyError(
-                f"a worker cannot see the results location {results}.\n"
+                f"a worker cannot see the store {results}.\n"
                 "On several nodes, --results must be a shared folder, or an s3:// or gs:// URI."
             )
-        return (store := StageStore(files)), States(store, self._team)
+        store = StageStore(files)
+        return store, States(store, self._team)
 
 
 def failure_of(job: Job, error: Exception) -> StageResult:
@@ -188,16 +205,17 @@ def failure_of(job: Job, error: Exception) -> StageResult:
 
 
 def _divergence(stage: Stage, steps: NDArray[np.float32]) -> str:
-    """If every logged step is finite, the last update was the one."""
+    """Say where training diverged. If every logged step is finite, the last update did it."""
     bad = np.flatnonzero(~np.isfinite(steps).all(axis=1))
     step = bad[0] + 1 if len(bad) else len(steps)
     return f"diverged on {stage.task} at step {step}: the loss is not finite"
 
 
 def _needed(job: Job, path: list[Link], task: str | None = None) -> list[Link]:
-    """Only a method that needs the task id gets anything that depends on `task`."""
+    """Pick the links whose states make the model. `task` matters only with the task id."""
     return list(METHODS[job.base.method].needed(path, _place(path, task)))
 
 
 def _place(path: list[Link], task: str | None) -> int | None:
+    """Return the index of the stage that learned `task`, or None."""
     return next((n for n, link in enumerate(path) if task and link.task == task), None)

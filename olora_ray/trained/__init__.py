@@ -1,1 +1,1 @@
-"""Trained runs as models: finding one in the results, and adapters to and from PEFT's format."""
+"""Trained runs as models: finding one in the store, exporting it, and answering rows with it."""

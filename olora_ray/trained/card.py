@@ -25,7 +25,7 @@ _FACTS = [
 
 
 def text(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
-    """`base` is where an adapter's base model lies. A merged model needs none."""
+    """Write the model card. `base` is an adapter's base model, and None for a merged model."""
     sections = {
         "Use": _use(run, base, decoder_only),
         "Prompts": _prompts(run),
@@ -77,7 +77,7 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
         source = repr(base.source) + ("" if base.is_folder else f", revision={base.revision!r}")
     example = _prompt(run, run.learned[-1])
     example = example.rstrip(" ") if decoder_only and not run.chat_frame else example
-    plain = ", add_special_tokens=False" * bool(run.chat_frame)
+    plain = ", add_special_tokens=False" if run.chat_frame else ""
     lines += [
         'folder = "."  # where this file is',
         f"tokenizer = AutoTokenizer.from_pretrained({source})",
@@ -122,15 +122,15 @@ def _accuracy(run: TrainedRun) -> str:
         if any(own):
             values = [score["accuracy"] for score in own if score]
             mean = f"{fmean(values):.2f}" if all(own) else "–"
-            columns[split] = [f"{score['accuracy']:.2f}" if score else "–" for score in own] + [
-                mean
-            ]
+            cells = [f"{score['accuracy']:.2f}" if score else "–" for score in own]
+            columns[split] = [*cells, mean]
             columns[f"{split} rows"] = [str(s["examples"]) if s else "–" for s in own] + [""]
     notes = [
         "Percent of greedy answers that equal the label, ignoring letter case and punctuation, "
         f"in {run.base.precision} and on one seed."
     ]
-    if others := [f"{t} ({m})" for t in _answered(run) if (m := run.tasks[t].metric) != EXACT]:
+    metrics = {task: run.tasks[task].metric for task in _answered(run)}
+    if others := [f"{task} ({metric})" for task, metric in metrics.items() if metric != EXACT]:
         notes.append(
             f"These have another metric, from 0 to 100: {markdown_text(', '.join(others))}."
         )
@@ -154,10 +154,13 @@ def _training(run: TrainedRun) -> str:
 
 
 def _answered(run: TrainedRun) -> list[str]:
+    """List the tasks that the exported model can answer."""
     return run.learned[-1:] if run.method_spec.needs_task_id else run.learned
 
 
 def _shown(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(_shown, value))
-    return f"{value:g}" if isinstance(value, float) else "–" if value is None else str(value)
+    if value is None:
+        return "–"
+    return f"{value:g}" if isinstance(value, float) else str(value)

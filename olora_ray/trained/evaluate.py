@@ -37,27 +37,31 @@ log = logging.getLogger(__name__)
 
 @with_plugins
 def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
+    """Score a run's model on the given tasks, and return the new rows of `scores`."""
     run = chosen_run(arguments)
-    source, settings = WithDerivedTasks(_source(arguments, run)), _settings(arguments, run)
+    source = WithDerivedTasks(_source(arguments, run))
+    settings = _settings(arguments, run)
     given = arguments.tasks.split(",") if isinstance(arguments.tasks, str) else arguments.tasks
     names = [member for name in given if name.strip() for member in expanded(name.strip())]
-    if not (tasks := listed([source.find(name, "--tasks") for name in names])):
+    tasks = listed([source.find(name, "--tasks") for name in names])
+    if not tasks:
         raise InputError("--tasks names no task.")
     datasets = Datasets(source)
     evaluations = _evaluations(run, tasks, datasets, settings)
     datasets.describe()
-    job, store = _job(run, evaluations, settings), StageStore(run.files)
+    job = _job(run, evaluations, settings)
     with open_backend(local=arguments.local) as backend:
         check_fixed_settings(arguments.settings, backend)
-        if (result := store.result(job)) is None:
+        result = StageStore(run.files).result(job)
+        if result is None:
             _check_weights(run, tasks, job)
             backend.check_store(run.files)
             result = backend.do_job(job, datasets.by_id, backend.layout(Demand(arguments.workers)))
     if result.record.error or result.lost_weights:
         raise StudyError(f"run {run.id} was not scored: {result.record.error or 'weights lost'}")
     rows = [
-        score_row(run.id, run.position, job.stage_id, how, answers) | {"split": EVALUATED}
-        for how, answers in result.answers.items()
+        score_row(run.id, run.position, job.stage_id, evaluation, answers) | {"split": EVALUATED}
+        for evaluation, answers in result.answers.items()
     ]
     for row in rows:
         part = f"{run.id}-{run.position}-{row['eval_id']}"
@@ -66,7 +70,7 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
 
 
 def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:
-    """Say what is missing of the run's model, before any worker starts."""
+    """Raise an error that names any missing part of the run's model, before a worker starts."""
     for task in tasks if run.method_spec.needs_task_id else [None]:
         run.weights(task)
     # Without its record, a worker would set out to train the stage.
@@ -76,7 +80,7 @@ def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:
 
 
 def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
-    """By default, that of the run."""
+    """Open the tasks of `--data`, or else those that the run was trained from."""
     if arguments.data is not None:
         return open_source(arguments.data)
     if run.row["data_source"] in BUILT_IN_SOURCES:
@@ -88,7 +92,7 @@ def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
 
 
 def _settings(arguments: EvaluateArguments, run: TrainedRun) -> Settings:
-    """Rows are read and cut as the run's own were."""
+    """Return the run's settings for reading and scoring rows, with the changes of `--set`."""
     brought = [name for spec in METRICS.values() for name in spec.settings]
     allowed = [*_READING, *EXECUTION, *brought]
     changes = {choose(k, allowed, "setting", "--set"): v for k, v in arguments.settings.items()}
@@ -104,7 +108,7 @@ def _evaluations(
     splits: dict[str, Any] = {
         task: "test" if datasets.source.has_test(task) else "validation" for task in tasks
     }
-    for task, split in splits.items():  # Bad data is refused before the seconds that torch takes.
+    for task, split in splits.items():  # Bad data is refused before the slow import of torch.
         datasets.rows(task, split, settings)
         if split == "validation":
             log.info("%s has no test rows, so it is scored on validation.", task)
@@ -115,10 +119,15 @@ def _evaluations(
 
 
 def _job(run: TrainedRun, evaluations: tuple[Evaluation, ...], settings: Settings) -> Job:
-    """Nothing is trained, so the stages need no more than their ids and tasks."""
+    """Make a job that only scores, so that its stages need no more than their ids and tasks."""
     links = run.path
-    stages = tuple(Stage(id_, "", 0, task, 0, "", StageSettings()) for task, id_, _ in links)
-    used = [run.method_spec, *(METRICS[how.metric.name] for how in evaluations)]
+    stages = tuple(
+        Stage(
+            stage_id, parent_id="", position=0, task=task, seed=0, rows="", settings=StageSettings()
+        )
+        for task, stage_id, _ in links
+    )
+    used = [run.method_spec, *(METRICS[evaluation.metric.name] for evaluation in evaluations)]
     return Job(
         run.files.location,
         run.id,

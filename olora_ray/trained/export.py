@@ -12,9 +12,11 @@ from olora_ray.utils.errors import InputError
 
 @with_plugins
 def export(arguments: ExportArguments) -> Export:
+    """Write a run's model into a new or empty folder, as a PEFT adapter or a merged model."""
     if "://" in str(arguments.to):
         raise InputError(f"--to is {arguments.to}, but it must be a folder on this machine.")
-    trained, folder = chosen_run(arguments), Path(arguments.to).expanduser()
+    trained = chosen_run(arguments)
+    folder = Path(arguments.to).expanduser()
     _check_form(trained, arguments.merged)
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -24,7 +26,8 @@ def export(arguments: ExportArguments) -> Export:
 
         # Whatever goes wrong, the folder stays empty and the same command can be tried again.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
-            (write_merged if arguments.merged else write_adapter)(trained, Path(draft))
+            write = write_merged if arguments.merged else write_adapter
+            write(trained, Path(draft))
             for path in sorted(Path(draft).iterdir()):
                 path.rename(folder / path.name)
     except OSError as error:
@@ -33,18 +36,21 @@ def export(arguments: ExportArguments) -> Export:
 
 
 def _check_form(trained: TrainedRun, merged: bool) -> None:
-    row, name = trained.row, f"run {trained.id} of {trained.method_spec.title}"
+    """Refuse a run that cannot be written in the form that was asked for."""
+    row = trained.row
+    name = f"run {trained.id} of {trained.method_spec.title}"
     obstacles = {
         "picks its prompts row by row": row.get("pool_size"),
         "picks its adapters row by row": trained.method_spec.routes,
         "has layers of its own": trained.method_spec.own_layers,
         "only looks up demonstrations": row.get("memory_use") == "demonstrations",
     }
-    for obstacle in filter(obstacles.get, obstacles):
-        raise InputError(
-            f"{name} {obstacle}, so no stock model can stand for it.\n"
-            "`olora-ray predict` answers rows with it."
-        )
+    for obstacle, holds in obstacles.items():
+        if holds:
+            raise InputError(
+                f"{name} {obstacle}, so no stock model can stand for it.\n"
+                "`olora-ray predict` answers rows with it."
+            )
     if merged and row.get("prompt_length"):
         raise InputError(f"--merged: {name} is a soft prompt, which weights cannot take in.")
     if not merged and row.get("trainable") == "full":

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 @torch.no_grad()
 def answers(run: TrainedRun, questions: Questions) -> list[str]:
+    """Return the run's answer to each question, in the sequence of the file."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     shared = None if run.method_spec.needs_task_id else loading.history(run)
     model = loading.untrained(run, run.base.precision if has_fast_bf16(device) else "fp32", device)
@@ -36,12 +37,16 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
         asked = enumerate(zip(questions.texts, questions.tasks, strict=True))
         rows = [Row(index, text, label="") for index, (text, task) in asked if task == name]
         examples = tokenise(
-            run.tasks[name], rows, model.tokenizer, run.prompts,
+            run.tasks[name],
+            rows,
+            model.tokenizer,
+            run.prompts,
             decoder_only=not model.network.config.is_encoder_decoder,
-            scored=False, chat=run.chat_frame,
-        )  # fmt: skip
-        about = described(run.tasks[name], [examples])
-        log.info("%s: read %s rows. %s", printable(name), f"{len(rows):,}", about)
+            scored=False,
+            chat=run.chat_frame,
+        )
+        description = described(run.tasks[name], [examples])
+        log.info("%s: read %s rows. %s", printable(name), f"{len(rows):,}", description)
         for part in method.answering(shared or loading.history(run, name), examples):
             model.network.eval()
             found |= generated(model, part, run.prompts.max_target_tokens, budget)
@@ -49,6 +54,8 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
 
 
 def generated(model: Model, examples: Examples, limit: int, budget: TokenBudget) -> dict[int, str]:
+    """Generate up to `limit` tokens for each row. Returns the texts by row id."""
+
     def attempt(batches: list[Rows]) -> dict[int, str]:
         texts: dict[int, str] = {}
         for rows in batches:

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import safetensors.torch
 import torch
-from transformers.utils import logging as transformers_logging
 
 from olora_ray.backbone.loading import load
 from olora_ray.backbone.model import Model
@@ -20,17 +19,18 @@ from olora_ray.utils.errors import InputError, StudyError
 
 
 def history(run: TrainedRun, task: str | None = None) -> list[State]:
+    """Load the states that make a run's model, or its model for `task`."""
     return [safetensors.torch.load(content) for content in run.weights(task)]
 
 
 def untrained(run: TrainedRun, precision: Precision, device: torch.device) -> Model:
-    transformers_logging.disable_progress_bar()
+    """Load the model that a run started from."""
     with _base_of(run) as base:
         return load(replace(base, precision=precision), device, run.row.get("forward") or "auto")
 
 
 def model_info(run: TrainedRun) -> ModelInfo:
-    """Of the very revision that the run started from."""
+    """Inspect the exact revision of the model that a run started from."""
     with _base_of(run) as base:
         revision = None if base.is_folder else base.revision
         info = inspect_model(base.source, f"run {run.id}", revision=revision)

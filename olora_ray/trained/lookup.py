@@ -1,4 +1,4 @@
-"""Which run a user means, and what the results hold about it. It needs no torch."""
+"""Find the run that a user means, and what the store holds about it. It needs no torch."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,9 +34,9 @@ class TrainedRun:
 
     files: Files
     row: Record
-    """Its row of `runs`."""
+    """The run's row of `runs`."""
     stages: list[Record]
-    """Its rows of `stages`, up to the chosen position."""
+    """The run's rows of `stages`, up to the chosen position."""
 
     @property
     def id(self) -> str:
@@ -52,6 +52,7 @@ class TrainedRun:
 
     @property
     def learned(self) -> list[str]:
+        """The tasks that were learned up to the chosen position."""
         return list(self.row["tasks"][: self.position])
 
     @property
@@ -71,7 +72,7 @@ class TrainedRun:
 
     @property
     def chat_frame(self) -> Frame | None:
-        """What the model's chat template put around each prompt, when the run was made."""
+        """The text that the model's chat template put around each prompt when the run trained."""
         frame = self.row.get("chat_frame")
         return (frame[0], frame[1]) if frame else None
 
@@ -80,8 +81,9 @@ class TrainedRun:
         """Every task of the order, learned yet or not."""
         if ids := self.row.get("task_ids"):
             found = {task_id: task_records.read_task(self.files, task_id) for task_id in ids}
-            for task_id in (task_id for task_id, task in found.items() if task is None):
-                raise self.lost(task_records.name_of(task_id))
+            for task_id, task in found.items():
+                if task is None:
+                    raise self.lost(task_records.name_of(task_id))
             return {task.name: task for task in found.values() if task}
         known, name = migrations.tasks_of_study(self.files, self.row["study"])
         if not known.keys() >= set(self.row["tasks"]):
@@ -89,11 +91,13 @@ class TrainedRun:
         return {task: Task(**known[task]) for task in self.row["tasks"]}
 
     def metric(self, task: str) -> Metric:
-        spec = self.registered(METRICS, name := self.tasks[task].metric)
+        """Return a task's metric, with the settings that the run had for it."""
+        name = self.tasks[task].metric
+        spec = self.registered(METRICS, name)
         return Metric(name, spec.tag, tuple((key, self.row[key]) for key in spec.settings))
 
     def registered(self, registry: Registry[C], name: str) -> C:
-        """Its method or a metric. A plug-in must have been named again, and be as it was."""
+        """Return the run's method or one of its metrics. A plug-in must be loaded and unedited."""
         prefix = f"{registry.kind} {name}@"
         tag = next((t for t in self.row.get("plugins") or () if t.startswith(prefix)), "")
         if name in registry and registry[name].tag == tag:
@@ -108,7 +112,7 @@ class TrainedRun:
 
     @cached_property
     def scores(self) -> list[Record]:
-        """Those at the chosen position."""
+        """The run's rows of `scores` at the chosen position."""
         scores = _rows(self.files, "scores", self.id)
         return [score for score in scores if score["position"] == self.position]
 
@@ -121,7 +125,7 @@ class TrainedRun:
         return path
 
     def weights(self, task: str | None = None) -> list[bytes]:
-        """The safetensors files that make the model, or that make it for `task`."""
+        """Return the safetensors files that make the model, or the model for `task`."""
         path = self.path
         if initial := self.row.get("init_adapter"):
             path.insert(0, ("", INITIAL, initial))
@@ -141,10 +145,11 @@ class TrainedRun:
 
     def _model(self, column: str) -> ModelSpec:
         revision = self.row[f"{column}_revision"]
-        # The results hold a copy of every model that came as a folder.
+        # The store holds a copy of every model that came as a folder.
         return ModelSpec(self.row[column], revision, self.files.exists(f"models/{revision}.json"))
 
     def lost(self, name: str) -> StudyError:
+        """Make the error for a file that the run needs and the store lacks."""
         return StudyError(
             f"{self.files.describe(name)} is missing or damaged, and run {self.id} needs it.\n"
             f"`olora-ray show {self.id}` gives the `olora-ray train` command that makes it again."
@@ -152,6 +157,7 @@ class TrainedRun:
 
 
 def chosen_run(arguments: RunArguments) -> TrainedRun:
+    """Find the run that the arguments of `export`, `predict` or `evaluate` name."""
     location = str(arguments.results or default_location())
     order = None if arguments.order is None else str(arguments.order)
     return find_run(location, arguments.run, arguments.study, order, arguments.position)
@@ -164,7 +170,7 @@ def find_run(
     order: str | None = None,
     position: int | None = None,
 ) -> TrainedRun:
-    """`run` is a run id, or "best" for the winner of `study` on `order`."""
+    """Find a run by its id, or with "best" the winner of `study` on `order`."""
     files = Files(location)
     try:
         if run.casefold() == BEST:
@@ -173,7 +179,7 @@ def find_run(
             raise InputError(f"--study and --order choose among winners, so RUN must be {BEST}.")
         found = _rows(files, "runs", run.lower()) if run.isalnum() else []
     except OSError as error:
-        raise InputError(f"results location {files.location} cannot be read: {error}") from None
+        raise InputError(f"the store {files.location} cannot be read: {error}") from None
     if not found:
         raise InputError(
             f"{files.location} has no run {quote(run)}.\n"
@@ -215,7 +221,7 @@ def _winner(files: Files, study: str | None, order: str | None) -> str:
             f"{which} has no winner: tune and train name one when they end.\n"
             "Check --results, or give a run_id that `olora-ray list --runs` has."
         )
-    # A study that is being extended has no time of ending, and keeps its earlier winners.
+    # A study that is being extended has no `ended_at`, but still has its earlier winners.
     latest = max(ended, key=lambda record: record.get("ended_at") or "")
     winners: dict[str, str] = latest["winners"]
     wanted = [name + order.lower() for name in ("", superni.NAME)] if order else None

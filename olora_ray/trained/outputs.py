@@ -28,6 +28,6 @@ class Predictions:
     labelled: int
     """How many of the rows have a label."""
     accuracy: float | None
-    """On those, by each task's metric, from 0 to 100."""
+    """The score from 0 to 100 on the rows that have a label, by each task's metric."""
     generated: bool
     """Whether the run learned generated stand-in tasks."""

@@ -22,14 +22,16 @@ log = logging.getLogger(__name__)
 
 @with_plugins
 def predict(arguments: PredictArguments) -> Predictions:
+    """Answer the rows of a file with a run's model, and write them to `--to` if it is given."""
     target = _checked(Path(arguments.to).expanduser()) if arguments.to else None
-    trained, file = chosen_run(arguments), Path(arguments.file).expanduser()
+    trained = chosen_run(arguments)
+    file = Path(arguments.file).expanduser()
     questions = read_questions(file, trained, arguments.task, listed(arguments.column))
     for task in sorted(set(questions.tasks) - set(trained.learned)):
         log.warning("warning: at position %d, %s has not been learned yet.", trained.position, task)
     labelled = [index for index, right in enumerate(questions.answers) if right]
     metrics = {task: trained.metric(task) for task in {questions.tasks[i] for i in labelled}}
-    from olora_ray.engine.scoring import score_of  # torch comes last: it takes seconds.
+    from olora_ray.engine.scoring import score_of  # torch is slow to import, so it is last.
     from olora_ray.trained.generation import answers
 
     said = answers(trained, questions)

@@ -28,13 +28,17 @@ class Questions:
     texts: list[str]
     tasks: list[str]
     answers: list[list[str]]
-    """All that are right. None where the file gives none."""
+    """The right answers to each row. The list is empty where the file gives none."""
 
 
 def read_questions(
     path: Path, run: TrainedRun, task: str | None, columns: Sequence[str]
 ) -> Questions:
-    """Each row is read as its task's own files were, unless `columns` names other ones."""
+    """Read a file of rows as each task's own files were read, unless `columns` names the text.
+
+    Args:
+        task: the task of every row. By default the file's `task` column says.
+    """
     known = [name for own in run.tasks.values() for name in (*own.text_columns, own.label_column)]
     table = read_table(path, Header([*columns, *known, *_TEXT_COLUMNS, "task"]))
     if taken := _named(table, PREDICTION):
@@ -44,17 +48,19 @@ def read_questions(
     labelled = {name: _named(table, run.tasks[name].label_column.casefold()) for name in sources}
     texts, answers, strays = [], [], []
     for index, (row, name) in enumerate(zip(table, names, strict=True)):
-        own, read = run.tasks[name], list(sources[name].values())
+        own = run.tasks[name]
+        read = list(sources[name].values())
         try:
-            cells, given = entry_of(row, read, labelled[name] or _named(table, "label"))
+            values, given = entry_of(row, read, labelled[name] or _named(table, "label"))
         except ValueError as error:
             raise InputError(f"{table.at(index)}: {error}.") from None
-        if not any(cells):
+        if not any(values):
             raise InputError(f"{table.at(index)}: its {quote(read[0])} is empty.")
         if not (own.text_columns or any(isinstance(row[column], Nested) for column in read)):
-            cells = tuple(row[column] for column in read)  # The benchmark's is taken as it is.
-        texts.append(text_of(dict(zip(sources[name], cells, strict=True))))
-        answers.append(labels := [own.label_of(cell) or cell for cell in given])
+            values = tuple(row[column] for column in read)  # A benchmark's text is not cleaned.
+        texts.append(text_of(dict(zip(sources[name], values, strict=True))))
+        labels = [own.label_of(value) or value for value in given]
+        answers.append(labels)
         for label in filter(normalise, labels[:1] if own.options else ()):
             if not any(matches(label, option) for option in own.options):
                 where = f"{table.unit} {table.places[index]}"
@@ -62,13 +68,15 @@ def read_questions(
     if strays:
         log.warning(
             "warning: %s: %d labels are none of their task's, and count as wrong: %s.",
-            *(path, len(strays), strays[0]),
+            path,
+            len(strays),
+            strays[0],
         )
     return Questions(table, texts, names, answers)
 
 
 def _text_columns(table: Table, task: Task, given: Sequence[str], path: Path) -> dict[str, str]:
-    """The file's column for each name that the prompt shows."""
+    """Find the file's column for each name that the prompt shows."""
     own = task.text_columns
     if len(own) > 1 and len(given) not in (0, len(own)):
         raise InputError(

@@ -17,6 +17,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from olora_ray.backbone.layers import restore_conv1d
+from olora_ray.backbone.loading import quiet_loading
 from olora_ray.backbone.team import Team
 from olora_ray.methods import method_class
 from olora_ray.methods.base import State
@@ -30,7 +31,7 @@ from olora_ray.utils.errors import InputError
 
 
 def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
-    """A and B of each projection, with the scales multiplied into B."""
+    """Return each projection's A and B for the whole history, with the scales multiplied into B."""
     factors = {}
     for name in sorted({name for state in history for name in adapted(state)}):
         a, b, scale = joined(history, name)
@@ -41,7 +42,9 @@ def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
 
 
 def write_adapter(run: TrainedRun, folder: Path) -> None:
-    history, base = loading.history(run), on_this_machine(run.files, run.base)
+    """Write a run as one PEFT adapter, with its model card."""
+    history = loading.history(run)
+    base = on_this_machine(run.files, run.base)
     is_prompt = bool(run.row.get("prompt_length"))
     if not is_prompt:
         _check_is_a_sum_of_adapters(run, history)
@@ -49,7 +52,8 @@ def write_adapter(run: TrainedRun, folder: Path) -> None:
     config, tensors = _prompt(run, history) if is_prompt else _lora(history, model.skeleton)
     decoder_only = model.is_decoder_only
     config.task_type = "CAUSAL_LM" if decoder_only else "SEQ_2_SEQ_LM"
-    config.base_model_name_or_path, config.inference_mode = base.source, True
+    config.base_model_name_or_path = base.source
+    config.inference_mode = True
     config.revision = None if base.is_folder else base.revision
     config.save_pretrained(folder)
     save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
@@ -58,12 +62,13 @@ def write_adapter(run: TrainedRun, folder: Path) -> None:
 
 @torch.no_grad()
 def _check_is_a_sum_of_adapters(run: TrainedRun, history: Sequence[State]) -> None:
-    """A plug-in's states may mean anything, so its own `restore` has to agree with the export."""
+    """Refuse a plug-in's method whose `restore` gives another model than the export would."""
     if not run.method_spec.plugin:
         return
     model = loading.untrained(run, "fp32", torch.device("cpu"))
     expected = {name: weight.clone() for name, weight in model.network.state_dict().items()}
-    for name, (a, b) in (factors := combined(history)).items():
+    factors = combined(history)
+    for name, (a, b) in factors.items():
         expected[f"{name}.weight"].addmm_(b, a)
     method_class(run.base.method)(model, Team()).restore(history)
     found = model.network.state_dict()
@@ -91,16 +96,18 @@ def _lora(history: Sequence[State], network: Any) -> tuple[Any, State]:
         fan_in_fan_out=not factors.keys().isdisjoint(network.conv1d_names),
     )
     config.target_modules = list(factors)  # PEFT makes it a set, which has no stable order.
-    keys = {False: "lora_{}.weight", True: "lora_embedding_{}"}
-    return config, {
-        f"base_model.model.{name}.{keys[_is_table(network, name)].format(side)}": factor
-        for name, pair in factors.items()
-        for side, factor in zip("AB", pair, strict=True)
-    }
+    tensors = {}
+    for name, pair in factors.items():
+        for side, factor in zip("AB", pair, strict=True):
+            key = (
+                f"lora_embedding_{side}" if _is_embedding(network, name) else f"lora_{side}.weight"
+            )
+            tensors[f"base_model.model.{name}.{key}"] = factor
+    return config, tensors
 
 
-def _is_table(network: Any, name: str) -> bool:
-    """Only a user's own adapter can be on an embedding."""
+def _is_embedding(network: Any, name: str) -> bool:
+    """Say whether a layer is an embedding, which only a user's own adapter can be on."""
     return isinstance(network.get_submodule(name), torch.nn.Embedding)
 
 
@@ -114,7 +121,7 @@ def _prompt(run: TrainedRun, history: Sequence[State]) -> tuple[Any, State]:
 
 
 def write_merged(run: TrainedRun, folder: Path) -> None:
-    """Always in fp32: adding a small update to a bf16 weight can leave it as it was."""
+    """Write a run as a plain model, in fp32: a bf16 weight can round a small update away."""
     history = loading.history(run)
     model = loading.untrained(run, "fp32", torch.device("cpu"))
     if run.row.get("trainable") == "full":
@@ -129,10 +136,11 @@ def write_merged(run: TrainedRun, folder: Path) -> None:
                 f"--merged: run {run.id} adapts {name}, whose weight is tied to another layer's, "
                 "so merging would change both.\nExport it as an adapter."
             )
-        factors = (a.T, b.T) if _is_table(model.network, name) else (b, a)
+        factors = (a.T, b.T) if _is_embedding(model.network, name) else (b, a)
         weight.copy_(weight.addmm(*factors))
     restore_conv1d(model.network)
-    model.network.save_pretrained(folder)
+    with quiet_loading():  # Saving shows a progress bar too.
+        model.network.save_pretrained(folder)
     model.tokenizer.save_pretrained(folder)
     text = card.text(run, None, not model.network.config.is_encoder_decoder)
     (folder / "README.md").write_text(text, encoding="utf-8")

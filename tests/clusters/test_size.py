@@ -11,7 +11,7 @@ from werkzeug import Response
 from werkzeug.serving import make_server, make_ssl_devcert
 
 from olora_ray.execution.layout import Demand, Layout, Node, lay_out
-from olora_ray.execution.ray.growth import at_full_size, planned
+from olora_ray.execution.ray.growth import at_full_size, largest_cluster
 from olora_ray.utils.errors import InputError
 from tests.clusters.test_launchers import load
 
@@ -19,8 +19,8 @@ from tests.clusters.test_launchers import load
 @pytest.mark.parametrize("name", ["aws", "gcp"])
 def test_a_launcher_counts_with_all_its_workers(name):
     config = prepare_config(load(name))
-    assert planned(config) == [Node(0), *[Node(8, 1)] * 4]
-    assert planned(config | {"max_workers": 2}) == [Node(0), *[Node(8, 1)] * 2]
+    assert largest_cluster(config) == [Node(0), *[Node(8, 1)] * 4]
+    assert largest_cluster(config | {"max_workers": 2}) == [Node(0), *[Node(8, 1)] * 2]
 
 
 @pytest.mark.parametrize(("status", "pods"), [(200, 4), (403, 1), (500, 1)])
@@ -83,5 +83,5 @@ def test_cores_that_memory_leaves_idle_become_threads():
 
 def test_a_pods_memory_is_read_from_its_settings():
     kinds = {"pod": {"resources": {"CPU": 6, "memory": 24e9}, "max_workers": 1}}
-    (node,) = planned({"available_node_types": kinds, "max_workers": 1})
+    (node,) = largest_cluster({"available_node_types": kinds, "max_workers": 1})
     assert node.memory == 24e9

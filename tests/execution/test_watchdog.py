@@ -38,4 +38,4 @@ def test_it_names_a_long_job_now_and_then_and_a_silent_store():
     ]
     first, second = (watchdog.look(Status(2, 0, [], 1), {"GPU": 8}, now) for now in (900, 930))
     assert first is None
-    assert "results location" in second
+    assert "Waiting for the store" in second

@@ -51,11 +51,12 @@ class RayBackend(Backend):
                 f"RAY_ADDRESS is {self._address}, which is a dashboard's, and no cluster to join.\n"
                 "Unset it. `ray job submit` reads that address from RAY_API_SERVER_ADDRESS."
             )
-        # Under Slurm, a Ray on this machine may be another job's. `ray start` leaves its address
-        # in a file, which stays behind if the head is killed.
-        is_alone = not (self._address or os.environ.get("SLURM_JOB_ID"))
-        if is_alone and (noted := find_bootstrap_address(None)) in find_gcs_addresses():
-            self._address = noted
+        # Join a Ray that `ray start` has started here, unless Slurm is in use: then it may be
+        # another job's. Its address file outlives a killed head, so the head must be running too.
+        if not (self._address or os.environ.get("SLURM_JOB_ID")):
+            noted = find_bootstrap_address(None)
+            if noted in find_gcs_addresses():
+                self._address = noted
         self._is_private = self._address in (None, "local") and not ray.is_initialized()
 
     @cached_property
@@ -63,27 +64,25 @@ class RayBackend(Backend):
         if self._is_private:
             visible = NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids()
             gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
-            return [
-                Node(
-                    own_cpus(),
-                    min(gpus, len(visible)) if visible is not None else gpus,
-                    own_memory(),
-                )
-            ]
+            if visible is not None:
+                gpus = min(gpus, len(visible))
+            return [Node(own_cpus(), gpus, own_memory())]
         self._connect()
         alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         return at_full_size(list(map(node_with, alive)))
 
     @cached_property
     def has_fast_bf16(self) -> bool:
-        """The question goes to a worker's node, since the head may be another kind of machine."""
+        """Whether bf16 is fast on a worker's node. The head may be another kind of machine."""
         if self._is_private:
             return _fast_bf16(self.has_gpu)
         if not any(node.cpus for node in self.nodes):
-            return False  # No answer would come. Laying out the groups says why.
-        probe = ray.remote(num_cpus=0.01, num_gpus=0.01 * self.has_gpu, max_calls=1)(_fast_bf16)
+            return False  # No node could answer. `lay_out` will refuse this cluster.
+        gpus = 0.01 if self.has_gpu else 0
+        probe = ray.remote(num_cpus=0.01, num_gpus=gpus, max_calls=1)(_fast_bf16)
         answer = probe.remote(self.has_gpu)
-        unit, short_for = "GPU" if self.has_gpu else "CPU", 0
+        unit = "GPU" if self.has_gpu else "CPU"
+        short_for = 0  # The seconds for which the cluster has had no such processor.
         while not ray.wait([answer], timeout=PATIENCE_SECONDS)[0]:
             short_for = 0 if ray.cluster_resources().get(unit) else short_for + PATIENCE_SECONDS
             if short_for >= GIVE_UP_SECONDS:
@@ -114,10 +113,11 @@ class RayBackend(Backend):
         return found
 
     def check_store(self, files: Files) -> None:
-        """A node may also have a folder of its own under the same path, so a file is the test."""
+        """Have every node look for a new file, since it may have its own folder at that path."""
         if self._is_private:
             return
-        files.write(mark := f".{uuid.uuid4().hex}.probe", b"")
+        mark = f".{uuid.uuid4().hex}.probe"
+        files.write(mark, b"")
         try:
             for node, sees in self.on_every_node(_sees, files.location, mark).items():
                 if sees is False:  # A node that gave no answer has gone, or its workers will check.
@@ -133,12 +133,10 @@ class RayBackend(Backend):
         if self._pool is None:
             return lay_out(self.nodes, demand)
         warm = self._pool.layout
-        is_as_asked = demand.workers in (None, warm.workers) and demand.groups in (
-            None,
-            warm.groups,
-        )
+        has_workers = demand.workers in (None, warm.workers)
+        has_groups = demand.groups in (None, warm.groups)
         fits = warm.groups * warm.workers <= workers_in_memory(self.nodes, demand.worker_memory)
-        return warm if is_as_asked and fits else lay_out(self.nodes, demand)
+        return warm if has_workers and has_groups and fits else lay_out(self.nodes, demand)
 
     def open_queue(self, layout: Layout, planner: Planner, folder: StudyFolder) -> BatchQueue:
         from olora_ray.execution.ray.batch_queue import RayQueue
@@ -182,9 +180,8 @@ class RayBackend(Backend):
             raise StudyError(f"no Ray cluster answers at {self._address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
         if threading.current_thread() is threading.main_thread():
-            signal.signal(
-                signal.SIGTERM, signal.default_int_handler
-            )  # Ray has just put in its own.
+            # `ray.init` has replaced our handler with its own.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _sees(location: str, name: str) -> bool:

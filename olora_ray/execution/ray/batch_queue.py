@@ -115,7 +115,7 @@ class RayQueue(BatchQueue):
                 self._start_first_in_line()
 
     def _start(self, dispatched: DispatchedBatch) -> None:
-        """Send its first jobs. Ray Tune then steps a trial, and a callback any other batch."""
+        """Send a batch's first jobs. Ray Tune then advances a trial, and a callback any other."""
         if self._is_closed:
             return
         batch = dispatched.batch
@@ -124,7 +124,7 @@ class RayQueue(BatchQueue):
         if not batch.is_trial or batch.runs[0].round:
             self._resume_when_done(dispatched)
             return
-        from olora_ray.execution.ray.tune_bridge import TuneBridge  # Ray Tune takes seconds.
+        from olora_ray.execution.ray.tune_bridge import TuneBridge  # Tune is slow to import.
 
         self._tune = self._tune or TuneBridge(self._pool, self._folder)
         seeds = {"seeds": sorted({run.seed for run in batch.runs})}

@@ -17,7 +17,7 @@ from olora_ray.store.stages import Job, Record, StageResult, StageStore
 from olora_ray.utils.errors import StudyError
 
 MAX_ATTEMPTS = 5
-"""A job that takes this many groups down with it is taken for the cause."""
+"""A job fails once this many groups have died while they worked on it."""
 _HEARTBEAT_SECONDS = 20  # Idle workers wait in a collective, and those time out.
 
 
@@ -39,7 +39,7 @@ class Status:
     working: list[tuple[str, float]]
     """For each job under way: its task, and its seconds so far."""
     looking_up: int
-    """Jobs that wait for the store, or for another request of their stage."""
+    """The number of jobs that wait for the store, or for another request of their stage."""
     answered: int = 0
     """How many jobs have been answered so far."""
 
@@ -66,10 +66,14 @@ class Dispatcher:
     # For the driver and its trials.
 
     async def provide(self, examples: dict[str, Examples]) -> None:
+        """Keep tokenised rows by their id, for the workers to fetch."""
         self._examples |= examples
 
     async def run(self, jobs: Sequence[Job], priority: int) -> list[StageResult]:
-        """Lower priorities go first, so that earlier runs end before later ones are begun."""
+        """Return the results of some jobs, from the store or from a group.
+
+        Jobs with a lower `priority` go first, so that earlier runs end before later ones begin.
+        """
         self._unanswered += len(jobs)
         try:
             return await asyncio.gather(*(self._result(job, priority) for job in jobs))
@@ -78,10 +82,11 @@ class Dispatcher:
             self._answered += len(jobs)
 
     async def send(self, trial: str, message: Any) -> None:
-        """Tell a Tune trial what its next step is. Tune itself has no way to."""
+        """Tell a Tune trial what its next step is, which Tune itself has no way to do."""
         self._mail[trial].put_nowait(message)
 
     async def receive(self, trial: str) -> Any:
+        """Wait for the next message to a Tune trial."""
         message = await self._mail[trial].get()
         del self._mail[trial]
         return message
@@ -107,17 +112,18 @@ class Dispatcher:
         return Status(len(self._holds), len(self._queue), working, others, self._answered)
 
     async def members(self) -> tuple[list[Member], str | None]:
-        """The workers of the latest group that started, and why no group can, if none can."""
+        """Return the workers of the group that started last, and any fatal error."""
         return list(next(reversed(self._members.values()), {}).values()), self._fatal
 
     async def group_died(self, group: str, error: str, *, preempted: bool = False) -> bool:
-        """Give a dead group's job to the next. Returns whether the group had ever been up.
+        """Queue a dead group's job again. Returns whether the group had ever been up.
 
-        A job is not to blame for a preemption, however many there are.
+        A preemption does not count as one of the job's attempts.
         """
         self._dead.add(group)
         if queued := self._working.pop(group, None):
-            queued.attempts += not preempted
+            if not preempted:
+                queued.attempts += 1
             if queued.attempts < MAX_ATTEMPTS:
                 self._enqueue(queued)
             else:
@@ -126,18 +132,18 @@ class Dispatcher:
         return self._holds.pop(group, None) is not None
 
     async def abort(self, error: str) -> None:
-        """No job can be done, now or later."""
+        """Fail every job that is queued or under way, and every later one that is not stored."""
         self._fatal = error
         for queued in [*self._queue, *self._working.values()]:
             queued.result.set_exception(StudyError(error))
         self._queue, self._working = [], {}
 
     async def controller_of(self, group: str) -> tuple[str, Any] | None:
-        """Its Ray Train run id and controller, once that has started."""
+        """Return a group's Ray Train run id and controller, or None until that has started."""
         return self._controllers.get(group)
 
     async def stop(self) -> list[str]:
-        """Returns the groups whose controller has started, for the caller to end."""
+        """Tell the groups to stop. Returns those with a controller, for the caller to end."""
         self._stopped.set()
         self._changed.set()
         return list(self._controllers)
@@ -145,12 +151,12 @@ class Dispatcher:
     # For the groups.
 
     async def register_controller(self, group: str, run_id: str, controller: Any) -> bool:
-        """Returns whether a group is still wanted."""
+        """Note a group's controller. Returns whether the group is still wanted."""
         self._controllers[group] = run_id, controller
         return not self._stopped.is_set()
 
     async def introduce(self, group: str, rank: int, member: Member) -> None:
-        """Note a worker. It calls before and after its sum, and the second call may come first."""
+        """Note a worker that has started, for `members`."""
         if member.sums_agree is not None or rank not in self._members[group]:
             self._members[group][rank] = member
 
@@ -158,7 +164,8 @@ class Dispatcher:
         return self._examples[rows]
 
     async def next_job(self, group: str) -> Job | Literal["wait", "stop"]:
-        if unfinished := self._working.pop(group, None):  # Ray has restarted it under its name.
+        """Give a group its next job, or "wait" if none comes within a heartbeat."""
+        if unfinished := self._working.pop(group, None):  # Ray has restarted this group.
             self._enqueue(unfinished)
         if group not in self._dead:
             self._holds.setdefault(group, set())
@@ -171,15 +178,18 @@ class Dispatcher:
         if not self._queue:
             return "wait"
         # Among the jobs that are about to start, a group prefers one whose parent it holds.
-        held, first = self._holds[group], self._queue[: len(self._holds)]
+        held = self._holds[group]
+        first = self._queue[: len(self._holds)]
         near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
         queued = next(near, self._queue[0])
         self._queue = [waiting for waiting in self._queue if waiting is not queued]
-        self._working[group], queued.started_at = queued, time.monotonic()
+        queued.started_at = time.monotonic()
+        self._working[group] = queued
         self._holds[group] = {stage.id for stage in queued.job.stages}
         return queued.job
 
     async def finish(self, group: str, result: StageResult) -> None:
+        """Take the result of a group's job."""
         if queued := self._working.pop(group, None):
             queued.result.set_result(result)
 

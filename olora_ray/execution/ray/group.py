@@ -22,7 +22,7 @@ from olora_ray.utils.errors import StudyError
 
 
 class RegisterController(ControllerCallback):
-    """Makes a group's controller known, since `fit()` offers a thread no way to stop it."""
+    """Tells the dispatcher of a group's controller, which must be killed to stop `fit()`."""
 
     def __init__(self, dispatcher: str, group: str) -> None:
         self._dispatcher, self._group = dispatcher, group
@@ -30,9 +30,9 @@ class RegisterController(ControllerCallback):
     def after_controller_start(self, train_run_context: Any) -> None:
         controller = ray.get_runtime_context().current_actor
         register_controller = ray.get_actor(self._dispatcher).register_controller
-        if not ray.get(
-            register_controller.remote(self._group, train_run_context.run_id, controller)
-        ):
+        run_id = train_run_context.run_id
+        is_wanted = ray.get(register_controller.remote(self._group, run_id, controller))
+        if not is_wanted:
             os._exit(0)
 
 
@@ -51,18 +51,22 @@ class _LoadedPlugins:
 
 
 def serve(config: dict[str, Any]) -> None:
-    with _loading_libraries():  # Here, in the worker: the driver need not load the engine.
+    """Take jobs from the dispatcher and do them, until it says to stop."""
+    with _loading_libraries():  # Imported here, so that the driver need not load the engine.
         from olora_ray.backbone.team import Team
         from olora_ray.execution.worker import Worker, failure_of
 
-    dispatcher, name = ray.get_actor(config["dispatcher"]), config["name"]
+    dispatcher = ray.get_actor(config["dispatcher"])
+    name = config["name"]
     context = ray.train.get_context()
     team = Team(ray.train.torch.get_device(), context.get_world_rank(), context.get_world_size())
     torch.set_num_threads(config["threads"])
     if team.device.type == "cuda":  # DeepSpeed takes this for the index of its device.
         os.environ["LOCAL_RANK"] = str(team.device.index)
     threading.Thread(target=_exit_with, args=[dispatcher], daemon=True).start()
-    dispatcher.introduce.remote(name, team.rank, member := probe.member_of(team))
+    # The worker reports before the all-reduce check too, since that may hang.
+    member = probe.member_of(team)
+    dispatcher.introduce.remote(name, team.rank, member)
     dispatcher.introduce.remote(name, team.rank, replace(member, sums_agree=probe.sums_agree(team)))
     worker = Worker(team, lambda rows: ray.get(dispatcher.examples.remote(rows)))
     plugins = _LoadedPlugins()
@@ -89,7 +93,7 @@ def serve(config: dict[str, Any]) -> None:
 
 @contextmanager
 def _loading_libraries() -> Iterator[None]:
-    """What they make is never garbage, so no collection looks at it, now or later."""
+    """Keep the garbage collector away from what imports create, which is never garbage."""
     gc.disable()
     try:
         yield

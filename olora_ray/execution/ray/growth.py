@@ -1,4 +1,4 @@
-"""The nodes that an autoscaler may add. It tells Ray nothing of them, so its settings are read."""
+"""The nodes that an autoscaler may add. Ray cannot tell, so the autoscaler's settings are read."""
 
 import logging
 import os
@@ -26,12 +26,12 @@ def node_with(resources: Mapping[str, float]) -> Node:
 
 
 def at_full_size(alive: list[Node]) -> list[Node]:
-    """The cluster once it has grown as far as it may. A job's driver runs on the head."""
-    return max(alive, planned(_autoscaling_config()), key=_size)
+    """Return the nodes that the cluster can grow to. It must be called on the head."""
+    return max(alive, largest_cluster(_autoscaling_config()), key=_size)
 
 
-def planned(config: dict[str, Any]) -> list[Node]:
-    """The head and the most workers of a launcher's settings. Those with more GPUs count first."""
+def largest_cluster(config: dict[str, Any]) -> list[Node]:
+    """List the head and the most workers that a launcher's settings allow, GPU nodes first."""
     head, workers = [], []
     for name, kind in config.get("available_node_types", {}).items():
         node = node_with(kind.get("resources", {}))

@@ -47,10 +47,11 @@ log = logging.getLogger(__name__)
 
 class _Trainer(TorchTrainer):
     def _create_default_callbacks(self) -> list[Any]:
-        """The cleaner is a detached actor that would stay on the head for good, one for each group.
+        """Leave out two of Ray Train's callbacks.
 
-        `Pool._free` does its work instead. The callback for Ray Data starts a process that we do
-        not use.
+        The placement-group cleaner is a detached actor that would stay on the head for good, one
+        for each group. `Pool._free` does its work instead. The callback for Ray Data starts a
+        process that we do not use.
         """
         unwanted = PlacementGroupCleanerCallback, DatasetsCallback
         return [c for c in super()._create_default_callbacks() if not isinstance(c, unwanted)]
@@ -64,7 +65,7 @@ class Pool:
         self.name = f"olora-ray-{uuid.uuid4().hex[:12]}"
         actor = ray.remote(num_cpus=0, resources=ON_HEAD)(Dispatcher)
         self.dispatcher = actor.options(name=self.name, max_concurrency=_MOST_CALLS).remote()
-        get_or_create_autoscaling_coordinator()  # A controller would start it, and then wait.
+        get_or_create_autoscaling_coordinator()  # Or a controller would have to wait for it.
         self._provided: set[str] = set()
         self._closing = threading.Event()
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
@@ -82,7 +83,10 @@ class Pool:
             self._provided |= new.keys()
 
     def members(self, patience: float) -> tuple[list[Member], str | None]:
-        """As the dispatcher has them once a group has summed, or cannot, or `patience` is over."""
+        """Wait up to `patience` seconds for a group's all-reduce check.
+
+        Returns the group's workers, and any error that keeps groups from starting.
+        """
         for second in count(1):
             members, error = ray.get(self.dispatcher.members.remote())
             summed = sum(member.sums_agree is not None for member in members)
@@ -94,6 +98,7 @@ class Pool:
         return members, error
 
     def close(self) -> None:
+        """Stop every group and the dispatcher, and free their hardware."""
         self._closing.set()
         with suppress(ray.exceptions.RayError):
             for group in ray.get(self.dispatcher.stop.remote()):
@@ -108,13 +113,13 @@ class Pool:
         self._scratch.cleanup()
 
     def _free(self, group: str) -> None:
-        """End a group, also in the middle of a stage or before it starts, and free what it held."""
+        """End a group at any point of its life, and free the hardware that it held."""
         if started := ray.get(self.dispatcher.controller_of.remote(group)):
             run_id, controller = started
             ray.kill(controller)
             for reserved in placement_groups_made_by(controller):
                 ray.util.remove_placement_group(reserved)
-            # What it asked of the autoscaler would keep nodes up for 3 minutes.
+            # The group's request to the autoscaler would keep nodes up for 3 minutes.
             TrainAutoscalingCoordinatorClient(f"train-{run_id}").cancel_resource_request()
 
     def _watch(self) -> None:
@@ -130,6 +135,7 @@ class Pool:
                     return
 
     def _keep_group(self) -> None:
+        """Run one group for as long as the pool lives, and replace it whenever it dies."""
         failed_starts = 0
         try:
             while not self._closing.is_set():
@@ -140,7 +146,10 @@ class Pool:
                     if self._closing.is_set():
                         return
                     was_up = self._replace(name, error)
-                    failed_starts = 0 if was_up else failed_starts + _is_own_fault(error)
+                    if was_up:
+                        failed_starts = 0
+                    elif _is_own_fault(error):
+                        failed_starts += 1
                     if failed_starts == _MAX_FAILED_STARTS:
                         raise StudyError(f"workers do not start: {error}") from None
         except Exception as error:  # With this thread gone, the study would wait for ever.
@@ -148,7 +157,7 @@ class Pool:
                 self.dispatcher.abort.remote(str(error))
 
     def _replace(self, group: str, error: Exception) -> bool:
-        """Hand its job and its hardware on. Returns whether it had ever been up."""
+        """Pass on a dead group's job, and free its hardware. Returns whether it had been up."""
         preempted = _is_preemption(error)
         cause = "its node was preempted" if preempted else str(error).strip().splitlines()[-1]
         was_up = ray.get(self.dispatcher.group_died.remote(group, cause, preempted=preempted))
@@ -188,6 +197,6 @@ def _is_preemption(error: Exception) -> bool:
 
 
 def _is_own_fault(error: Exception) -> bool:
-    """False where a group only lacked hardware, which is the watchdog's business."""
+    """Say whether a group failed for another reason than a lack or a loss of hardware."""
     cause = getattr(error, "controller_failure", None)
     return not (isinstance(cause, WorkerGroupStartupTimeoutError) or _is_preemption(error))

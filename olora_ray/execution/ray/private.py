@@ -27,7 +27,7 @@ _DRIVER_AND_RAY_BYTES = 2.5e9
 
 
 def own_cpus() -> int:
-    """Ray would count all of a machine's, also those that Slurm or `taskset` keep from us."""
+    """Count the CPUs that this process may use. Ray ignores Slurm's and `taskset`'s limits."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     limits = get_num_cpus(), allowed and len(allowed), os.environ.get("SLURM_CPUS_ON_NODE")
     return min(int(limit) for limit in limits if limit)
@@ -40,6 +40,7 @@ def own_memory() -> float:
 
 @contextmanager
 def private_ray() -> Iterator[None]:
+    """Run a Ray on loopback for the length of this block, and restore the environment after it."""
     settings = {
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -49,8 +50,9 @@ def private_ray() -> Iterator[None]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
-    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    # That handler would answer SIGTERM with a crash report, and leave Ray's agents running.
+    was_enabled = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    # Ray's handler would answer SIGTERM with a crash report, and leave Ray's agents running.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
     with tempfile.TemporaryDirectory() as home, environment(settings):
         # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless

@@ -21,10 +21,12 @@ class Member:
     host: str
     device: str
     sums_agree: bool | None = None
-    """Whether a sum over its group came out right. None until that has ended."""
+    """Whether the group's all-reduce check came out right. None until it has ended."""
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of Python and of the packages that must match on every node."""
+
     def version(name: str) -> str:
         found = next(iter(metadata.distributions(name=name)), None)
         # A head with no GPU may have another build of the same release.
@@ -35,6 +37,7 @@ def versions() -> dict[str, str]:
 
 
 def member_of(team: "Team") -> Member:
+    """Describe the calling worker."""
     import torch
 
     device = "CPU"
@@ -45,6 +48,7 @@ def member_of(team: "Team") -> Member:
 
 
 def sums_agree(team: "Team") -> bool:
+    """Sum a tensor over the group with an all-reduce, and say whether the result is right."""
     import torch
 
     total = team.sum(torch.full((2**16,), team.rank + 1.0, device=team.device))

@@ -37,7 +37,10 @@ def __getattr__(name: str) -> Any:
 
 
 def placement_groups_made_by(actor: Any) -> list[Any]:
-    """Those that an actor has asked for and that still stand. The public table omits the maker."""
+    """List the placement groups that an actor has made and that still exist.
+
+    Ray's public table of them does not say who made each.
+    """
     from ray import PlacementGroupID
     from ray._private.state import state
     from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Row

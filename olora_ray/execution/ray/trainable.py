@@ -16,7 +16,7 @@ class StageTrainable(tune.Trainable):
     """Reports a trial's validation scores to Tune after each task."""
 
     dispatcher: str
-    """The name of the actor."""
+    """The name of the dispatcher's actor."""
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -32,14 +32,13 @@ class StageTrainable(tune.Trainable):
 
 
 def report(position: int, tasks: Sequence[str], results: Sequence[StageResult]) -> dict[str, Any]:
-    """Means over a trial's runs. Every key is always there, as Tune's CSV logger needs."""
+    """Average a trial's scores over its runs. Every key is always there, for Tune's CSV logger."""
     scored = defaultdict(list)
     for result in results:
         for evaluation, answers in result.answers.items():
             scored[evaluation.task].append((answers.accuracy, float(answers.loss.mean())))
-    accuracy, loss = (
-        {t: fmean(p[i] for p in pairs) for t, pairs in scored.items()} for i in (0, 1)
-    )
+    accuracy = {task: fmean(value for value, _ in pairs) for task, pairs in scored.items()}
+    loss = {task: fmean(value for _, value in pairs) for task, pairs in scored.items()}
     is_whole = len(scored) >= position > 0
     return {
         "position": position,

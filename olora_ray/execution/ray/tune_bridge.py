@@ -57,10 +57,11 @@ class TuneBridge:
             dispatched.batch.fail(self._error)
 
     def close(self) -> None:
+        """End the experiment, and upload Tune's logs if they were kept on this machine."""
         self._searcher.closed = True
         self._searcher.proposed.put(None)
         self._thread.join(_CLOSING_SECONDS)
-        with self._scratch, ThreadPoolExecutor(16) as threads:  # Its errors are of no consequence.
+        with self._scratch, ThreadPoolExecutor(16) as threads:  # A failed upload is ignored.
             threads.map(self._upload, filter(Path.is_file, Path(self._scratch.name).rglob("*")))
 
     def _fit(self) -> None:
@@ -85,7 +86,7 @@ class TuneBridge:
         logs = files.path(self._folder.name_of("tune")) if files.is_local else self._scratch.name
         trainable = type("StageTrainable", (StageTrainable,), {"dispatcher": self._pool.name})
         return tune.Tuner(
-            # Trials that held CPUs while they wait for workers would starve those.
+            # A trial holds no CPU, or it could starve the workers that it waits for.
             tune.with_resources(trainable, tune.PlacementGroupFactory([ON_HEAD])),
             tune_config=tune.TuneConfig(
                 search_alg=self._searcher,
@@ -131,7 +132,8 @@ class _Searcher(Searcher):
     def step_done(self, trial_id: str) -> bool:
         """Advance the trial's batch. Returns whether it goes on."""
         dispatched, _ = self.active[trial_id]
-        if goes_on := dispatched.resume():
+        goes_on = dispatched.resume()
+        if goes_on:
             self._send_step(trial_id)
         return goes_on
 
@@ -141,17 +143,17 @@ class _Searcher(Searcher):
             self.proposed.put(trial)  # Its actor died. It goes on where it was, as a new trial.
 
     def save(self, checkpoint_path: str) -> None:
-        """There is nothing to keep: a study resumes from the store."""
+        """Save nothing: a study resumes from the store."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Tune pickles its configuration, and a queue cannot be."""
+        """Pickle as a plain searcher: Tune pickles its configuration, and a queue cannot be."""
         return Searcher, ()
 
     def _send_step(self, trial_id: str) -> None:
         dispatched, _ = self.active[trial_id]
         stages = dispatched.batch.jobs()[0].stages
-        step = stages[-1].position if stages else 0, dispatched.in_flight
-        self._pool.dispatcher.send.remote(trial_id, step)
+        position = stages[-1].position if stages else 0
+        self._pool.dispatcher.send.remote(trial_id, (position, dispatched.in_flight))
 
 
 class _Scheduler(FIFOScheduler):

@@ -12,25 +12,28 @@ from olora_ray.utils.errors import StudyError
 from olora_ray.utils.text import counted
 
 LONG_SECONDS = 300
-"""A job that takes longer is mentioned, and again after each such time."""
+"""A job that takes longer than this is reported, and again at this interval."""
 STALL_SECONDS = 600
 
 
 class Watchdog:
-    """Is shown the dispatcher's status now and then."""
+    """Looks at the dispatcher's status now and then, for a wait that the user should know of."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._unit, each = ("GPU", 1) if layout.on_gpu else ("CPU", layout.threads)
         self._per_group = layout.workers * each
-        self._groups_up, self._spoke_at = 0, -float("inf")
+        self._groups_up = 0
+        self._spoke_at = -float("inf")
         self._short_since: float | None = None
         self._looking_since: float | None = None
 
     def look(self, status: Status, resources: Mapping[str, float], now: float) -> str | None:
-        """A line to print, if there is one. Raises `StudyError` to give up."""
-        has, up, groups = int(resources.get(self._unit, 0)), status.groups_up, self._layout.groups
-        changed, self._groups_up = up != self._groups_up, up
+        """Return a line to print, if there is one. Raises `StudyError` to give up."""
+        has = int(resources.get(self._unit, 0))
+        up, groups = status.groups_up, self._layout.groups
+        changed = up != self._groups_up
+        self._groups_up = up
         is_short = bool(status.queued) and not up and has < self._per_group
         self._short_since = _since(self._short_since, is_short, now)
         if self._short_since is not None and now - self._short_since >= GIVE_UP_SECONDS:
@@ -49,7 +52,7 @@ class Watchdog:
         was_looking = self._looking_since is not None
         self._looking_since = _since(self._looking_since, is_looking, now)
         if is_looking and was_looking:
-            return "Waiting for the results location to answer the cluster's head."
+            return "Waiting for the store to answer the cluster's head."
         slow = [
             f"{task} ({took / 60:.0f} min)" for task, took in status.working if took > LONG_SECONDS
         ]
@@ -60,16 +63,20 @@ class Watchdog:
 
 
 class StallCheck:
-    """Gives up if runs are waited for while no job has been queued or under way for long."""
+    """Gives up on a study that waits for runs while the dispatcher has long been idle."""
 
     def __init__(self, dispatcher: Any, now: float) -> None:
-        self._dispatcher, self._answered = dispatcher, 0
-        self._active_at, self._was_idle = now, False
+        self._dispatcher = dispatcher
+        self._answered = 0
+        self._active_at = now
+        self._was_idle = False
 
     def saw_progress(self, now: float) -> None:
-        self._active_at, self._was_idle = now, False
+        self._active_at = now
+        self._was_idle = False
 
     def check(self, now: float) -> None:
+        """Raise `StudyError` if two checks in a row find the dispatcher idle after a long wait."""
         if now < self._active_at + STALL_SECONDS:
             return
         try:
@@ -91,4 +98,5 @@ class StallCheck:
 
 
 def _since(start: float | None, holds: bool, now: float) -> float | None:
+    """Return the time since which a condition holds, or None if it does not."""
     return (now if start is None else start) if holds else None

@@ -5,4 +5,4 @@ TRACKERS = {
     "wandb": "olora_ray.execution.tracking.wandb:WandbRun",
     "mlflow": "olora_ray.execution.tracking.mlflow:MlflowRun",
 }
-"""A tracker is named for the package that it needs, and so is the extra that installs it."""
+"""Each tracker's class. Its key is also the name of its package, and of the extra that has it."""

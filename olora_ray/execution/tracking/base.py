@@ -1,4 +1,4 @@
-"""What a tracker is told, and what it has to do with it."""
+"""The interface of a tracker."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from olora_ray.store.files import Files
 
 Points = dict[int, dict[str, float]]
-"""Values by name, for each step. Steps count on from one task to the next."""
+"""The values to log at each step, by name. Steps are counted across all tasks of a run."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class RunInfo:
 
 
 class TrackedRun(Protocol):
-    """One run in one tracker. Sending it a stage again, in a later command, must add nothing."""
+    """One run in one tracker. A stage that a later session sends again must add nothing."""
 
     def __init__(self, info: RunInfo) -> None: ...
     def log(self, position: int, points: Points) -> None: ...

@@ -31,14 +31,15 @@ class _OpenRun:
 
 
 class TrackerFeed(Listener):
-    """After its first error it warns once and sends nothing more."""
+    """Feeds one tracker. After the tracker's first error, it warns once and sends nothing more."""
 
     def __init__(self, name: str, planner: Planner) -> None:
         self._name, self._planner = name, planner
         self._updates: queue.SimpleQueue[tuple[RunResult, bool] | None] = queue.SimpleQueue()
         self._open: dict[str, _OpenRun] = {}
         self._ended: set[str] = set()
-        self._sent, self._is_off = 0, False
+        self._sent = 0
+        self._is_off = False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -47,6 +48,7 @@ class TrackerFeed(Listener):
             self._updates.put((run, has_ended))
 
     def close(self) -> None:
+        """Wait for the tracker to take what is queued, for as long as it makes progress."""
         self._updates.put(None)
         before = -1
         while self._thread.is_alive() and self._sent > before:
@@ -57,9 +59,9 @@ class TrackerFeed(Listener):
 
     def _work(self) -> None:
         try:
-            for outcome, has_ended in iter(self._updates.get, None):
-                if outcome.run_id not in self._ended and (outcome.position or has_ended):
-                    self._send(outcome, has_ended)
+            for result, has_ended in iter(self._updates.get, None):
+                if result.run_id not in self._ended and (result.position or has_ended):
+                    self._send(result, has_ended)
                 self._sent += 1
             for run in self._open.values():  # The study was stopped.
                 run.tracked.finish(failed=True)
@@ -75,46 +77,51 @@ class TrackerFeed(Listener):
             cause,
         )
 
-    def _send(self, outcome: RunResult, has_ended: bool) -> None:
-        if outcome.run_id not in self._open:
-            tracked = resolve_name(TRACKERS[self._name])(self._info(outcome))
-            self._open[outcome.run_id] = _OpenRun(tracked)
-        run = self._open[outcome.run_id]
-        for position in range(run.next_position, len(outcome.results)):
-            points: Points = dict(enumerate(self._losses(outcome, position), run.steps + 1))
-            run.next_position, run.steps = position + 1, run.steps + len(points)
-            if scores := _scores(outcome, position):
+    def _send(self, result: RunResult, has_ended: bool) -> None:
+        if result.run_id not in self._open:
+            tracked = resolve_name(TRACKERS[self._name])(self._info(result))
+            self._open[result.run_id] = _OpenRun(tracked)
+        run = self._open[result.run_id]
+        for position in range(run.next_position, len(result.results)):
+            points: Points = dict(enumerate(self._losses(result, position), run.steps + 1))
+            run.next_position = position + 1
+            run.steps += len(points)
+            if scores := _scores(result, position):
                 points[run.steps] = points.get(run.steps, {}) | scores
             if points:
                 run.tracked.log(position, points)
         if has_ended:
-            self._ended.add(outcome.run_id)
-            self._open.pop(outcome.run_id).tracked.finish(failed=bool(outcome.error))
+            self._ended.add(result.run_id)
+            self._open.pop(result.run_id).tracked.finish(failed=bool(result.error))
 
-    def _info(self, outcome: RunResult) -> RunInfo:
-        run, planner = outcome.run, self._planner
-        order = f"order {run.order.name}, " * run.order.name.isdecimal()
+    def _info(self, result: RunResult) -> RunInfo:
+        run, planner = result.run, self._planner
+        order = f"order {run.order.name}, " if run.order.name.isdecimal() else ""
         return RunInfo(
             planner.files,
             planner.study,
-            outcome.run_id,
+            result.run_id,
             f"{run.label}, {order}seed {run.seed}",
             config_of(planner, run)
             | {"role": run.role, "seed": run.seed, "plugins": plugin_tags(planner, run)},
         )
 
-    def _losses(self, outcome: RunResult, position: int) -> Iterator[dict[str, float]]:
-        for stage in self._planner.plan(outcome.run).stages:
+    def _losses(self, result: RunResult, position: int) -> Iterator[dict[str, float]]:
+        for stage in self._planner.plan(result.run).stages:
             if stage.position == position:
                 found = read_part(self._planner.files, "steps", stage.id)
                 for row in found[0].to_pylist() if found else []:
                     yield {f"train/{name}": row[name] for name in _LOSSES}
 
 
-def _scores(outcome: RunResult, position: int) -> dict[str, float]:
-    scored = outcome.results[position].answers
-    scores = {f"{how.split}/{how.task}": answers.accuracy for how, answers in scored.items()}
-    for split in outcome.run.splits if position else ():
-        if len(seen := outcome.answers(split, position)) == position:
+def _scores(result: RunResult, position: int) -> dict[str, float]:
+    scored = result.results[position].answers
+    scores = {
+        f"{evaluation.split}/{evaluation.task}": answers.accuracy
+        for evaluation, answers in scored.items()
+    }
+    for split in result.run.splits if position else ():
+        seen = result.answers(split, position)
+        if len(seen) == position:
             scores[f"average/{split}"] = fmean(answers.accuracy for answers in seen.values())
     return scores | {"position": position} if scores else {}

@@ -16,7 +16,7 @@ class MlflowRun:
     """A run in MLflow."""
 
     def __init__(self, info: RunInfo) -> None:
-        # Its default, the working directory, is deleted when a Ray job ends.
+        # MLflow's default, the working directory, is deleted when a Ray job ends.
         own = f"sqlite:///{info.files.path('mlflow.db')}" if info.files.is_local else None
         self._client = client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI", own))
         known = client.get_experiment_by_name(info.study)

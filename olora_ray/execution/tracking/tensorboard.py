@@ -14,12 +14,13 @@ class TensorBoardRun:
     """A run's folder of event files."""
 
     def __init__(self, info: RunInfo) -> None:
-        self._info, self._has_settings = info, False
+        self._info = info
+        self._has_settings = False
         name = re.sub(r"[^\w=.-]+", "_", info.name)[:100]
         self._folder = f"studies/{info.study}/tensorboard/{name}-{info.run_id}"
 
     def log(self, position: int, points: Points) -> None:
-        """A bucket has no files to append to, so each stage gets a whole one."""
+        """Write a new event file for the stage, since a bucket's files cannot be appended to."""
         with tempfile.TemporaryDirectory() as scratch:
             with SummaryWriter(scratch) as writer:
                 if not self._has_settings:
@@ -34,4 +35,4 @@ class TensorBoardRun:
             self._info.files.write(name, events.read_bytes())
 
     def finish(self, *, failed: bool) -> None:
-        """TensorBoard keeps no state of a run."""
+        """Do nothing: TensorBoard keeps no state of a run."""

@@ -11,7 +11,7 @@ class WandbRun:
     """A run in W&B."""
 
     def __init__(self, info: RunInfo) -> None:
-        # Its default, the working directory, is deleted when a Ray job ends.
+        # W&B's default, the working directory, is deleted when a Ray job ends.
         folder = info.files.path(f"studies/{info.study}") if info.files.is_local else None
         self._run = wandb.init(
             project=os.environ.get("WANDB_PROJECT", "olora-ray"),
