@@ -43,7 +43,7 @@ class Baseline:
         self.network.to(device)
 
     def train(self, examples: Examples) -> list[float]:
-        """One epoch over rows that are already shuffled. Returns each step's gradient norm."""
+        """Train one epoch on rows that are already shuffled. Returns each step's gradient norm."""
         settings = self._settings
         self.network.train()
         parameters = [p for p in self.network.parameters() if p.requires_grad]
@@ -65,6 +65,7 @@ class Baseline:
 
     @torch.no_grad()
     def score(self, examples: Examples, max_new_tokens: int) -> list[bool]:
+        """Generate an answer to each row, and say whether it is right."""
         self.network.eval()
         texts = []
         for rows in _chunks(range(len(examples)), SCORE_BATCH):

@@ -34,10 +34,11 @@ SHORT_STREAM = ("dbpedia", "SST-2", "agnews")
 
 
 def stream(workload: Workload, args: argparse.Namespace) -> None:
-    """Each part of each stage is timed, and counted as often as the paper's rows would need it.
+    """Estimate how much longer a stream takes with kfac, at the paper's numbers of rows.
 
-    The rows cost the same under both constraints. What differs is the penalty of each step, the
-    summing of the old statistics, and the measuring of the new.
+    Each part of each stage is timed on a few rows, and scaled up. The rows cost the same under
+    both constraints. What differs is the penalty of each step, the summing of the old statistics,
+    and the measuring of the new.
     """
     engine = workload.engine()
     history = faint_adapters(engine.after([]).network, len(TASKS))
@@ -65,13 +66,14 @@ def stream(workload: Workload, args: argparse.Namespace) -> None:
 
 
 def position(workload: Workload, args: argparse.Namespace) -> None:
+    """Compare the time of a kfac step at task 100 with that at task 2."""
     engine = workload.engine()
     history = faint_adapters(engine.after([]).network, 99)
     rows = workload.examples("SST-2", "train", 64)  # The shortest, so fixed costs show the most.
     state = engine.statistics(history[:1], stage(1), rows, SETTINGS.statistics)
     steps, once = np.zeros((2, args.rounds, 2))
     for lap, side in np.ndindex(args.rounds, 2):
-        side ^= lap % 2
+        side ^= lap % 2  # The two sides take turns to go first.
         earlier = (1, 99)[side]
         work = history[:earlier], stage(earlier + 1, epochs=2, **KFAC), rows, [state] * earlier
         steps[lap, side], once[lap, side] = _timed(engine, *work)
@@ -81,13 +83,14 @@ def position(workload: Workload, args: argparse.Namespace) -> None:
 
 
 def size(workload: Workload, args: argparse.Namespace) -> None:
+    """Print the size of one stage's statistics."""
     rows = workload.examples("SST-2", "train", 4)
     state = workload.engine().statistics([], stage(1), rows, SETTINGS.statistics)
     print(f"a stage's statistics: {len(safetensors.torch.save(state)) / 1e6:.1f} MB")
 
 
 def accuracy(workload: Workload, args: argparse.Namespace) -> None:
-    """The default statistics against whole matrices, with the settings of the `small` preset."""
+    """Compare the default statistics with whole matrices, under the `small` preset's settings."""
     assert isinstance(workload, Real), "accuracy needs --data"
     engine, gaps = workload.engine(), []
     small = {"batch_size": 4, "dropout": 0.0, "lora_dropout": 0.0, "lambda2": 0.0}
@@ -100,11 +103,11 @@ def accuracy(workload: Workload, args: argparse.Namespace) -> None:
         for rank in (SETTINGS.statistics_rank, 4096):
             history, old, last = [start.state], [], first
             for place, rows in enumerate(train[1:], start=2):
-                recipe = replace(stage(place, statistics_rank=rank, **small | KFAC), seed=seed)
+                current = replace(stage(place, statistics_rank=rank, **small | KFAC), seed=seed)
                 old += [
-                    engine.statistics(history, last, train[place - 2], recipe.settings.statistics)
+                    engine.statistics(history, last, train[place - 2], current.settings.statistics)
                 ]
-                learned, last = engine.train(history, recipe, rows, old).learned, recipe
+                learned, last = engine.train(history, current, rows, old).learned, current
                 assert learned is not None
                 history.append(learned.state)
             how = Evaluation("task", "validation", "")
@@ -119,12 +122,12 @@ def accuracy(workload: Workload, args: argparse.Namespace) -> None:
 
 
 def _timed(
-    engine: Engine, history: list[State], recipe: Stage, rows: Examples, old: list[State]
+    engine: Engine, history: list[State], timed_stage: Stage, rows: Examples, old: list[State]
 ) -> tuple[float, float]:
-    """The seconds of a step after the first, and those that the stage takes besides its steps."""
+    """Time a stage. Returns the seconds of a typical step, and those spent outside its steps."""
     updates: list[float] = []
     with register_optimizer_step_post_hook(lambda *_: updates.append(meters.now())):
-        total, _ = meters.timed(engine.train, history, recipe, rows, old)
+        total, _ = meters.timed(engine.train, history, timed_stage, rows, old)
     step = float(np.median(np.diff(updates)))
     return step, total - step * len(updates)
 

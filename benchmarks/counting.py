@@ -15,15 +15,15 @@ _READS = {_ATEN._local_scalar_dense, _ATEN.nonzero, _ATEN.equal, _ATEN.masked_se
 
 
 class Counts(TorchDispatchMode):
-    """Of the work inside its `with` block. Views and bare allocations are no operations."""
+    """Counts the work inside its `with` block. Views and bare allocations are no operations."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.operations = Counter[str]()
         self.synchronisations = 0
-        """How often the host read a result, for which it would wait."""
+        """How often the host read a result, and so would have waited for the device."""
         self.bytes = self.peak_bytes = 0
-        """Of the tensors that were made inside and still live."""
+        """The bytes of the tensors that were made inside the block and are still alive."""
         self._device = device
         self._live: dict[int, weakref.ref[Any]] = {}
 
@@ -32,8 +32,10 @@ class Counts(TorchDispatchMode):
         read, made = (self._own(part) for part in ((args, kwargs), result))
         if (read or made) and func.namespace == "aten" and not func.is_view:
             to_host = func.overloadpacket in (_ATEN._to_copy, _ATEN.copy_) and read and not made
-            self.synchronisations += bool(to_host) or func.overloadpacket in _READS
-            self.operations[func.overloadpacket.__name__] += func.overloadpacket not in _FREE
+            if to_host or func.overloadpacket in _READS:
+                self.synchronisations += 1
+            if func.overloadpacket not in _FREE:
+                self.operations[func.overloadpacket.__name__] += 1
         given = {id(tensor.untyped_storage()) for tensor in read}
         for storage in (tensor.untyped_storage() for tensor in made):
             if (key := id(storage)) not in given and key not in self._live:

@@ -3,7 +3,7 @@
     python -m benchmarks.device              # on a GPU
     python -m benchmarks.device --standin    # on any machine, without the speed
 
-The exit status is 1 if a check fails. Those of ZeRO are skipped without DeepSpeed.
+The exit status is 1 if a check fails. The checks of ZeRO are skipped without DeepSpeed.
 """
 
 import argparse
@@ -39,13 +39,14 @@ from tests.methods import cases
 
 LARGE = {"d_model": 1024, "d_kv": 64, "num_heads": 16, "d_ff": 4096}
 """T5-large has 24 such layers on each side."""
-# Of a training step in bf16, for each layer of each side. They hold what was counted, with a
-# little room, so that a change which costs a GPU more is noticed.
+# Limits for a training step in bf16, for each layer of each side. They are a little above what
+# was counted, so that a change which costs a GPU more is noticed.
 MOST_OPERATIONS, MOST_MEGABYTES = 410, 4.2
 MOST_ZERO_OPERATIONS, MOST_WEIGHTS = 100, 6
 
 
 def on(device: torch.device, load: Callable[..., Model], precision: Precision = "fp32") -> Model:
+    """Load a model on the host, and move it to a device."""
     host = load()
     model = wrap(host.network, host.tokenizer, precision, device)
     model.embedder, model.extractor = host.embedder, host.extractor
@@ -60,7 +61,7 @@ def engine_on(
 
 
 def every_method(device: torch.device) -> str:
-    """Each trains and answers with no tensor on the wrong device, and on a GPU as on the CPU."""
+    """Check that each method trains and answers on the device, and on a GPU as on the CPU."""
     for name in cases.CASES:
         ours = cases.short_stream(partial(engine_on, device), name)
         # A stand-in computes on the CPU. LFPT5 samples, and each device has its own generator.
@@ -74,7 +75,7 @@ def every_method(device: torch.device) -> str:
 
 
 def both_kinds_of_model(device: torch.device) -> str:
-    """Training with dropout, statistics, and all three ways to score, in both precisions."""
+    """Check T5 and LLaMA with dropout, statistics and each way to score, in both precisions."""
     for load, targets in {tiny.model: ("q", "v"), tiny.llama: ("q_proj", "v_proj")}.items():
         assert checked(model := on(device, load)) is model, "our forward pass is not the stock one"
         settings = {"constraint": "kfac", "lambda1": 1.0, "projection": "nullspace", "dropout": 0.1}
@@ -92,7 +93,11 @@ def both_kinds_of_model(device: torch.device) -> str:
 
 
 def a_training_step(device: torch.device) -> str:
-    """At T5-large's layer shapes. Differences between sizes leave out what is done only once."""
+    """Count the work of one step in one layer of T5-large's shape.
+
+    It takes differences between numbers of layers and of steps, to leave out what is done only
+    once.
+    """
 
     def counted(layers: int, steps: int) -> Counts:
         load = partial(tiny.model, num_layers=layers, **LARGE)
@@ -114,7 +119,7 @@ def a_training_step(device: torch.device) -> str:
 
 
 def a_zero_step(device: torch.device) -> str:
-    """Over the 288 factors of T5-large's adapters."""
+    """Count the work of a ZeRO step over the 288 factors of T5-large's adapters."""
     from olora_ray.engine.zero import ZeroStepper
 
     shapes = [(8, 1024), (1024, 8)] * 144
@@ -133,7 +138,7 @@ def a_zero_step(device: torch.device) -> str:
 
 
 def full_fine_tuning(device: torch.device) -> str:
-    """15 stages with the default stepper, while Python collects no cycles."""
+    """Check that memory does not grow over 15 stages, even with the garbage collector off."""
     # The real chunks and buckets are a still smaller share of T5-large.
     import_module("olora_ray.engine.zero")._BUCKET = 2**16
     import_module("olora_ray.engine.flat")._CHUNK = 2**14
@@ -160,7 +165,8 @@ def full_fine_tuning(device: torch.device) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--standin", action="store_true")
-    if not (args := parser.parse_args()).standin and not torch.cuda.is_available():
+    args = parser.parse_args()
+    if not args.standin and not torch.cuda.is_available():
         parser.error("this machine has no GPU. --standin runs the checks on a stand-in for one.")
     device = import_module("benchmarks.standin").DEVICE if args.standin else torch.device("cuda", 0)
     checks = dict.fromkeys([every_method, both_kinds_of_model, a_training_step], device)

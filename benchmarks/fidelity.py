@@ -16,7 +16,7 @@ from olora_ray.methods.base import State
 
 
 def agreement(workload: Real, args: argparse.Namespace) -> bool:
-    """One-pass scoring against plain generation, row by row, in fp32."""
+    """Compare one-pass scoring with plain generation, row by row, in fp32."""
     workload.prepare()
     engine = workload.engine()
     history = workload.history(engine.after([]).network, 1)
@@ -33,7 +33,7 @@ def agreement(workload: Real, args: argparse.Namespace) -> bool:
 
 
 def survival(workload: Real, args: argparse.Namespace) -> bool:
-    """How much of a 4-step adapter's effect on the logits is left in bf16, under later stages.
+    """Measure how much of an adapter's effect on the logits is left in bf16, under later stages.
 
     The effect is measured along the one in fp32, so 1 is all of it. The adapter is trained in
     fp32, which any CPU can afford.
@@ -43,7 +43,10 @@ def survival(workload: Real, args: argparse.Namespace) -> bool:
     learned = exact.train([], stage(1, batch_size=8, lambda2=0.0), training).learned
     assert learned is not None
     first = learned.state
-    idle = {key: value * (not key.endswith("lora_B")) for key, value in first.items()}
+    idle = {
+        key: torch.zeros_like(value) if key.endswith("lora_B") else value
+        for key, value in first.items()
+    }
     rows = workload.examples("SST-2", "test", 4, args.seed)
     effect = _logits(exact.after([first]), rows) - _logits(exact.after([]), rows)
     untouched = _logits(rounded.after([]), rows)
@@ -59,7 +62,7 @@ def survival(workload: Real, args: argparse.Namespace) -> bool:
 
 @torch.no_grad()
 def _logits(model: Model, rows: Examples) -> Tensor:
-    """Centred, since a shift of all logits has no effect."""
+    """Return the logits at the answers' tokens, centred, since a common shift has no effect."""
     batch = Batch.of(rows, np.arange(len(rows)), DEVICE)
     logits = model.forward(batch)[batch.targets != IGNORED]
     return (logits - logits.mean(dim=-1, keepdim=True)).flatten().double()

@@ -30,6 +30,7 @@ print(json.dumps([status, time.perf_counter() - start, peak * 1024 / 1e6]))
 
 
 def dry_run(flags: list[str], command: str = "train", cap: int = resource.RLIM_INFINITY) -> str:
+    """Describe the time and memory of a dry run that has `cap` bytes of address space."""
     done = subprocess.run(
         [sys.executable, "-c", _MEASURED.format(command=command), *flags, "--dry-run"],
         capture_output=True,
@@ -43,7 +44,7 @@ def dry_run(flags: list[str], command: str = "train", cap: int = resource.RLIM_I
 
 
 def rows(count: int) -> Iterator[str]:
-    """About 720 bytes each."""
+    """Yield the lines of a CSV file, of about 720 bytes each."""
     random, words = np.random.default_rng(0), np.array(WORDS)
     yield "text,label\n"
     for number in range(count):
@@ -58,7 +59,8 @@ def main() -> None:
         flags = ["--preset", "paper", "--model", args.model, "--results", f"{folder}/results"]
 
         def task(name: str, parts: Iterable[str]) -> list[str]:
-            (path := Path(tempfile.mkdtemp(dir=folder), "t", name)).parent.mkdir()
+            path = Path(tempfile.mkdtemp(dir=folder), "t", name)
+            path.parent.mkdir()
             with path.open("w") as file:
                 file.writelines(parts)
             print(f"{name} of {path.stat().st_size / 1e6:,.0f} MB: ", end="", flush=True)
@@ -70,7 +72,8 @@ def main() -> None:
             print(dry_run(task(name, ["x" * 10**6] * 1000), cap=_CAP))
         print(dry_run(task("train.csv", ["a,b\n" * 10**6] * 50), cap=_CAP))
         lines = [f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]" for n in range(60)]
-        (aliases := Path(folder, "aliases.yaml")).write_text("\n".join(["a0: &a0 [1]", *lines]))
+        aliases = Path(folder, "aliases.yaml")
+        aliases.write_text("\n".join(["a0: &a0 [1]", *lines]))
         demo = [*flags, "--preset", "demo", "--order", "1"]
         print("aliases:", dry_run([*demo, "--schedule", str(aliases)], cap=_CAP))
         print("--confirm 1000:", dry_run([*demo, "--confirm", "1000"], "tune", _CAP))

@@ -63,6 +63,7 @@ print(len(json.loads(ray.experimental.internal_kv._internal_kv_get(KEY) or "[]")
 
 
 def until(condition: Callable[[], T], what: str, seconds: float = 300) -> T:
+    """Wait until `condition()` is true, and return its value. `what` names it in the error."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
@@ -72,7 +73,7 @@ def until(condition: Callable[[], T], what: str, seconds: float = 300) -> T:
 
 
 def kill(process: "subprocess.Popen[bytes]") -> None:
-    """`kill -9` of a process and all that it has started."""
+    """Kill a process and all that it has started, with SIGKILL."""
     if process.poll() is None:
         root = psutil.Process(process.pid)
         for member in [root, *root.children(recursive=True)]:
@@ -128,6 +129,7 @@ class LocalCluster:
         self._scratch.cleanup()
 
     def start(self, *command: str) -> "subprocess.Popen[bytes]":
+        """Start a process in the cluster's environment. It is killed when the cluster ends."""
         path = self.home / f"{len(self._logs)}.log"
         with path.open("wb") as log:
             process = subprocess.Popen(
@@ -143,17 +145,18 @@ class LocalCluster:
         return process
 
     def command(self, name: str, *flags: str) -> "subprocess.Popen[bytes]":
+        """Start one of our commands on this cluster."""
         return self.start(sys.executable, "-m", f"olora_ray.{name}", *flags)
 
     def output(self, process: "subprocess.Popen[bytes]") -> str:
         return self._logs[process].read_text()
 
     def add_node(self, cpus: int, gpus: int = 0, within: Sequence[str] = ()) -> None:
-        """`within` is a command to start the node through."""
+        """Add a node. `within` is a command through which to start it."""
         self.nodes.append(self._started(*within, sys.executable, "-c", NODE, str(cpus), str(gpus)))
 
     def workers(self) -> list[psutil.Process]:
-        """The Ray Train workers on this cluster's nodes."""
+        """List the Ray Train workers on this cluster's nodes."""
         found = []
         for node in self.nodes:
             for process in psutil.Process(node.pid).children(recursive=True):
@@ -163,7 +166,7 @@ class LocalCluster:
         return found
 
     def controllers(self) -> list[psutil.Process]:
-        """The Ray Train controllers, which run on the head."""
+        """List the Ray Train controllers, which run on the head."""
         found = []
         for process in psutil.Process(next(iter(self._logs)).pid).children(recursive=True):
             with suppress(psutil.Error):
@@ -184,18 +187,20 @@ class LocalCluster:
         time.sleep(seconds)
 
     def held(self, seconds: float = 60) -> list[str]:
-        """The resources, actors and placement groups that are not given back within that time."""
+        """List the resources, actors and placement groups that are still held after `seconds`."""
         deadline = time.monotonic() + seconds
         while True:
-            (probe := self.start(sys.executable, "-c", _HELD)).wait()
+            probe = self.start(sys.executable, "-c", _HELD)
+            probe.wait()
             held: list[str] = json.loads(self.output(probe).splitlines()[-1])
             if not held or time.monotonic() > deadline:
                 return held
             time.sleep(2)
 
     def requested(self) -> int:
-        """The bundles that the autoscaler has been asked to keep nodes for."""
-        (probe := self.start(sys.executable, "-c", _REQUESTED)).wait()
+        """Count the bundles that the autoscaler has been asked to keep nodes for."""
+        probe = self.start(sys.executable, "-c", _REQUESTED)
+        probe.wait()
         return int(self.output(probe).splitlines()[-1])
 
     def _started(self, *command: str) -> "subprocess.Popen[bytes]":
@@ -218,14 +223,14 @@ class Weather:
     delay: float = 0.0
     """Seconds that are added to each request."""
     fails_until: float = 0.0
-    """It answers 503 until this `time.monotonic()`."""
+    """The server answers 503 until this `time.monotonic()`."""
     requests: list[str] = field(default_factory=list)
-    """The method and path of each so far."""
+    """The method and path of each request so far."""
 
 
 @contextmanager
 def bucket(weather: Weather | None = None) -> Iterator[Callable[[str], str]]:
-    """Yields a function from a prefix to a results location in an empty bucket."""
+    """Start an S3 server. Yields a function that turns a prefix into the URI of a store on it."""
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)

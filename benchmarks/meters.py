@@ -20,25 +20,27 @@ T = TypeVar("T")
 
 
 def now() -> float:
+    """Read the clock, once the GPU has finished its work."""
     if DEVICE.type == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
 def timed(work: Callable[..., T], *args: Any) -> tuple[float, T]:
+    """Call `work(*args)`, and return its seconds and its result."""
     start = now()
     result = work(*args)
     return now() - start, result
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
-    """The median, and the range."""
+    """Format the median and the range."""
     middle, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
     return f"{middle} ({low} to {high})"
 
 
 def mebibytes(which: Literal["peak", "now"]) -> float:
-    """Memory of this process: resident on a CPU, allocated on a GPU."""
+    """Read this process's memory: what is resident on a CPU, or allocated on a GPU."""
     if DEVICE.type == "cuda":
         gauge = torch.cuda.max_memory_allocated if which == "peak" else torch.cuda.memory_allocated
         return gauge() / 2**20
@@ -48,7 +50,7 @@ def mebibytes(which: Literal["peak", "now"]) -> float:
 
 
 def product_rate(precision: Precision) -> float:
-    """Operations a second in the fastest of a few large matrix products."""
+    """Measure the operations a second of the fastest of a few large matrix products."""
     size = 8192 if DEVICE.type == "cuda" else 1024
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     a, b, out = torch.randn(3, size, size, device=DEVICE, dtype=dtype)
@@ -56,7 +58,7 @@ def product_rate(precision: Precision) -> float:
 
 
 def operations(config: Any, examples: Examples, training: bool) -> float:
-    """The matrix work of stock T5 on these rows, without padding or adapters.
+    """Count the matrix operations of stock T5 on these rows, without padding or adapters.
 
     Frozen weights need no gradient, so training doubles their products and triples attention's.
     """

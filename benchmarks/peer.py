@@ -5,6 +5,7 @@ penalties count once a step. `benchmarks.speed` finds the best batch size for ea
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from olora_ray.settings.declarations import Precision, StageSettings
 
 
 class Peer:
+    """The tuned rival. `size` is the number of rows in a forward pass."""
+
     def __init__(
         self,
         network: Any,
@@ -35,13 +38,13 @@ class Peer:
         names = [key.removesuffix(".lora_A") for key in history[0] if key.endswith(".lora_A")]
         self._old = {n: torch.cat([s[f"{n}.lora_A"] for s in history]).to(device) for n in names}
         with torch.no_grad():
-            for state, name in ((state, name) for state in history for name in names):
+            for state, name in product(history, names):
                 update = state[f"{name}.lora_B"] @ state[f"{name}.lora_A"]
                 network.get_submodule(name).weight += state["scale"] * update
         self.network = network.to(device)
 
     def train(self, examples: Examples, size: int) -> list[float]:
-        """One epoch over rows that are already shuffled. Returns each step's gradient norm."""
+        """Train one epoch on rows that are already shuffled. Returns each step's gradient norm."""
         settings = self._settings
         config = LoraConfig(
             r=settings.rank,
@@ -72,6 +75,7 @@ class Peer:
 
     @torch.inference_mode()
     def score(self, examples: Examples, max_new_tokens: int, size: int) -> list[bool]:
+        """Generate an answer to each row, and say whether it is right."""
         self.network.eval()
         texts: dict[int, str] = {}
         for rows in _by_length(examples, range(len(examples)), size):

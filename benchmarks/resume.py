@@ -34,8 +34,9 @@ print(time.perf_counter() - start)
 
 
 def resumed(checkout: Path, flags: list[str], weather: Weather) -> tuple[float, int]:
-    """Seconds, and requests."""
-    before, environment = len(weather.requests), os.environ | {"PYTHONPATH": str(checkout)}
+    """Resume the study with a checkout's code, and return the seconds and the requests."""
+    before = len(weather.requests)
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
     command = [sys.executable, "-c", _TIMED, *flags]
     output = subprocess.check_output(command, cwd=checkout, env=environment, text=True)
     if "trained or scored: 0." not in output:
@@ -60,7 +61,8 @@ def main() -> None:
         local, remote = Files(folder), Files(location("study"))
         for name in local.sizes(""):
             remote.write(name.lstrip("/"), local.read(name) or b"")
-        weather.delay, flags = args.delay, [*flags, "--results", remote.location]
+        weather.delay = args.delay
+        flags = [*flags, "--results", remote.location]
         here = Path(__file__).parents[1]
         # Objects that were copied have no bundle yet, like those of a study that was killed.
         sides = {"without a bundle": here, "this checkout": here, "the other": args.other.resolve()}

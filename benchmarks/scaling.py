@@ -19,7 +19,10 @@ TASK = "SST-2"  # Its rows are the shortest, so fixed costs show the most.
 
 
 def position(workload: Workload, args: argparse.Namespace) -> None:
-    """A step is the time between two updates, so it includes the penalties and no set-up."""
+    """Compare a step at task 100 with one at task 2.
+
+    A step is the time between two updates, so it includes the penalties and no set-up.
+    """
     engine = workload.engine(args.precision)
     history = workload.history(engine.after([]).network, 99)
     rows = workload.examples(TASK, "train", 64)
@@ -27,7 +30,7 @@ def position(workload: Workload, args: argparse.Namespace) -> None:
     steps, stages = np.zeros((2, args.rounds, 2))
     with register_optimizer_step_post_hook(lambda *_: updates.append(meters.now())):
         for lap, side in np.ndindex(args.rounds, 2):
-            side ^= lap % 2
+            side ^= lap % 2  # The two sides take turns to go first.
             place = (2, 100)[side]
             work = history[: place - 1], stage(place, epochs=2), rows
             stages[lap, side], _ = meters.timed(engine.train, *work)
@@ -38,6 +41,7 @@ def position(workload: Workload, args: argparse.Namespace) -> None:
 
 
 def rows(workload: Workload, args: argparse.Namespace) -> None:
+    """Compare the time of 320 rows with that of 32, in training and in scoring."""
     engine = workload.engine(args.precision)
     history = workload.history(engine.after([]).network, 1)
     few = workload.examples(TASK, "train", 32)
@@ -57,7 +61,7 @@ def rows(workload: Workload, args: argparse.Namespace) -> None:
 
 
 def memory(workload: Workload, args: argparse.Namespace) -> None:
-    """One worker learns and scores 200 stages, as 15-task runs whose settings keep changing."""
+    """Watch the memory while one worker learns and scores 200 stages, in runs of 15 tasks."""
     if args.backend == "deepspeed":
         os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
         backend = "nccl" if DEVICE.type == "cuda" else "gloo"
@@ -67,8 +71,8 @@ def memory(workload: Workload, args: argparse.Namespace) -> None:
     for done in range(1, 201):
         task = TASKS[len(history)]
         examples = workload.examples(task, "train", 8, done)
-        recipe = replace(stage(len(history) + 1, rank=(4, 8, 16)[done % 3]), seed=done)
-        learned = engine.train(history, recipe, examples).learned
+        current = replace(stage(len(history) + 1, rank=(4, 8, 16)[done % 3]), seed=done)
+        learned = engine.train(history, current, examples).learned
         assert learned is not None
         history.append(learned.state)
         limit = workload.max_new_tokens(examples)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.search_cells
 
-A cell is one stage scored on one task. The streams are generated, as in `benchmarks.search_regret`.
+A cell is one stage scored on one task. The tasks are simulated, as in `benchmarks.search_regret`.
 """
 
 import argparse
@@ -18,8 +18,8 @@ from olora_ray.search.strategies import stagewise
 CELLS = {"all": {"in_rounds": False}, "rounds": {}, "least": {"constant_matrix": "diagonal"}}
 
 
-def outcome(stream: Stream, trials: int, cells: str) -> tuple[int, float]:
-    """The cells that were scored, and the true accuracy of the winner."""
+def searched(stream: Stream, trials: int, cells: str) -> tuple[int, float]:
+    """Search, and return the number of cells that were scored and the winner's true accuracy."""
     problem, simulation = stream.problem(trials, **CELLS[cells]), Simulation(stream)
     stagewise.search(problem, simulation)
     assert problem.winner
@@ -33,7 +33,7 @@ def main() -> None:
     arguments = parser.parse_args()
     streams = [Stream(seed) for seed in range(1000, 1000 + arguments.seeds)]
     found = {
-        name: np.array([outcome(s, arguments.trials, name) for s in streams]) for name in CELLS
+        name: np.array([searched(s, arguments.trials, name) for s in streams]) for name in CELLS
     }
     most, best = found["all"].T
     rows = [

@@ -1,9 +1,9 @@
-"""Regret against stages spent, for the real strategies on simulated streams.
+"""Regret against stages spent, for the real strategies on simulated tasks.
 
     python -m benchmarks.search_regret
 
-Regret is the true accuracy of the best schedule minus that of the one a search returns. The streams
-are generated, so the figures compare strategies and say nothing about O-LoRA.
+Regret is the true accuracy of the best schedule minus that of the one a search returns. The tasks
+are simulated, so the figures compare strategies and say nothing about O-LoRA.
 """
 
 import argparse
@@ -39,15 +39,18 @@ def main() -> None:
         references["the published schedule"].append(best - stream.accuracy(first.space.base))
         references["the truly best constant"].append(best - constant)
         for name in arguments.strategies:
-            trials = Simulation(stream)  # Joint's notes let a larger budget go on from a smaller.
+            # Joint's notes let a larger budget go on from a smaller one.
+            simulation = Simulation(stream)
             for streams in sorted(arguments.trials):
-                trials = Simulation(stream) if name == "stagewise" else trials
-                STRATEGIES[name](problem := stream.problem(streams), trials)
+                if name == "stagewise":
+                    simulation = Simulation(stream)
+                problem = stream.problem(streams)
+                STRATEGIES[name](problem, simulation)
                 assert problem.winner
                 regrets[name, streams].append(
                     best - stream.accuracy(problem.winner[0].run.settings)
                 )
-                spent[name, streams].append(len(trials.stages) - len(stream.order))
+                spent[name, streams].append(len(simulation.stages) - len(stream.order))
     rows = [
         [streams]
         + [

@@ -1,4 +1,4 @@
-"""A stream of tasks made of arithmetic, for the real strategies to search.
+"""Simulated tasks, whose accuracy is a formula, for the real strategies to search.
 
 A schedule's true accuracy is a sum of one term for each task's settings, so the best is known.
 A search sees it only through noise: 100 validation rows a task, and luck that belongs to the seed.
@@ -36,6 +36,8 @@ _CHURN = 0.25  # How far a stage moves each row's logit by chance: about 5% of a
 
 
 class Stream:
+    """An order of simulated tasks, each with its own response to λ1, λ2 and the rank."""
+
     def __init__(self, seed: int, length: int = 15) -> None:
         draw = np.random.default_rng(seed)
         self.seed, self.order = seed, Order.of(ORDERS[5][:length])
@@ -47,12 +49,13 @@ class Stream:
         self.difficulty = draw.logistic(size=(length, ROWS))
 
     def problem(self, streams: int, space: str = "default", **options: Any) -> Problem:
+        """Make a search on these tasks, with a budget of `streams`."""
         base = Settings().updated(published(self.order), "").fitted(self.order, "")
         laid = read_space(space, self.order, base)
         return Problem(laid, {self.order: base}, [self.seed], streams, **options)
 
     def effect(self, task: int, lambda1: float, lambda2: float, rank: int) -> np.ndarray:
-        """What one task's settings add to each accuracy: (position, task)."""
+        """Return what one task's settings add to each accuracy, by (position, task)."""
         length = len(self.order)
         lambda1 = lambda1 if task else 0.0
         effect = np.zeros((length, length))
@@ -67,12 +70,12 @@ class Stream:
         return effect
 
     def accuracy(self, settings: Settings) -> float:
-        """The true average accuracy at the end, with no noise."""
+        """Return the true average accuracy at the end, with no noise."""
         values = zip(settings.lambda1, settings.lambda2, settings.rank, strict=True)
         return float(sum(self.effect(task, *own)[-1].mean() for task, own in enumerate(values)))
 
     def best(self, space: Space) -> tuple[float, float]:
-        """The true accuracy of the best schedule, and of the best constant one."""
+        """Return the true accuracy of the best schedule, and of the best constant one."""
         axes = [
             sorted({space.rules[name].range.value(unit) for unit in np.linspace(0, 1, count)})
             for name, count in (("lambda1", 60), ("lambda2", 12), ("rank", 12))
@@ -85,7 +88,7 @@ class Stream:
 
 
 class Simulation:
-    """Stands where `Runner` does. It calls the study off once it has trained `limit` stages."""
+    """An `Executor` on simulated tasks. It stops the search once it has trained `limit` stages."""
 
     width = 1
 
@@ -110,31 +113,33 @@ class Simulation:
 
     def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
         paths = [self.stage_ids(run) for run in runs]
-        outcomes = [
+        results = [
             RunResult(r, digest(r.label, p), (StageResult(Record()),))
             for r, p in zip(runs, paths, strict=True)
         ]
         for position in range(1, len(paths[0]) + 1):
-            outcomes = [self._step(o, path) for o, path in zip(outcomes, paths, strict=True)]
-            if any(o.error for o in outcomes) or (
-                position < len(paths[0]) and pruner and pruner.prunes(outcomes)
+            results = [
+                self._step(result, path) for result, path in zip(results, paths, strict=True)
+            ]
+            if any(result.error for result in results) or (
+                position < len(paths[0]) and pruner and pruner.prunes(results)
             ):
                 break
         future: Pending = Future()
-        future.set_result(outcomes)
+        future.set_result(results)
         return future
 
     def finished(self, pending: Collection[Pending]) -> list[Pending]:
         return list(pending)
 
     def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
-        self.recorded |= {outcome.run_id: outcome for outcome in trial}
+        self.recorded |= {result.run_id: result for result in trial}
 
-    def release(self, outcomes: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
-        """There are no weights to delete."""
+    def release(self, results: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
+        """Do nothing: there are no weights to delete."""
 
     def say(self, line: str) -> None:
-        """Nobody is watching."""
+        """Print nothing."""
 
     def read_state(self, name: str) -> dict[str, Any] | None:
         return self.notes.get(name)
@@ -143,13 +148,13 @@ class Simulation:
         self.notes[name] = state
 
     def failure(self, run: Run, position: int) -> str | None:
-        """Why a stage diverges. None does, unless a subclass says so."""
+        """Return why a stage diverges. None does, unless a subclass says so."""
         return None
 
-    def _step(self, outcome: RunResult, path: list[str]) -> RunResult:
-        run, task = outcome.run, outcome.position
+    def _step(self, result: RunResult, path: list[str]) -> RunResult:
+        run, task = result.run, result.position
         if error := self.failure(run, task + 1):
-            return RunResult(run, outcome.run_id, outcome.results, error)
+            return RunResult(run, result.run_id, result.results, error)
         if path[task] not in self.stages:
             if len(self.stages) >= self.limit:
                 raise StoppedError
@@ -157,7 +162,7 @@ class Simulation:
         tasks = scored_tasks(run, task + 1)
         answers = {e: a for e, a in self.stages[path[task]][2].answers.items() if e.task in tasks}
         self.cells |= {(path[task], name) for name in tasks}
-        return RunResult(run, outcome.run_id, (*outcome.results, StageResult(Record(), answers)))
+        return RunResult(run, result.run_id, (*result.results, StageResult(Record(), answers)))
 
     def _train(
         self, run: Run, task: int, path: list[str]

@@ -10,6 +10,7 @@ demo preset's generated ones. The exit status is 1 if anything differs or stays 
 """
 
 import argparse
+import math
 import sys
 import time
 from collections import Counter
@@ -46,6 +47,7 @@ def search_flags(tasks: str, trials: int, workers: int, groups: int) -> list[str
 
 
 def stages_in(results: str) -> int:
+    """Count the stages that a store holds."""
     return sum(name.endswith("record.json") for name in Files(results).sizes("stages"))
 
 
@@ -60,7 +62,8 @@ def search(
     outage: float = OUTAGE_SECONDS,
 ) -> Counter[str]:
     """Run a search to its end. Each kill comes soon after that many stages are stored."""
-    driver, done = cluster.command("tune", *flags, "--results", results), Counter[str]()
+    driver = cluster.command("tune", *flags, "--results", results)
+    done = Counter[str]()
     for stages, victim in kills:
 
         def is_due(stages: int = stages, victim: str = victim) -> bool:
@@ -100,6 +103,7 @@ def search(
 
 
 def differences(unbroken: str, broken: str) -> list[str]:
+    """List how the tables of two stores differ, apart from the columns that may."""
     found = []
     for table, keys in KEYS.items():
         wanted, got = (_read(results, table, keys) for results in (unbroken, broken))
@@ -128,16 +132,18 @@ def main() -> int:
     flags = search_flags(
         "yelp,amazon,IMDB,CB", arguments.trials, arguments.workers, arguments.groups
     )
-    random, cpus = Random(arguments.seed), -(-arguments.workers * arguments.groups // 2)
+    random = Random(arguments.seed)
+    cpus = math.ceil(arguments.workers * arguments.groups / 2)
     with bucket(weather := Weather()) as location, LocalCluster() as cluster:
         for _ in range(2):
             cluster.add_node(cpus)
-        search(cluster, flags, unbroken := location("unbroken"), [], random, cpus, weather)
+        unbroken, broken = location("unbroken"), location("broken")
+        search(cluster, flags, unbroken, [], random, cpus, weather)
         total = stages_in(unbroken)
         moments = sorted(random.randrange(int(0.8 * total)) for _ in range(arguments.kills))
         victims = random.sample((VICTIMS * arguments.kills)[: arguments.kills], arguments.kills)
         kills = list(zip(moments, victims, strict=True))
-        done = search(cluster, flags, broken := location("broken"), kills, random, cpus, weather)
+        done = search(cluster, flags, broken, kills, random, cpus, weather)
         problems = differences(unbroken, broken) + [f"{name} is held" for name in cluster.held()]
     if done.total() < arguments.kills:
         problems.append("the search ended before the last kill; raise --trials")

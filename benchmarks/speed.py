@@ -44,7 +44,8 @@ class Side:
     def __init__(self, name: Name, job: str, workload: Workload, budget: int | None) -> None:
         Side.current = self
         kind, precision, size = name
-        self._job, self._workload, self._sizes = job, workload, [size] * bool(size)
+        self._job, self._workload = job, workload
+        self._sizes = [size] if size else []
         self._engine = workload.engine(precision, token_budget=budget)
         network = self._engine.after([]).network if kind == "engine" else workload.network()
         self._config = network.config
@@ -54,7 +55,7 @@ class Side:
 
     @staticmethod
     def run(examples: Examples) -> tuple[float, list[bool], float, float]:
-        """Seconds, which rows were right, the operations that they stand for, and peak MiB."""
+        """Do the job. Returns its seconds, which rows were right, its operations and peak MiB."""
         self = Side.current
         training = self._job == "training"
         try:
@@ -81,14 +82,17 @@ class Side:
 
 @dataclass
 class Record:
+    """What one contender has measured."""
+
     seconds: Any
-    """(rounds, tasks)"""
+    """An array of the seconds by (round, task)."""
     right: list[bool] = field(default_factory=list)
     operations: float = 0.0
     peak: float = 0.0
 
 
 def race(job: str, workload: Workload, args: argparse.Namespace) -> None:
+    """Time every contender on one job, and print how the engine compares."""
     part, count = ("train", args.train_rows) if job == "training" else ("test", args.score_rows)
     names = [
         (kind, precision, size)
@@ -141,7 +145,7 @@ def race(job: str, workload: Workload, args: argparse.Namespace) -> None:
 
 
 def best(records: dict[Name, Record], kind: str, *, by_task: bool) -> Record:
-    """`by_task` lets each task have the batch size that suited it, as known afterwards."""
+    """Return a contender's fastest record. With `by_task`, each task takes its best batch size."""
     own = [record for name, record in records.items() if name[0] == kind]
     fastest = min(own, key=lambda record: record.seconds.sum())
     if not by_task:

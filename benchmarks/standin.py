@@ -49,14 +49,14 @@ def _layout(tensor: Tensor) -> tuple[Any, ...]:
 
 
 def _on_host(tensor: Tensor) -> Tensor:
-    """A CPU tensor on the same bytes."""
+    """Return a CPU tensor on the same bytes."""
     if tensor.device != DEVICE:
         return tensor
     return torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage().owner, *_layout(tensor))
 
 
 def _on_device(host: Tensor, into: Tensor | None = None) -> Tensor:
-    """A tensor of the device on the same bytes."""
+    """Return a tensor of the device on the same bytes."""
     into = torch._C._acc.create_empty_tensor((0,), host.dtype) if into is None else into
     owner = host.untyped_storage()
     alias = torch._C._construct_storage_from_data_pointer(owner.data_ptr(), DEVICE, owner.nbytes())
@@ -67,7 +67,7 @@ def _on_device(host: Tensor, into: Tensor | None = None) -> Tensor:
 
 
 def _check_placement(operation: Any, arguments: tuple[Any, ...], leaves: list[Any]) -> None:
-    """As on CUDA, a host tensor may be read if it is a single number, or a list of indices."""
+    """Refuse host tensors as CUDA does. Only a single number or a list of indices may be read."""
     tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
     written = tensors[0] if operation._schema.is_mutable else None
     if operation._schema.name in _TAKE_HOST_INDICES and not arguments[0].is_cpu:

@@ -30,8 +30,9 @@ def seconds(*arguments: str) -> float:
 
 
 def processor_seconds(results: str) -> Counter[str]:
-    """Of each part. A process is counted as it was last seen."""
-    command, seen = [sys.executable, *_TRAIN.split(), results], {}
+    """Run `train`, and return the processor time of each kind of process, as last sampled."""
+    command = [sys.executable, *_TRAIN.split(), results]
+    seen = {}
     driver = psutil.Popen(command, env=_ENVIRONMENT, stdout=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.Error):

@@ -15,7 +15,7 @@ from olora_ray.store.tables import read_part
 
 
 def busy_and_elapsed(results: Path) -> tuple[float, float]:
-    """Seconds, in a folder that one unbroken search on one group has written."""
+    """Return the busy and elapsed seconds of the one unbroken search, on one group, in a store."""
     files, work = Files(results), []
     for path in results.glob("stages/*/record.json"):
         record = files.read_json(str(path.relative_to(results))) or {}

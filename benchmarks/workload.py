@@ -51,6 +51,8 @@ logging.disable_progress_bar()
 
 
 class Workload(ABC):
+    """A model and its rows."""
+
     @abstractmethod
     def network(self) -> Any: ...
 
@@ -59,15 +61,16 @@ class Workload(ABC):
 
     @abstractmethod
     def examples(self, task: str, part: Part, count: int, seed: int = 0) -> Examples:
-        """A random sample in random order."""
+        """Return a random sample of a task's rows, shuffled."""
 
     @abstractmethod
     def max_new_tokens(self, examples: Examples) -> int: ...
 
     def prepare(self) -> None:  # noqa: B027 (optional)
-        """Call once before `history`."""
+        """Make whatever `history` needs. Call it once before that."""
 
     def history(self, network: Any, count: int) -> list[State]:
+        """Return the states of `count` earlier tasks."""
         return faint_adapters(network, count)
 
     def engine(self, precision: Precision = "fp32", **execution: Any) -> Engine:
@@ -81,6 +84,8 @@ class Workload(ABC):
 
 @dataclass(frozen=True)
 class Real(Workload):
+    """A pretrained model on the benchmark's real rows."""
+
     model: str
     data: Path
     adapter: Path
@@ -175,7 +180,7 @@ class Random(Workload):
         return Examples(tuple(range(count)), sources, targets, answers)
 
     def max_new_tokens(self, examples: Examples) -> int:
-        """Where a trained model would stop. A random one never does."""
+        """Return the length at which a trained model would stop. A random one never does."""
         return max(map(len, examples.targets))
 
 
@@ -187,7 +192,7 @@ def stage(position: int, **settings: Any) -> Stage:
 
 
 def faint_adapters(network: Any, count: int) -> list[State]:
-    """Adapters that cost what learned ones do, and barely change the model's answers."""
+    """Make adapters that cost what learned ones do, and barely change the model's answers."""
     generator = torch.Generator().manual_seed(0)
     states = [{"scale": torch.tensor([SETTINGS.alpha / SETTINGS.rank])} for _ in range(count)]
     for name, layer in network.named_modules():
@@ -201,6 +206,7 @@ def faint_adapters(network: Any, count: int) -> list[State]:
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
+    """Make a parser with the flags that `workload_of` reads."""
     parser = argparse.ArgumentParser(description=description)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--data", type=Path, help="a benchmark folder")

@@ -1,4 +1,4 @@
-"""The entries of `list` and `show`, for a terminal."""
+"""The entries of `list` and `show`, as text for a terminal."""
 
 import textwrap
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ _MOST_RUNS = 20
 
 
 def studies(entries: Sequence[Entry]) -> str:
+    """Make a table with a line for each study."""
     rows = [
         {"study": entry["study"], "state": entry["state"], "progress": _progress(entry)}
         | {"runs": entry["runs"], "failed": entry["failed"] or ""}
@@ -25,10 +26,14 @@ def studies(entries: Sequence[Entry]) -> str:
 
 
 def runs(entries: Sequence[Entry]) -> str:
+    """Make a table with a line for each run."""
     several = len({run["study"] for run in entries}) > 1
     rows = [
         {"run_id": run["run_id"], "study": run["study"] if several else ""}
-        | {"label": run["label"] + " (won)" * run.get("won", False), "role": run["role"]}
+        | {
+            "label": f"{run['label']} (won)" if run.get("won") else run["label"],
+            "role": run["role"],
+        }
         | {"order": short(run["task_order"], 24), "seed": run["seed"], "state": run["state"]}
         | {"tasks": f"{run['positions']}/{run['tasks']}", "average": run.get("average_accuracy")}
         | {"split": run.get("split"), "worker time": _duration(run.get("worker_seconds"))}
@@ -38,21 +43,24 @@ def runs(entries: Sequence[Entry]) -> str:
 
 
 def study(entry: Entry) -> str:
+    """Describe one study: its state, winners, findings, latest runs and the end of its log."""
     shown = [run for run in entry["run_list"] if run["state"] != "pruned"][-_MOST_RUNS:]
     more = len(entry["run_list"]) - len(shown)
+    note = f"\n… and {more} more: olora-ray list {entry['study']}" if more else ""
     return _paragraphs(
         studies([entry]),
         entry["command"] and f"Resume or extend it: {entry['command']}",
         entry["error"] and f"Cause: {entry['error']}",
         *(f"Winner on {order}: {run_id}" for order, run_id in entry["winners"].items()),
-        GENERATED * entry["generated"],
+        GENERATED if entry["generated"] else None,
         "\n".join(textwrap.fill(f"- {s}", 100, subsequent_indent="  ") for s in entry["sentences"]),
-        runs(shown) + f"\n… and {more} more: olora-ray list {entry['study']}" * bool(more),
+        runs(shown) + note,
         entry["log"] and f"The end of {entry['log_file']}:\n{entry['log']}",
     )
 
 
 def run(entry: Entry) -> str:
+    """Describe one run: its settings, its scores and the command that replays it."""
     if "settings" not in entry:
         return runs([entry])
     settings = "  ".join(f"{k}={v}".replace(", ", ",") for k, v in entry["settings"].items())
@@ -60,7 +68,7 @@ def run(entry: Entry) -> str:
         runs([entry]),
         f"Of study {entry['study']}: {entry['setup']}.",
         entry["caveat"] and f"It {entry['caveat']}.",
-        GENERATED * entry["generated"],
+        GENERATED if entry["generated"] else None,
         entry["error"] and f"Cause: {entry['error']}",
         entry["log"] and f"Log:\n{entry['log'].rstrip()}",
         textwrap.fill(f"Settings: {settings}", 100, break_long_words=False, break_on_hyphens=False),
@@ -74,7 +82,7 @@ def run(entry: Entry) -> str:
 
 
 def scores(entries: Sequence[Entry]) -> str:
-    """Those of `evaluate`."""
+    """Make a table of the scores that `evaluate` has added."""
     names = {"eval_task": "evaluated on", "position": "after task", "metric": "metric"}
     names |= {"accuracy": "score", "examples": "rows"}
     return rows_as_terminal(

@@ -45,6 +45,7 @@ log = logging.getLogger(__name__)
 
 @with_plugins
 def examine(arguments: ClusterArguments) -> None:
+    """Run every check on the cluster, print the results, and estimate a search if all pass."""
     with open_backend() as cluster:
         assert isinstance(cluster, RayBackend)
         given = vars(arguments)
@@ -61,14 +62,14 @@ def examine(arguments: ClusterArguments) -> None:
             if not failed:
                 doctor.estimate()
         finally:
-            with suppress(OSError, StudyError):  # It has said so, if the location fails.
+            with suppress(OSError, StudyError):  # A failing store has been reported already.
                 inputs.files.delete_folder(scratch)
     if failed:
         raise StudyError(f"the cluster is not ready: see {', '.join(failed)}.")
 
 
 class _Doctor:
-    """Each check returns what it found, or raises an error that names the remedy."""
+    """The checks. Each returns what it found, or raises an error that names the remedy."""
 
     def __init__(self, inputs: Inputs, cluster: RayBackend, scratch: Files) -> None:
         self._inputs, self._scratch = inputs, scratch
@@ -87,7 +88,7 @@ class _Doctor:
 
     @cached_property
     def _group(self) -> tuple[list[probe.Member], str | None]:
-        """One that has every GPU, or else a worker for each node."""
+        """The workers and start-up error of one group that has every GPU, or else every node."""
         pool = self._cluster.pool(self._cluster.layout(Demand(self._workers, groups=1)))
         return pool.members(_PATIENCE_SECONDS)
 
@@ -121,7 +122,8 @@ class _Doctor:
         return f"a sum over {len(members)} worker(s) is right"
 
     def versions(self) -> str:
-        own, found = probe.versions(), self._cluster.on_every_node(probe.versions)
+        own = probe.versions()
+        found = self._cluster.on_every_node(probe.versions)
         faults = [f"{node} cannot run olora-ray" for node, has in found.items() if not has]
         faults += [
             f"{name} on {node} is {version}, and here {own[name]}"
@@ -148,19 +150,23 @@ class _Doctor:
         return f"every node sees what is written to {location}"
 
     def stage(self) -> str:
-        """A few steps of the order's middle task, in a store that is deleted afterwards."""
+        """Time a few steps of the order's middle task, in a store that is deleted afterwards."""
         self._lay_out_as_a_search()
-        position, settings = (len(self._order) + 1) // 2, self._settings
-        task, own = self._order.tasks[position - 1], settings.stage(position)
-        few = {
+        settings = self._settings
+        position = (len(self._order) + 1) // 2
+        task = self._order.tasks[position - 1]
+        own = settings.stage(position)
+        small_settings = {
             name: getattr(own, name) if name in PER_TASK else value
             for name, value in self._inputs.pinned.items()
         }
-        few |= {"train_rows": min(_STEPS * own.batch_size, settings.train_rows or 10**9)}
-        few |= {"validation_rows": min(_SCORED_ROWS, settings.validation_rows)}
-        few |= {"test_rows": min(_SCORED_ROWS, settings.test_rows or 10**9)}
+        small_settings |= {"train_rows": min(_STEPS * own.batch_size, settings.train_rows or 10**9)}
+        small_settings |= {"validation_rows": min(_SCORED_ROWS, settings.validation_rows)}
+        small_settings |= {"test_rows": min(_SCORED_ROWS, settings.test_rows or 10**9)}
         with log_levels(_QUIET):
-            train(replace(self._as(TrainArguments), order=None, tasks=[task], settings=few))
+            train(
+                replace(self._as(TrainArguments), order=None, tasks=[task], settings=small_settings)
+            )
         trains, scores = speed_in(self._scratch)
         return f"on {task}, a group trains {trains:,.0f} tokens a second, and scores {scores:,.0f}"
 
@@ -181,6 +187,7 @@ class _Doctor:
 
 
 def _failing(checks: Sequence[Callable[[], str]]) -> list[str]:
+    """Run the checks, print a line for each, and return the names of those that fail."""
     failed = []
     for check in checks:
         try:

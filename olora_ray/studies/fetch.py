@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 @with_plugins
 def fetch(arguments: InputArguments) -> None:
-    # A log-in node has no GPU to go by.
+    """Download the rows, tokenizers and weights that a study with these arguments would need."""
+    # The preset cannot be chosen by the hardware, since a log-in node has no GPU.
     preset = arguments.preset or (None if os.environ.get("OLORA_RAY_PRESET") else "paper")
     with open_backend() as backend:
         inputs = Inputs.of(replace(StudyArguments(**vars(arguments)), preset=preset), backend)

@@ -47,7 +47,9 @@ class Inputs:
 
     @classmethod
     def of(cls, arguments: StudyArguments, backend: Backend) -> Self:
-        pinned, files = _pinned(arguments, backend), _store(arguments)
+        """Check the arguments, fill in their defaults, and say which preset applies."""
+        pinned = _pinned(arguments, backend)
+        files = _store(arguments)
         folder, source = _data_folder(arguments)
         name, reason = _preset(arguments, backend)
         if source is None and arguments.benchmark == superni.NAME:
@@ -65,7 +67,7 @@ class Inputs:
 
     @property
     def caveat(self) -> str:
-        """The words that go into the heading of every number."""
+        """The words that a heading needs if its numbers come from generated data."""
         return " (generated data)" if self.source.name == "generated" else ""
 
     def record(self) -> dict[str, Any]:
@@ -77,7 +79,9 @@ class Inputs:
         values = {"preset": self.preset_name, "data": self.data_folder}
         values |= {name: getattr(given, name) for name in ("benchmark", "general", "init_adapter")}
         texts = {name: str(value) for name, value in values.items() if value is not None}
-        return texts | ({"plugins": list(map(str, listed(given.plugins)))} if given.plugins else {})
+        if given.plugins:
+            return texts | {"plugins": list(map(str, listed(given.plugins)))}
+        return texts
 
     def datasets(self) -> Datasets:
         general = self.arguments.general
@@ -98,6 +102,7 @@ class Inputs:
         return orders
 
     def task_without_test(self, orders: Sequence[Order]) -> str | None:
+        """Return the first task that has no test rows, or None."""
         tasks = (task for order in orders for task in order.tasks)
         return next((task for task in tasks if not self.source.has_test(task)), None)
 
@@ -154,7 +159,8 @@ def check_fixed_settings(pinned: Mapping[str, Any], backend: Backend) -> None:
 
 
 def _store(arguments: StudyArguments) -> BundledFiles:
-    files = BundledFiles(location := str(arguments.results or default_location()))
+    location = str(arguments.results or default_location())
+    files = BundledFiles(location)
     if files.is_local:
         path = Path(files.root)
         if "working_dir_files" in path.parts:  # Where Ray unpacks --working-dir.

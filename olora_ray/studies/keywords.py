@@ -24,14 +24,14 @@ class Flag:
 
     help: str
     value: str | None = None
-    """What stands for its value in the help. None makes it a switch."""
+    """The placeholder for the flag's value in the help. None makes the flag a switch."""
     name: str = ""
-    """By default the keyword with hyphens. A name without hyphens makes it positional."""
+    """The flag's name, by default `--the-keyword`. One that starts with no hyphen is positional."""
     takes: Literal["one", "two", "several", "repeated", "commas", "pairs"] = "one"
     """How values are given: `--a x`, `--a x y`, `--a x y …`, `--a x --a y`, `--a x,y`, or
     `--a key=value`, which is repeated too."""
     is_keyword: bool = True
-    """False if it only says how the command prints, so that `api` has no such keyword."""
+    """False for a flag that only says how the command prints, and so is no keyword of `api`."""
 
     @property
     def is_positional(self) -> bool:

@@ -16,7 +16,7 @@ from olora_ray.studies.inputs import Inputs
 from olora_ray.utils.errors import InputError, quote
 
 VARIANT = "variant "
-"""With a label after it, the key of a plan's variant among a study's facts."""
+"""The start of a variant's key among a study's facts. The variant's label follows it."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Identity:
     command: str
     orders: Sequence[Order]
     fingerprint: str
-    """From `domain.ids`. The automatic name hashes it, so that a command resumes its own study."""
+    """The text from `domain.ids` that the automatic name hashes, so that a command resumes."""
     settings_by_order: Sequence[ids.NamedSettings]
     facts: Mapping[str, Any] = field(default_factory=dict)
-    """What else may not change. A refusal names the facts and the settings that differ."""
+    """Whatever else may not change. The refusal of a `--study` names the facts that differ."""
     plan_name: str | None = None
-    """For `ablate`, where it is part of the automatic name."""
+    """The name of the plan of `ablate`, which is part of the automatic name."""
 
 
 def name_study(
@@ -63,17 +63,19 @@ def name_study(
         adapter=adapter,
         plugin_tags=plugin_tags,
     )
-    name, first_name = automatic(), automatic(hash_tasks=False)
-    if first_name != name and migrations.is_study_of(
-        read_study(inputs.files, first_name), identity.orders[0].name
+    name = automatic()
+    # A store of format 1 may hold this study under a name that does not hash the tasks.
+    older_name = automatic(hash_tasks=False)
+    if older_name != name and migrations.is_study_of(
+        read_study(inputs.files, older_name), identity.orders[0].name
     ):
-        return first_name, described
+        return older_name, described
     return name, described
 
 
 def _as_text(facts: Mapping[str, Any], by_order: Sequence[ids.NamedSettings]) -> dict[str, str]:
     names = dict.fromkeys(name for settings in by_order for name in settings)
-    settings = {name: _once([_once(own.get(name)) for own in by_order]) for name in names}
+    settings = {name: _collapsed([_collapsed(own.get(name)) for own in by_order]) for name in names}
     both = {**facts, **settings}
     return {
         name: json.dumps(value, default=repr) for name, value in both.items() if value is not None
@@ -107,7 +109,7 @@ def _variants(identity: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in identity.items() if key.startswith(VARIANT)}
 
 
-def _once(values: Any) -> Any:
+def _collapsed(values: Any) -> Any:
     """Shorten a list of equal values to that value."""
     is_flat = isinstance(values, list | tuple) and all(value == values[0] for value in values)
     return values[0] if is_flat and values else values

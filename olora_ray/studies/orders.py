@@ -30,6 +30,7 @@ class OrderChoice:
 
     @classmethod
     def of(cls, arguments: InputArguments) -> Self | None:
+        """Return the choice that the arguments make, or None if they name no tasks."""
         if arguments.order and arguments.tasks is not None:
             raise InputError("--tasks is not allowed with --order. Give one of them.")
         if arguments.order:
@@ -47,17 +48,20 @@ class OrderChoice:
 def find_orders(
     choice: OrderChoice | None, source: WithDerivedTasks, benchmark: str | None
 ) -> list[Order]:
+    """Turn a choice into orders, and refuse a task or a number that does not exist."""
     if choice and choice.tasks is not None:
         names = [task.strip() for task in choice.tasks if task.strip()]
         return [_order_of(names, source, choice.where)]
     if not (choice and choice.numbers):
         raise InputError("say which tasks to learn: --order N, from 1 to 6, or --tasks A,B,C.")
-    known, those = ORDERS, "there are orders 1 to 6"
+    known = ORDERS
+    hint = "there are orders 1 to 6"
     if benchmark == superni.NAME:
-        known, those = dict(enumerate(superni.ORDERS.values(), 1)), "SuperNI has orders 1 and 2"
+        known = dict(enumerate(superni.ORDERS.values(), 1))
+        hint = "SuperNI has orders 1 and 2"
     for number in choice.numbers:
         if number not in known:
-            raise InputError(f"{choice.where}: {those}, but no order {number}.")
+            raise InputError(f"{choice.where}: {hint}, but no order {number}.")
     return [_order_of(known[n], source, choice.where) for n in dict.fromkeys(choice.numbers)]
 
 
@@ -75,7 +79,8 @@ def _order_of(names: Sequence[str], source: WithDerivedTasks, where: str) -> Ord
 def warn_of_lost_schedule(order: Order) -> None:
     """Warn if the tasks only start as a built-in order does, and so miss its published schedule."""
     for number, tasks in ORDERS.items():
-        own, shared = published(Order.of(tasks)), min(len(tasks), len(order))
+        own = published(Order.of(tasks))
+        shared = min(len(tasks), len(order))
         if own != published(order) and shared > 2 and tasks[:shared] == order.tasks[:shared]:
             fitted = {key: list(stretched(values, len(order))) for key, values in own.items()}
             flags = " ".join(f"--set '{key}={values}'" for key, values in fitted.items())
@@ -83,5 +88,7 @@ def warn_of_lost_schedule(order: Order) -> None:
                 "warning: these tasks start as order %d does, but its published schedule applies "
                 "only to that order itself. Here it is λ1 = %g and λ2 = %g.\n"
                 "To keep its values, and its stages: %s",
-                *(number, *published(order).values(), flags.replace(", ", ",")),
+                number,
+                *published(order).values(),
+                flags.replace(", ", ","),
             )

@@ -36,8 +36,9 @@ def replay_command(
     """Write the command that makes a stored run again.
 
     Args:
-        run: its row of `runs`.
-        inputs: those of its study. Empty where the store has only the tables.
+        run: the run's row of `runs`.
+        settings: the run's settings, of which the command gives those that need giving.
+        inputs: the inputs in its study's record. Empty where the store has only the tables.
     """
     source = run["data_source"]
     guessed = {"preset": "demo" if source == "generated" else "paper"}
@@ -47,7 +48,7 @@ def replay_command(
     start = dict(PRESETS[inputs["preset"]].settings)
     if inputs.get("benchmark") == superni.NAME:
         start |= superni.SETTINGS
-    if run["device"] != "cuda":  # There it is recorded as false, whatever was asked.
+    if run["device"] != "cuda":  # A CPU's run records tf32 as false, whatever was asked.
         start["tf32"] = False
     changed = _unlike_defaults(settings, start)
     # A plug-in's text is quoted, or the command line would read "1" or "true" as something else.
@@ -60,6 +61,7 @@ def replay_command(
 
 
 def _unlike_defaults(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the settings that the command must give, since their defaults may be different."""
     defaults = {name: spec.default for name, spec in BUILT_IN.items()} | dict(preset)
     defaults = {name: list(v) if isinstance(v, tuple) else v for name, v in defaults.items()}
     if "rank" in settings:

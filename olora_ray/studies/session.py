@@ -36,9 +36,9 @@ class Report:
     """The HTML report of a study, and what a summary takes from it."""
 
     page: str
-    """Where the user finds it."""
+    """The path or URI of the report."""
     results: Results
-    """The study's runs in the set-up of this session. Those on older rows or code stand apart."""
+    """The study's runs in this session's set-up, without those on older rows or code."""
     conclusion: str
 
 
@@ -63,7 +63,8 @@ class Session:
             examples: runs that between them name every plug-in that the study may use.
             adaptive: whether the number of fresh seeds depends on what they score.
         """
-        arguments, files, datasets = inputs.arguments, inputs.files, inputs.datasets()
+        arguments, files = inputs.arguments, inputs.files
+        datasets = inputs.datasets()
         self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
         tags = sorted({component.tag for component in self._components} - {""})
         try:
@@ -130,14 +131,15 @@ class Session:
         return Study(self.folder.study, self.folder.files.location)
 
     def may_announce(self, run_id: str) -> bool:
-        """Say whether a run may be called a winner. After a stop, an earlier winner stands."""
+        """Say whether a run may be called a winner. After a stop, an earlier winner stays."""
         standing = self.folder.winners if self.was_stopped else {}
         return not standing or run_id in standing.values()
 
     def end(self, winner_ids: Mapping[str, str]) -> None:
         """Record that the study has ended, and the run that `best` means on each order."""
         self.folder.end(winner_ids, stopped=self.was_stopped)
-        if self.was_stopped and (standing := self.folder.winners) != winner_ids:
+        standing = self.folder.winners if self.was_stopped else winner_ids
+        if standing != winner_ids:
             self._earlier_winners = list(standing.values())
 
     def report(self, margin: float | None = None, *, has_new_winner: bool = False) -> Report | None:
@@ -163,7 +165,8 @@ class Session:
         winners: Mapping[str, Best] | None = None,
     ) -> Study:
         """Return the study, with a summary made of these paragraphs and of where its files are."""
-        files, text = self.folder.files, list(paragraphs)
+        files = self.folder.files
+        text = list(paragraphs)
         places = [f"Tables: {files.describe('tables')}"]
         if report:
             text.append(report.conclusion)

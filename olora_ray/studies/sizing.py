@@ -22,11 +22,11 @@ class Workload:
     """What is known of a session's work before it starts."""
 
     known: Sequence[Run]
-    """The runs that it is certain to ask for."""
+    """The runs that the session is certain to ask for."""
     parallel: int
-    """How many runs it can offer at once."""
+    """How many runs the session can offer at once."""
     unknown_stages: int = 0
-    """The most stages that it may train besides those of `known`."""
+    """The most stages that may be trained besides those of `known`."""
     probes: Sequence[Run] = ()
     """Other runs that must be possible, such as those at the edges of a search space."""
 
@@ -47,11 +47,14 @@ def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> L
         workers = 1
     memory = worker_memory(planner, workload.runs, on_gpu=backend.has_gpu).host
     layout = backend.layout(Demand(workers, inputs.arguments.groups, workload.parallel, memory))
-    if (room := workers_in_memory(backend.nodes, memory)) < layout.groups * layout.workers:
+    room = workers_in_memory(backend.nodes, memory)
+    if room < layout.groups * layout.workers:
         log.warning(
             "warning: a worker needs about %s, so the memory holds %s, and this study has %d.\n"
             "Ask for fewer --groups or --workers, or take a smaller model or token_budget.",
-            *(_gigabytes(memory), counted(room, "worker"), layout.groups * layout.workers),
+            _gigabytes(memory),
+            counted(room, "worker"),
+            layout.groups * layout.workers,
         )
     return layout
 

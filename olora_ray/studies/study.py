@@ -16,23 +16,23 @@ class Best:
     run_id: str
     order: str
     accuracy: float
-    """On the validation rows that it was chosen on, so expect less on new ones."""
+    """The accuracy on the validation rows that chose the winner, so expect less on new rows."""
     settings: Mapping[str, Any] = field(repr=False)
-    """What was found and what was pinned. As `settings=` of `train`, they replay it."""
+    """The settings that were found or pinned. Pass them as `settings=` to `train` to replay it."""
     schedule: str = field(repr=False)
-    """The YAML file that holds what was found."""
+    """The path of the YAML file that holds the settings which were found."""
 
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """A set of runs in one results location."""
+    """A study, as one session of `train`, `tune` or `ablate` leaves it."""
 
     name: str
     location: str
     run_ids: list[str] = field(default_factory=list)
-    """Every run that this call asked for and that has ended. A dry run has none."""
+    """Every run that this session asked for and that has ended. A dry run has none."""
     winners: Mapping[str, Best] = field(default_factory=dict)
-    """After a search: by the name of the order."""
+    """The winners of a search, by the name of their order."""
     summary: str = ""
     """The tables that the command prints."""
     report: str | None = None

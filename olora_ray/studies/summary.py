@@ -24,6 +24,7 @@ _METRICS = {
 
 
 def schedules(order: Order, best: Settings, published: Settings, names: Iterable[str]) -> str:
+    """Make a table of a winner's per-task settings beside the published ones."""
     per_task = [name for name in names if name in PER_TASK]
     rows = [
         {"position": position, "task": task}
@@ -36,22 +37,25 @@ def schedules(order: Order, best: Settings, published: Settings, names: Iterable
 
 
 def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
+    """Return a run's headline metrics, by their headings."""
     return {heading: scored.metrics[split][name] for name, heading in _METRICS.items()}
 
 
 def contrasts(
     results: Results, labels: Sequence[str], split: Split, order: Order | None, *, ahead: bool
 ) -> str:
-    """Each label's mean over all the study's seeds, and its paired difference in average accuracy.
+    """Make a table of each label's means over seeds, and its paired difference from the first.
 
-    The difference is the first label minus each other if `ahead`, and else the other way round.
+    The difference is in average accuracy. It is the first label's minus the other's if `ahead`, and
+    otherwise the other way round.
     """
     runs = results.runs[results.runs.label.isin(labels) & ~results.runs.searched]
     gaps = comparisons(results)
     gaps = gaps[(gaps.split == split) & (gaps.metric == "average_accuracy")]
     if order:
         runs, gaps = (rows[rows.task_order == order.name] for rows in (runs, gaps))
-    reference, side = labels[0], "against" if ahead else "label"
+    reference = labels[0]
+    side = "against" if ahead else "label"
     gaps = gaps[gaps["label" if ahead else "against"] == reference]
     scored = results.metrics[results.metrics.split == split]
     scored = scored[scored.run_id.isin(runs.run_id[runs.status == "complete"])]
@@ -60,8 +64,12 @@ def contrasts(
     if scored.forgetting.isna().all() and scored.backward_transfer.notna().any():
         del shown["forgetting"]
         shown["backward_transfer"] = "backward transfer"
-    heading, rows = f"{reference} minus this" if ahead else f"minus {reference}", []
-    for label in filter(set(runs.label).__contains__, labels):
+    heading = f"{reference} minus this" if ahead else f"minus {reference}"
+    present = set(runs.label)
+    rows = []
+    for label in labels:
+        if label not in present:
+            continue
         own, seeds = runs[runs.label == label], scored[scored.label == label]
         row: dict[str, object] = {"schedule": str(label), "constraint": own.form.iloc[-1]}
         row |= {"seeds": len(seeds), **{name: seeds[key].mean() for key, name in shown.items()}}
@@ -77,11 +85,13 @@ def contrasts(
 
 
 def failures(runs: Sequence[RunSummary]) -> str:
+    """List the runs that failed, with their causes. Empty if none did."""
     lines = [f"{s.run.order}, seed {s.run.seed}: {s.error}" for s in runs if s.error]
     return "\n".join(["Failed:", *sorted(lines)]) if lines else ""
 
 
 def watched(runs: Sequence[RunSummary], caveat: str) -> str:
+    """Make a table of the watched tasks' accuracy before and after. Empty if there are none."""
     groups = defaultdict(list)
     for scored in runs:
         for task, pair in scored.watched.items():
@@ -92,15 +102,13 @@ def watched(runs: Sequence[RunSummary], caveat: str) -> str:
         | {"after": fmean(p[1] for p in pairs)}
         for key, pairs in groups.items()
     ]
-    return (
-        f"Accuracy on tasks that were only watched{caveat}:\n{rows_as_terminal(rows)}"
-        if rows
-        else ""
-    )
+    if not rows:
+        return ""
+    return f"Accuracy on tasks that were only watched{caveat}:\n{rows_as_terminal(rows)}"
 
 
 def require_success(errors: Sequence[str | None]) -> None:
-    """`errors` has an entry for each run that ended."""
+    """Raise `StudyError` if every run failed. `errors` has an entry for each run that ended."""
     if errors and all(errors):
         raise StudyError(f"every run failed. The first: {errors[0]}")
 

@@ -24,11 +24,14 @@ from olora_ray.studies.study import Study
 
 @with_plugins
 def train(arguments: TrainArguments) -> Study:
+    """Run one schedule through each order on each seed, and sum up the accuracy."""
     with open_backend(local=arguments.local) as backend:
         inputs = Inputs.of(arguments, backend)
-        orders, schedule = inputs.orders(), str(arguments.schedule)
+        orders = inputs.orders()
+        schedule = str(arguments.schedule)
         by_order = {order: _settings(inputs, schedule, order) for order in orders}
-        label, splits = _label(inputs, schedule), inputs.splits(orders, by_order[orders[0]])
+        label = _label(inputs, schedule)
+        splits = inputs.splits(orders, by_order[orders[0]])
         runs = [
             Run(order, seed, settings, "train", label, splits)
             for seed in inputs.seeds()
@@ -74,7 +77,7 @@ def _label(inputs: Inputs, schedule: str) -> str:
 
 
 def _best_on_each_order(runs: Sequence[RunSummary]) -> dict[str, str]:
-    """Choose by validation accuracy. Without validation rows, take the first seed: never test."""
+    """Choose by validation accuracy, or without validation rows the first seed. Never by test."""
     if all("validation" in scored.metrics for scored in runs):
         ranked = sorted(runs, key=lambda scored: scored.metrics["validation"]["average_accuracy"])
     else:

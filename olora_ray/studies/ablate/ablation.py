@@ -40,7 +40,8 @@ class Ablation:
 
     def identity(self) -> Identity:
         """Describe the whole plan, so that every part of it goes into the same study."""
-        named, variants = [self._settings(o).named() for o in self.orders], self._plan.variants
+        named = [self._settings(order).named() for order in self.orders]
+        variants = self._plan.variants
         spelled = [ids.spell_variant(v.label, v.changes, v.matches_norms) for v in variants]
         facts = {VARIANT + variant.label: variant.changes for variant in variants}
         fingerprint = ids.ablation_fingerprint(named, spelled)
@@ -55,6 +56,7 @@ class Ablation:
         ]
 
     def workload(self, planner: Planner) -> Workload:
+        """Describe the runs that are known beforehand, and count the stages of the others."""
         runs = self._first_runs(planner)
         return Workload(runs, parallel=len(runs), unknown_stages=self._norm_matched_stages())
 
@@ -67,7 +69,8 @@ class Ablation:
 
     def _first_runs(self, planner: Planner) -> list[Run]:
         """List, seed by seed, all runs but those that take their norms from a base run."""
-        runs, plain = list[Run](), [v for v in self._variants if not v.matches_norms]
+        runs: list[Run] = []
+        plain = [variant for variant in self._variants if not variant.matches_norms]
         for base in self._base_runs():
             base_id = planner.plan(base).run_id
             variants = [self._variant_of(base, base_id, v, v.changes) for v in plain]
@@ -78,7 +81,9 @@ class Ablation:
         return runs
 
     def _norm_matched(self, twin: RunSummary) -> Iterator[Run]:
-        position, norms = self._plan.position, list(twin.update_norms)
+        """Yield the variants that copy the update norms of this base run."""
+        position = self._plan.position
+        norms = list(twin.update_norms)
         for variant in self._variants:
             if variant.matches_norms:
                 changes = variant.changes | {
@@ -116,7 +121,7 @@ class Ablation:
         )
 
     def _check_settings_act(self) -> None:
-        """Each change of a variant must act on that variant, and each `--set` on some run."""
+        """Refuse a change that does not act on its variant, and a `--set` that acts on no run."""
         idle = set(self._inputs.pinned)
         for variant in self._plan.variants:
             settings = self._settings(self.orders[0], variant.changes)

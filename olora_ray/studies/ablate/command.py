@@ -16,6 +16,7 @@ from olora_ray.studies.study import Study
 
 @with_plugins
 def ablate(arguments: AblateArguments) -> Study:
+    """Run a plan's base and variants, and sum up how each variant differs from its twin."""
     given = arguments.plan if isinstance(arguments.plan, Mapping) else str(arguments.plan)
     with open_backend(local=arguments.local) as backend:
         inputs = Inputs.of(arguments, backend)
@@ -28,7 +29,9 @@ def ablate(arguments: AblateArguments) -> Study:
 
     ended = sorted(runner.completed, key=lambda scored: ablation.labels.index(scored.run.label))
     session.end({})
-    split, text, report = ablation.splits[-1], [], session.report()
+    report = session.report()
+    split = ablation.splits[-1]
+    text = []
     for order in ablation.orders:
         if report and any(scored.run.order == order for scored in ended):
             table = summary.contrasts(report.results, ablation.labels, split, order, ahead=False)

@@ -19,7 +19,7 @@ from olora_ray.utils.yaml_files import Strict, check_keys, read_mapping, validat
 
 MAX_VARIANTS = 1000
 FROM_BASE = "base"
-"""As a variant's `update_norm`: the norms that the base run reached."""
+"""The value of a variant's `update_norm` that asks for the norms which the base run reached."""
 
 _Factors = dict[StrictStr, OneOrMore[Any]]
 
@@ -43,6 +43,7 @@ class Variant:
     label: str
     changes: dict[str, Any]
     matches_norms: bool
+    """Whether the variant's updates are scaled to the norms of the base run's."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,18 @@ class Plan:
     base: dict[str, Any]
     variants: tuple[Variant, ...]
     position: int | None
-    """The only one at which variants differ from the base."""
+    """The one position at which variants differ from the base. None means every position."""
 
     @classmethod
     def read(cls, plan: str | Mapping[str, Any], preset: str) -> Self:
-        """`plan` is a file, a shipped name, or a file's content."""
+        """Read a plan, given as the path of a file, a shipped name or a file's content."""
         if isinstance(plan, Mapping):
-            where, name, content = "plan", "plan", dict(plan)
+            where = name = "plan"
+            content = dict(plan)
         else:
             path = named_file(plan, PLANS, "plan", "ablate")
-            where, name, content = str(path), path.stem, read_mapping(path)
+            where, name = str(path), path.stem
+            content = read_mapping(path)
         by_preset = validate(_File, content, where).presets
         check_keys(by_preset, PRESETS, f"{where}: presets", "preset")
         file = validate(_File, content | by_preset.get(preset, {}), where)
@@ -83,9 +86,19 @@ class Plan:
         changes = dict(_changes(file))
         variants = tuple(_variant(label, changes[label], file, where) for label in changes)
         seeds = tuple(dict.fromkeys(file.seeds))
-        return cls(where, name, file.orders, file.tasks, seeds, file.base, variants, file.position)
+        return cls(
+            where=where,
+            name=name,
+            orders=file.orders,
+            tasks=file.tasks,
+            seeds=seeds,
+            base=file.base,
+            variants=variants,
+            position=file.position,
+        )
 
     def check_fits(self, order: Order) -> None:
+        """Refuse an order that is too short for the plan's `position`."""
         if self.position and self.position > len(order):
             raise InputError(
                 f"{self.where}: position is {self.position}, but {order} has {len(order)} tasks."

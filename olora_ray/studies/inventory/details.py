@@ -16,7 +16,7 @@ _SCORE = ["position", "eval_task", "split", "metric", "accuracy", "loss", "examp
 
 
 def details(found: Overview, name: str) -> Entry:
-    """`name` is a study, or a run id or the start of one. `kind` says which it was."""
+    """Describe a study, or the run whose id starts with `name`. The entry's `kind` says which."""
     studies = [entry["study"] for entry in found.studies]
     if name in studies:
         return _study(found, name)

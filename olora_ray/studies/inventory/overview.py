@@ -1,4 +1,4 @@
-"""Every study and run of a results location, with its state, progress and cost."""
+"""Every study and run of a store, with its state, progress and cost."""
 
 import json
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ _RUN = ["run_id", "study", "role", "label", "method", "task_order", "seed", "pos
 
 @dataclass(frozen=True)
 class Overview:
-    """Entries hold plain values, so that they can be printed as JSON."""
+    """A store's studies and runs. The entries hold plain values, which can be printed as JSON."""
 
     results: Results
     studies: list[Entry]
     runs: list[Entry]
-    """Those that have ended, then those that are under way."""
+    """The runs that have ended, then those that are under way."""
 
     def study(self, name: str) -> Entry:
         names = {entry["study"]: entry for entry in self.studies}
@@ -37,24 +37,27 @@ class Overview:
 
 
 def overview(location: str) -> Overview:
+    """Read the tables and each study's status. The study that was active last comes last."""
     results = load(location)
-    records, runs = all_studies(results.files), _ended_runs(results)
-    known, studies = {run["run_id"] for run in runs}, []
+    records = all_studies(results.files)
+    runs = _ended_runs(results)
+    known = {run["run_id"] for run in runs}
+    studies = []
     for name in dict.fromkeys([*results.runs.study, *records]):
         # Imported logs, and tables that were copied alone, have no record.
         record = records.get(name, {"winners": {}})
         status = read_status(results.files, name, record)
         own = [run for run in runs if run["study"] == name]
-        going = [run for run in status.get("runs", []) if run["run_id"] not in known]
+        under_way = [run for run in status.get("runs", []) if run["run_id"] not in known]
         runs += [
             run | {"study": name, "state": "running" if run["positions"] else "waiting"}
-            for run in going
+            for run in under_way
         ]
         studies.append(
             {"study": name, "state": status["state"], "error": status.get("error")}
             | {key: status.get(key) for key in ("stages_done", "stages", "seconds_left")}
             | {"runs": len(own), "failed": sum(run["state"] == "failed" for run in own)}
-            | {"under_way": len(going), "worker_seconds": sum(r["worker_seconds"] for r in own)}
+            | {"under_way": len(under_way), "worker_seconds": sum(r["worker_seconds"] for r in own)}
             | {"active_at": status.get("at") or (own[-1]["ended_at"] if own else None)}
             | {"winners": record.get("winners", {}), "command": record.get("command")}
         )
@@ -62,12 +65,14 @@ def overview(location: str) -> Overview:
 
 
 def as_entries(rows: pd.DataFrame) -> list[Entry]:
+    """Turn a data frame's rows into dictionaries of plain values."""
     return list(json.loads(rows.to_json(orient="records", date_format="iso")))
 
 
 def _ended_runs(results: Results) -> list[Entry]:
-    """A stage costs the run that it was trained for."""
-    runs, stages = results.runs, results.stages[~results.stages.reused.eq(True)]
+    """Describe each recorded run. A stage's time counts toward the run that it was trained for."""
+    runs = results.runs
+    stages = results.stages[~results.stages.reused.eq(True)]
     seconds = stages[["train_seconds", "eval_seconds"]].sum(axis=1).groupby(stages.run_id).sum()
     scores = results.metrics.sort_values("split").drop_duplicates("run_id").set_index("run_id")
     return as_entries(

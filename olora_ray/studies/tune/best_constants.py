@@ -21,15 +21,15 @@ SWEEP = (5.0, 0.5, 50.0)
 
 
 class ConstantSweep:
-    """Finds the best constant of the winner's constraint and, if that is another, of O-LoRA's.
+    """Finds the best constant of the winner's constraint, and also of O-LoRA's if that differs.
 
-    Both are chosen on validation. Where the search has tried too few constants, more are
-    submitted as soon as this is made.
+    Both are chosen on validation. Where the search has tried too few constants, the constructor
+    submits more.
     """
 
     def __init__(self, problem: Problem, winner: Settings, executor: Executor) -> None:
         self._problem, self._executor = problem, executor
-        self._tried: dict[Label, list[TrialResult]] = {}
+        self._searched: dict[Label, list[TrialResult]] = {}
         self._pending: dict[Label, list[Pending]] = {}
         space = problem.space.kind_of(winner)
         constants = [
@@ -53,22 +53,22 @@ class ConstantSweep:
     def best(self) -> dict[Label, Settings]:
         """Wait for the sweeps, and return the best constants by label. The weakest wins a tie."""
         best = {}
-        for label, tried in self._tried.items():
+        for label, trials in self._searched.items():
             swept = wait_for_all(self._executor, self._pending[label])
             for trial in swept:
                 self._executor.record(trial)
                 self._executor.release(trial)
-            if whole := sorted(filter(is_complete, [*tried, *swept]), key=_strength):
+            if whole := sorted(filter(is_complete, [*trials, *swept]), key=_strength):
                 best[label] = max(whole, key=self._problem.objective.value)[0].run.settings
         return best
 
-    def _start(self, label: Label, tried: list[TrialResult], sweep: Sequence[Settings]) -> None:
+    def _start(self, label: Label, searched: list[TrialResult], sweep: Sequence[Settings]) -> None:
         """Submit the constants of `sweep` that are new, unless enough have been tried."""
         problem, stage_ids = self._problem, self._executor.stage_ids
-        self._tried[label], self._pending[label] = tried, []
-        if len(set(map(_strength, tried))) >= len(SWEEP):
+        self._searched[label], self._pending[label] = searched, []
+        if len(set(map(_strength, searched))) >= len(SWEEP):
             return
-        known = {stage_ids(trial[0].run)[-1] for trial in tried}
+        known = {stage_ids(trial[0].run)[-1] for trial in searched}
         trials = [
             problem.runs(settings, Label.SWEEP, role="confirmation", matrix=problem.constant_matrix)
             for settings in sweep

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 @with_plugins
 def tune(arguments: TuneArguments) -> Study:
+    """Search for the best settings or order, confirm the winner, and sum up the study."""
     with open_backend(local=arguments.local) as backend:
         inputs = Inputs.of(arguments, backend)
         search = _search(arguments, inputs)

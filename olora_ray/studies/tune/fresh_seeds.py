@@ -27,16 +27,17 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class FreshSeeds:
-    """Seeds that the search has not used."""
+    """The seeds on which a winner is confirmed. The search has used none of them."""
 
     seeds: tuple[int, ...] = ()
     """The seeds that are certain to run. With none, nothing is confirmed."""
     spare: tuple[int, ...] = ()
-    """Further seeds, added one by one while an interval reaches past `margin` to each side."""
+    """Further seeds, added one by one while some interval is wider than ±`margin`."""
     margin: float = MARGIN
 
     @classmethod
     def of(cls, arguments: TuneArguments, inputs: Inputs, orders: Sequence[Order]) -> Self:
+        """Choose the seeds from `--confirm`, `--max-seeds` and the preset."""
         asked = arguments.confirm
         if arguments.max_seeds and asked != "auto":
             raise InputError("--max-seeds has no effect without --confirm auto.")
@@ -63,7 +64,8 @@ class FreshSeeds:
         """Decide whether `--confirm auto` runs one more seed, and say why."""
         if not self.spare:
             return False
-        seeds, leads = len({scored.run.seed for scored in ended}), _leads(ended, runner)
+        seeds = len({scored.run.seed for scored in ended})
+        leads = _leads(ended, runner)
         wide = [rival for rival, gaps in leads.items() if not is_precise(gaps, self.margin)]
         within = f"within ±{self.margin:g} points"
         if not wide:

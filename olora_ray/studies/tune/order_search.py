@@ -1,4 +1,4 @@
-"""A search for the order itself. Its winner is held against the same tasks in other orders."""
+"""A search for the order itself. Its winner is compared with the same tasks in other orders."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ from olora_ray.utils.errors import InputError, StudyError
 
 @dataclass
 class OrderSearch(Search):
-    """Has one problem, whose order only supplies the tasks. The user's orders are the rivals."""
+    """A search with one problem, whose order only supplies the tasks.
+
+    The user's orders are rivals.
+    """
 
     def __post_init__(self) -> None:
         for order in self.orders:
@@ -54,7 +57,8 @@ class OrderSearch(Search):
         report: Report | None,
         confirmed: Sequence[RunSummary],
     ) -> list[str]:
-        text, problem, caveat = [], self._problem, session.inputs.caveat
+        problem, caveat = self._problem, session.inputs.caveat
+        text = []
         for best in winners.values():
             assert problem.winner is not None
             run = problem.winner[0].run
@@ -80,7 +84,10 @@ class OrderSearch(Search):
         )
 
     def _known_runs(self) -> list[Run]:
-        """No run is certain, since even the first task is chosen. This one stands for it."""
+        """Return stand-ins for the first stage.
+
+        No run is certain, since the first task is chosen too.
+        """
         return self._problem.runs(self._problem.space.base, Label.CANDIDATE, until=1)
 
     def _most_searched_stages(self) -> int:
@@ -91,7 +98,7 @@ class OrderSearch(Search):
         return len(self._problem.order) * (len(self.orders) + 2) * self.fresh_seeds.most
 
     def _runs_after(self, seed: int) -> list[Run]:
-        """Each task keeps the settings that it won with, so that only the order differs."""
+        """List the winner and the other orders. Each task keeps the settings that it won with."""
         if self._problem.winner is None:
             return []
         won = self._problem.winner[0].run

@@ -23,7 +23,8 @@ def accuracy_on(trial: TrialResult, order: Order) -> float:
 
 def best_schedule(session: Session, problem: Problem, order: Order, best: Best) -> str:
     """Show the winner beside the published schedule."""
-    run, scores = winner_on(problem, order).run, f"{best.accuracy:.1f} on validation"
+    run = winner_on(problem, order).run
+    scores = f"{best.accuracy:.1f} on validation"
     if problem.baseline and is_complete(problem.baseline):
         scores += f", against {accuracy_on(problem.baseline, order):.1f} for the published one"
     names = schedule_names(session, problem, order)

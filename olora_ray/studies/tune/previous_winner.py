@@ -1,4 +1,4 @@
-"""The winner of an earlier session, which stands until a search that ends finds a better one."""
+"""The winner of an earlier session, which stays until a finished search finds a better one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,11 +26,13 @@ def keep_previous_winner(
     except StoppedError:
         problem.winner = previous or problem.winner
         raise
-    found, value = problem.winner, problem.objective.value
+    found = problem.winner
+    value = problem.objective.value
     may_stay = not strategy.replaces_winner
     if previous and (found is None or (may_stay and value(previous) >= value(found))):
         problem.winner = previous
-    if problem.winner and runner.require_weights(runs := [o.run for o in problem.winner]):
+    runs = [result.run for result in problem.winner or []]
+    if runs and runner.require_weights(runs):
         (again,) = run_all(runner, [runs])
         runner.record(again)
         runner.release(again)
@@ -44,7 +46,8 @@ def _previous_winner(
     winners = runner.folder.winners
     # A strategy that chooses the order has its winner under the name of that order.
     run_id = winners.get(problem.order.name, next(iter(winners.values()), None))
-    if run_id is None or (stored := read_part(runner.folder.files, "runs", run_id)) is None:
+    stored = None if run_id is None else read_part(runner.folder.files, "runs", run_id)
+    if stored is None:
         return None
     (row,) = stored[0].to_pylist()
     order = Order.of(row["tasks"])
@@ -53,8 +56,9 @@ def _previous_winner(
     names = {"lambda1", "lambda2", "rank", *problem.space.names}
     values = {name: row[name] for name in names if row.get(name) is not None}
     settings = problem.space.base.updated(values, f"run {run_id}")
-    about = {"role": row["role"], "trial": row["trial"], "matrix": row["matrix"]}
-    runs = problem.runs(settings, row["label"], **about)
+    runs = problem.runs(
+        settings, row["label"], role=row["role"], trial=row["trial"], matrix=row["matrix"]
+    )
     if row["role"] == "baseline":
         runs = problem.baseline_runs()
     elif order != problem.order:

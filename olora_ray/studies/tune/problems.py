@@ -34,7 +34,7 @@ def choose_strategy(arguments: TuneArguments, settings: Settings) -> tuple[str, 
         "rank_cost": "--rank-cost" if arguments.rank_cost else None,
     }
     name = arguments.strategy
-    for keyword in ("objective", "shared"):  # These two bring a strategy that can do them.
+    for keyword in ("objective", "shared"):  # Without --strategy, these two choose one.
         if name is None and given[keyword]:
             name = _strategies_that_read(keyword)[0]
     name = choose(name or settings.method_spec.strategy, STRATEGIES, "strategy", "--strategy")
@@ -46,7 +46,7 @@ def choose_strategy(arguments: TuneArguments, settings: Settings) -> tuple[str, 
 
 
 def _strategies_that_read(keyword: str) -> list[str]:
-    """List them with the built-in ones first."""
+    """List the strategies that read a keyword of `tune`, the built-in ones first."""
     names = [name for name, spec in STRATEGIES.items() if keyword in spec.flags]
     return sorted(names, key=lambda name: STRATEGIES[name].plugin is not None)
 
@@ -73,12 +73,14 @@ def _problem(
     space = spaces[orders[0]]
     problem = Problem(
         space,
-        {order: _published(own.base, order) for order, own in spaces.items()},
-        inputs.seeds(),
-        arguments.trials or inputs.preset.trials,
-        Objective(arguments.objective == "pareto", arguments.rank_cost or 0.0),
-        "position" if arguments.match == "position" else "name",
-        arguments.keep_share or Problem.keep_share,
+        published={order: _published(own.base, order) for order, own in spaces.items()},
+        seeds=inputs.seeds(),
+        streams=arguments.trials or inputs.preset.trials,
+        objective=Objective(
+            pareto=arguments.objective == "pareto", rank_cost=arguments.rank_cost or 0.0
+        ),
+        match="position" if arguments.match == "position" else "name",
+        keep_share=arguments.keep_share or Problem.keep_share,
     )
     races = strategy.races_kinds and space.branches
     if arguments.cells == "least" or (races and space.base.matrix == "diagonal"):
@@ -87,8 +89,9 @@ def _problem(
 
 
 def _space(arguments: TuneArguments, inputs: Inputs, order: Order, first: Order) -> Space:
-    """Lay the search space on one order. The default space goes by the `first` of a problem."""
-    base, given = inputs.settings(order), arguments.space
+    """Lay the search space on one order. The default space is that of the `first` order."""
+    base = inputs.settings(order)
+    given = arguments.space
     base.check_used(inputs.pinned, "--set")
     if given is not None:
         source = given if isinstance(given, Mapping) else str(given)

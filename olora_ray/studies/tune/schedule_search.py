@@ -1,4 +1,4 @@
-"""A search for the schedule of given orders. Its winners are held against other schedules."""
+"""A search for the schedule of given orders. Its winners are compared with other schedules."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -52,14 +52,14 @@ class ScheduleSearch(Search):
         report: Report | None,
         confirmed: Sequence[RunSummary],
     ) -> list[str]:
-        text, caveat = [], session.inputs.caveat
+        caveat = session.inputs.caveat
+        text = []
         for problem in self.problems:
             if problem.winner is None:
                 text.append(f"No trial of {problem.name} is complete, so it has no best schedule.")
             elif problem.order.name in winners:
-                text.append(
-                    output.pareto_front(problem, caveat) if problem.objective.pareto else ""
-                )
+                if problem.objective.pareto:
+                    text.append(output.pareto_front(problem, caveat))
                 for order in problem.published:
                     text.append(output.best_schedule(session, problem, order, winners[order.name]))
                     text += output.confirmation(report, confirmed, order, caveat)

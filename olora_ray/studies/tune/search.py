@@ -44,7 +44,7 @@ class Search(ABC):
     _confirms_on_all_rows: bool = field(default=True, init=False)
 
     def identity(self) -> Identity:
-        """The seeds and the budget are not among its facts, since more of them extend a study."""
+        """Describe the study. Its seeds and budget are no facts, since more of them extend it."""
         first = self.problems[0]
         kinds = {name: ids.kind_id(k.base.named()) for name, k in first.space.branches.items()}
         facts = {
@@ -72,10 +72,11 @@ class Search(ABC):
             problem.in_rounds = self.cells != "all" and folder.scores_in_rounds
 
     def workload(self) -> Workload:
-        first, known = self.problems[0], self._known_runs()
+        first = self.problems[0]
+        known = self._known_runs()
         orders = sum(len(problem.published) for problem in self.problems)
         most = self._most_searched_stages() + self._most_stages_after()
-        # The runs at the edges of the spaces get what cannot work refused before anything trains.
+        # Planning the runs at the edges of the spaces refuses a bad value before anything trains.
         edges = [
             run
             for problem in self.problems
@@ -101,7 +102,8 @@ class Search(ABC):
             runner.say(f"Confirming on test, with {len(self.fresh_seeds.seeds)} fresh seed(s).")
         self._find_rivals(runner)
         seeds: Sequence[int] = self._seeds_after()
-        ended, spare = list[RunSummary](), list(self.fresh_seeds.spare)
+        ended: list[RunSummary] = []
+        spare = list(self.fresh_seeds.spare)
         # Seed by seed, so that there are whole pairs if time runs out.
         while runs := [run for seed in seeds for run in self._runs_after(seed)]:
             runner.expect(runs)
@@ -136,16 +138,18 @@ class Search(ABC):
         """List the runs that are certain to be asked for."""
 
     @abstractmethod
-    def _most_searched_stages(self) -> int: ...
+    def _most_searched_stages(self) -> int:
+        """Count the most stages that the search itself may train."""
 
     @abstractmethod
     def _most_stages_after(self) -> int:
         """Count the most stages that follow the search itself."""
 
     def _find_rivals(self, runner: Runner) -> None:  # noqa: B027 (optional)
-        """Train whatever it takes to know the schedules that the winners are held against."""
+        """Train whatever it takes to know the schedules that the winners are compared with."""
 
     def _seeds_after(self) -> Sequence[int]:
+        """Return the seeds that are certain to run after the search."""
         return self.fresh_seeds.seeds
 
     @abstractmethod
@@ -155,8 +159,8 @@ class Search(ABC):
     def _confirmation_run(self, order: Order, seed: int, settings: Settings, label: str) -> Run:
         """Make a run that is scored on test. It chooses nothing, so it needs no validation rows."""
         base = self.problems[0].space.base
-        changes = {"matrix": base.matrix, "watch": base.watch}  # Trials have others.
-        # A sample of the rows stays as it is, since it does not grow by them.
+        changes = {"matrix": base.matrix, "watch": base.watch}  # A search had changed these.
+        # Without a limit on training rows, it can train on the validation rows too.
         if self._confirms_on_all_rows and settings.train_rows is None:
             changes["validation_rows"] = 0
         settings = settings.model_copy(update=changes)

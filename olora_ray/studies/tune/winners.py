@@ -54,6 +54,7 @@ def save_winner(
 
 
 def how_to_replay(session: Session, winner: Run, best: Best) -> str:
+    """Say where the winner's schedule is, and give the `train` command that runs it again."""
     arguments = session.inputs.arguments
     command = train_command(
         session.inputs.record(),
