@@ -36,11 +36,12 @@ AT_THE_END = {
 }
 _FIGURE = r"[-+]?\d+\.\d+"
 FIVE = Order.of(ORDERS[5])
+PAGES = "docs/results/findings.md", "docs/results/ablations.md"
 
 
 @cache
-def page(name="docs/results/findings.md"):
-    return (ROOT / name).read_text().replace("−", "-")
+def read(pages):
+    return "\n".join((ROOT / page).read_text() for page in pages).replace("−", "-")
 
 
 @cache
@@ -49,18 +50,18 @@ def load(study=None, folder="constraints"):
 
 
 def has_row(cells, label=None):
-    """Whether a table of the page has a row with these cells, that starts with `label`."""
+    """Whether a table of the pages has a row with these cells, that starts with `label`."""
     return any(
         cells.items() <= row.items()
         and label in (None, next(iter(row.values())).partition(" (")[0])
-        for row in table_rows(page())
+        for row in table_rows(read(PAGES))
     )
 
 
-def is_stated(*figures, name="docs/results/findings.md"):
+def is_stated(*figures, pages=PAGES):
     """Whether one paragraph outside the tables has all of these figures, in any words."""
     wanted = set(re.findall(_FIGURE, " ".join(figures)))
-    paragraphs = [text for text in page(name).split("\n\n") if not text.startswith("|")]
+    paragraphs = [text for text in read(pages).split("\n\n") if not text.startswith("|")]
     return any(wanted <= set(re.findall(_FIGURE, text)) for text in paragraphs)
 
 
@@ -115,7 +116,7 @@ def leads(first, second):
 @pytest.mark.parametrize("name", ["docs/results/findings.md", "README.md"])
 def test_the_headline_is_that_of_the_tables(name):
     ours, theirs = leads("kfac", "base"), leads("olora", "base")
-    assert is_stated(ours["backward transfer"], ours["average"], theirs["average"], name=name)
+    assert is_stated(ours["backward transfer"], ours["average"], theirs["average"], pages=(name,))
 
 
 def test_the_trends_are_those_of_the_tables():
@@ -138,6 +139,7 @@ def test_the_report_opens_with_what_the_two_weights_did_to_forgetting():
         assert f"{row.low:+.1f} to {row.high:+.1f}" in sentence
 
 
+@pytest.mark.slow
 def test_the_figure_of_the_readme_is_that_of_the_tables(tmp_path):
     def marks(path):
         return [float(mark.get("x")) for mark in ElementTree.parse(path).iterfind(".//{*}use")]

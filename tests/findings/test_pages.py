@@ -10,7 +10,8 @@ from olora_ray.analyze import main as analyze
 from olora_ray.runs.presets import PRESETS
 from tests.findings.pages import ROOT, table_rows
 
-METHODS_PAGE = (ROOT / "docs/reference/methods.md").read_text()
+METHODS_PAGE = (ROOT / "docs/results/methods.md").read_text()
+METHODS_PROSE = " ".join(METHODS_PAGE.split())
 FOLDERS = sorted(path.parent for path in ROOT.glob("findings/*/tables"))
 
 
@@ -35,7 +36,7 @@ def test_every_run_of_a_method_has_its_row(study):
     rows = [row for row in table_rows(METHODS_PAGE) if "dbpedia" in row]
     by_label = {row["method"].removeprefix("↳ ").rpartition(": ")[2]: row for row in rows}
     if study == "other-methods":  # The table has the base of the other two.
-        assert f"averaged\n{expected.pop('O-LoRA')['average']}." in METHODS_PAGE
+        assert f"averaged {expected.pop('O-LoRA')['average']}." in METHODS_PROSE
     assert len(expected) > 2
     for label, figures in expected.items():
         printed = {name: cell.replace("−", "-") for name, cell in by_label[label].items()}
@@ -53,7 +54,7 @@ def test_the_untrained_model_has_its_row():
 def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(method):
     runs = analysis.load(ROOT / "findings/learning", f"rate-{method}").metrics
     found = dict(sorted(zip(runs.learning_rate.str[0], runs.average_accuracy, strict=True)))
-    assert ", ".join(f"{rate:g}: {value:.0f}" for rate, value in found.items()) in METHODS_PAGE
+    assert ", ".join(f"{rate:g}: {value:.0f}" for rate, value in found.items()) in METHODS_PROSE
     assert (
         round(max(found.values()) - found[PRESETS["small"].by_method[method]["learning_rate"]]) <= 1
     )
@@ -69,16 +70,16 @@ def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(met
 def test_what_is_said_of_the_rows_that_lfpt5_wrote(folder, study, words):
     stages = analysis.load(ROOT / "findings" / folder, study).stages
     replayed, malformed = stages[["replayed_rows", "malformed_rows"]].sum()
-    assert words.format(replayed, replayed + malformed) in METHODS_PAGE
+    assert words.format(replayed, replayed + malformed) in METHODS_PROSE
 
 
 def test_what_is_said_of_demonstrations():
     results = analysis.load(ROOT / "findings/learning", "demonstrations")
     matrix = results.matrices[results.runs.run_id.item(), "test"]
-    assert "scores {:.0f} alone, and {:.0f} with".format(*matrix[:, 0]) in METHODS_PAGE
+    assert "scores {:.0f} alone, and {:.0f} with".format(*matrix[:, 0]) in METHODS_PROSE
     by_graph = analysis.load(ROOT / "findings/learning", "demonstrations-graph").metrics
     (score,) = by_graph.query("split == 'test'").average_accuracy
-    assert f"it scores {score:.0f}." in METHODS_PAGE
+    assert f"it scores {score:.0f}." in METHODS_PROSE
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

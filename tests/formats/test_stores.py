@@ -111,7 +111,7 @@ def test_a_documented_recipe_finds_rows(written, code):
 
 
 def test_every_column_is_documented():
-    pages = "tables.md", "commands.md", "methods.md", "modular.md"
+    pages = "tables.md", "settings.md"
     text = "".join((DOCS / "reference" / page).read_text() for page in pages)
     columns = {name for schema in SCHEMAS.values() for name in schema.names}
     assert {name for name in columns if f"`{name}`" not in text} == set()
