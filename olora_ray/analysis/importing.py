@@ -55,7 +55,7 @@ def import_logs(folder: str | os.PathLike[str], location: str | os.PathLike[str]
                 write_part(files, table, run["runs"][0]["run_id"], from_rows(table, rows))
     except OSError as error:
         raise InputError(
-            f"results location {files.location} cannot be written: {error.strerror or error}."
+            f"the store {files.location} cannot be written: {error.strerror or error}."
         ) from None
     return [run["runs"][0]["run_id"] for run in runs]
 

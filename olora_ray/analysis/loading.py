@@ -37,7 +37,7 @@ def load(
     files = Files(location)
     if files.is_local and not os.path.isdir(files.root):  # noqa: PTH112 (Path.is_dir can raise)
         raise InputError(
-            f"results location {files.location} is not a folder.\n"
+            f"the store {files.location} is not a folder.\n"
             "Give the location that was passed to tune, train or ablate as --results."
         )
     return load_from(files, study, margin)

@@ -19,7 +19,7 @@ def list_parts(files: Files, table: str) -> list[str]:
     try:
         names = files.sizes(folder)
     except OSError as error:
-        raise InputError(f"results location {files.location} cannot be read: {error}") from None
+        raise InputError(f"the store {files.location} cannot be read: {error}") from None
     return [name[len(folder) + 1 : -len(".parquet")] for name in names if name.endswith(".parquet")]
 
 

@@ -1,10 +1,12 @@
 """The back end of `--local`: one worker in the calling process, with no Ray and no DeepSpeed.
 
 Jobs run in the thread that waits for them, so breakpoints, profilers and Ctrl-C work as usual.
+Only the searches of several orders have threads of their own, where Ctrl-C waits for the stage.
 """
 
 import gc
 import threading
+import time
 from collections import deque
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
@@ -117,8 +119,9 @@ class _LocalQueue(BatchQueue):
 
     def wait(self, pending: Collection[Pending], seconds: float) -> None:
         """Take the first batch one stage further, even if that takes longer than `seconds`."""
+        give_up_at = time.monotonic() + seconds
         with self._turn:
-            if seconds <= 0 or any(future.done() for future in pending):
+            if time.monotonic() >= give_up_at or any(future.done() for future in pending):
                 return
             batch = self._batches[0]
             rows = dict(self._planner.datasets.by_id)

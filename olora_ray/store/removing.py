@@ -9,11 +9,15 @@ from typing import Any
 
 from olora_ray.store.files import Files
 from olora_ray.store.studies import all_studies, read_status
-from olora_ray.store.tables import is_damaged, name_of, read_part
+from olora_ray.store.tables import SCHEMAS, is_damaged, name_of, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
 
-_TABLES_BY_RUN = ("scores", "watched", "curriculum", "stages", "runs")
-_TABLES_BY_STAGE = ("steps", "answers", "drift", "internals")
+_TABLES_BY_STAGE = [name for name, schema in SCHEMAS.items() if "run_id" not in schema.names]
+# These two go last: a removal that is cut short finds the rest by them.
+_TABLES_BY_RUN = [
+    *(name for name in SCHEMAS if name not in (*_TABLES_BY_STAGE, "stages", "runs")),
+    *("stages", "runs"),
+]
 
 Rows = list[dict[str, Any]]
 

@@ -49,10 +49,11 @@ def _front_matter(run: TrainedRun, *, merged: bool) -> str:
 
 def _opening(run: TrainedRun) -> str:
     model, tasks = markdown_text(run.base.source), markdown_text(", ".join(run.learned))
+    paper = " (Wang et al., 2023, arXiv 2310.14152)" if run.method_spec.published_schedules else ""
     opening = (
         f"\n# {model} after {run.position} of {len(run.row['tasks'])} tasks\n\n"
         f"It learned these {'at once' if run.method_spec.all_at_once else 'in turn'} with "
-        f"{run.method_spec.title}, as in Wang et al., 2023 (arXiv 2310.14152): {tasks}. "
+        f"{run.method_spec.title}{paper}: {tasks}. "
         "The licences of the base model and of the data apply.\n"
     )
     if run.method_spec.needs_task_id:

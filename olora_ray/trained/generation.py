@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from olora_ray.backbone.batch import Batch, Rows
+from olora_ray.backbone.global_state import restoring_gpu_flags
 from olora_ray.backbone.model import Model, has_fast_bf16
 from olora_ray.backbone.team import Team
 from olora_ray.data.tasks import Row
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @torch.no_grad()
+@restoring_gpu_flags()
 def answers(run: TrainedRun, questions: Questions) -> list[str]:
     """Return the run's answer to each question, in the sequence of the file."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -3,7 +3,6 @@
 import logging
 
 from olora_ray.execution.opening import open_backend
-from olora_ray.studies import summary
 from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.plugin_checks import with_plugins
@@ -49,7 +48,7 @@ def tune(arguments: TuneArguments) -> Study:
     paragraphs = search.paragraphs(session, winners, report, runner.completed)
     study = session.summed_up(paragraphs, report, winners)
     if not winners and not session.was_stopped:
-        summary.require_success(search.errors())
+        search.explain_no_winner()
     return study
 
 

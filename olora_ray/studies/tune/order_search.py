@@ -74,7 +74,7 @@ class OrderSearch(Search):
             )
         return text
 
-    def errors(self) -> list[str | None]:
+    def explain_no_winner(self) -> None:
         raise StudyError("every attempt at a task failed. The `runs` table has the causes.")
 
     def _fingerprint(self) -> str:

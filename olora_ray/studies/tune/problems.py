@@ -19,6 +19,8 @@ from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.utils.errors import InputError, choose
 
+_WHOLE_SCHEDULES = "joint"
+"""The default strategy under `--objective pareto` and `--shared`."""
 _ANY_METHOD = {"learning_rate": {"log": [3e-5, 3e-2]}}
 """The space of a method that names none."""
 
@@ -33,22 +35,14 @@ def choose_strategy(arguments: TuneArguments, settings: Settings) -> tuple[str, 
         "match": "--match" if arguments.match else None,
         "rank_cost": "--rank-cost" if arguments.rank_cost else None,
     }
-    name = arguments.strategy
-    for keyword in ("objective", "shared"):  # Without --strategy, these two choose one.
-        if name is None and given[keyword]:
-            name = _strategies_that_read(keyword)[0]
-    name = choose(name or settings.method_spec.strategy, STRATEGIES, "strategy", "--strategy")
+    needs_whole_schedules = given["objective"] or given["shared"]
+    default = _WHOLE_SCHEDULES if needs_whole_schedules else settings.method_spec.strategy
+    name = choose(arguments.strategy or default, STRATEGIES, "strategy", "--strategy")
     for keyword, flag in given.items():
         if flag and keyword not in STRATEGIES[name].flags:
-            others = " or ".join(_strategies_that_read(keyword))
+            others = " or ".join(key for key, spec in STRATEGIES.items() if keyword in spec.flags)
             raise InputError(f"{flag} works with --strategy {others}, not with {name}.")
     return name, STRATEGIES[name]
-
-
-def _strategies_that_read(keyword: str) -> list[str]:
-    """List the strategies that read a keyword of `tune`, the built-in ones first."""
-    names = [name for name, spec in STRATEGIES.items() if keyword in spec.flags]
-    return sorted(names, key=lambda name: STRATEGIES[name].plugin is not None)
 
 
 def make_problems(

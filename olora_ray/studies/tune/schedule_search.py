@@ -11,6 +11,7 @@ from olora_ray.methods.forms import OLORA
 from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import Problem
+from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
 from olora_ray.studies.tune import output
@@ -66,9 +67,10 @@ class ScheduleSearch(Search):
         is_confirmed = bool(self.fresh_seeds.seeds)
         return [*text, output.transfer(self.problems, confirmed, is_confirmed, caveat)]
 
-    def errors(self) -> list[str | None]:
+    def explain_no_winner(self) -> None:
         trials = [t for problem in self.problems for t in (*problem.ended, problem.baseline) if t]
-        return [next((result.error for result in trial if result.error), None) for trial in trials]
+        errors = [next((result.error for result in t if result.error), None) for t in trials]
+        summary.require_success(errors)
 
     def _fingerprint(self) -> str:
         first = self.problems[0]

@@ -126,8 +126,8 @@ class Search(ABC):
         """Write the summary: the winners, and how they held up."""
 
     @abstractmethod
-    def errors(self) -> list[str | None]:
-        """Return the error of each trial that ended, for a search that found no winner."""
+    def explain_no_winner(self) -> None:
+        """Raise a `StudyError` with the cause, if there is no winner because every trial failed."""
 
     @abstractmethod
     def _fingerprint(self) -> str:
