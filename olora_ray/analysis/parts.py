@@ -54,8 +54,9 @@ def _with_later_settings(runs: pa.Table) -> pa.Table:
 
 def _default_of(name: str, method: str | None, tasks: int) -> Any:
     """Return None for an imported run, and for a setting that the run's method does not have."""
-    is_used = method in METHODS and name in METHODS[method].uses
-    if method is None or (name in optional_settings() and not is_used):
+    if method is None:
+        return None
+    if name in optional_settings() and not (method in METHODS and name in METHODS[method].uses):
         return None
     return [BUILT_IN[name].default] * tasks if BUILT_IN[name].per_task else BUILT_IN[name].default
 

@@ -205,6 +205,6 @@ class Runner:
             except OSError as error:
                 raise StudyError(f"the model cannot be copied to the store: {error}") from None
             if self._queue is None:
-                self.say(f"Training on {self.layout}.")
+                self.say(f"Training {'in' if self.layout.is_local else 'on'} {self.layout}.")
                 self._queue = self._backend.open_queue(self.layout, self.planner, self.folder)
             return self._queue

@@ -91,7 +91,7 @@ class StageSettings:
         run_default=None,
         rule=Positive | None,
     )
-    learning_rate: PerTask[Positive] = setting(1e-3, "The constant learning rate of AdamW.")
+    learning_rate: PerTask[Positive] = setting(1e-3, "The learning rate, which stays constant.")
     epochs: PerTask[OneTo1000] = setting(1, "Passes through the task's training rows.")
     batch_size: PerTask[Count] = setting(64, "Rows in one optimizer step, over all workers.")
     dropout: PerTask[DropoutRate] = setting(0.1, "The dropout rate of the model's own layers.")
@@ -111,7 +111,9 @@ class StageSettings:
         None, "After training, rescale the update to this Frobenius norm."
     )
     trainable: Literal["lora", "full"] = setting("lora", "Train one LoRA, or all weights.")
-    replay_share: Share = setting(0.02, "The share of each old task's rows that is replayed.")
+    replay_share: Share = setting(
+        0.02, "The share of each old task's rows that is replayed, or under LFPT5 written."
+    )
     fisher_rows: Count = setting(256, "The rows on which EWC measures a task's Fisher.")
     temperature: Positive = setting(2.0, "The temperature of LwF's distillation.")
     prompt_length: Rank = setting(10, "The number of vectors in one soft prompt.")
@@ -248,7 +250,8 @@ class Execution:
     )
     offload: Flag = setting(False, "Let ZeRO keep what it shards in CPU memory.")
     token_budget: Count | None = setting(
-        None, "The most tokens in a micro-batch. It is halved when memory runs out."
+        None,
+        "The most tokens in a micro-batch. Unset, it suits the device. It halves if memory is short.",
     )
     gradient_checkpointing: Flag = setting(False, "Recompute activations to save memory.")
     forward: Literal["auto", "stock"] = setting(

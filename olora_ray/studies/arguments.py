@@ -62,7 +62,7 @@ class InputArguments:
     benchmark: Annotated[
         str | None,
         one_of(["olora", "superni"]),
-        Flag("whose orders and tasks (default: olora)", "olora|superni"),
+        Flag("the benchmark of --order and --tasks (default: olora)", "olora|superni"),
     ] = None
     preset: Annotated[
         str | None,
@@ -83,7 +83,8 @@ class InputArguments:
         Place | None, Flag("a Hub id or a model's folder (default: the preset's)", "ID|DIR")
     ] = None
     method: Annotated[
-        str | None, Flag(f"{', '.join(METHODS)}, or a plug-in's (default: olora)", "NAME")
+        str | None,
+        Flag(f"the method: {', '.join(METHODS)}, or a plug-in's (default: olora)", "NAME"),
     ] = None
     init_adapter: Annotated[
         Place | None, Flag("a PEFT LoRA to start from, as a frozen earlier task", "DIR")
@@ -114,7 +115,7 @@ class StudyArguments(ClusterArguments):
     seed: Annotated[
         int | Sequence[int] | None,
         whole_number(0, MAX_SEED),
-        Flag("every schedule runs on each (default: 1, or the plan's)", "N", takes="several"),
+        Flag("run every schedule on each seed (default: 1, or the plan's)", "N", takes="several"),
     ] = None
     study: Annotated[
         str | None,
@@ -129,7 +130,11 @@ class StudyArguments(ClusterArguments):
     track: Annotated[
         str | Sequence[str] | None,
         one_of(TRACKERS),
-        Flag("also send settings, losses and scores there", "|".join(TRACKERS), takes="repeated"),
+        Flag(
+            "also send settings, losses and scores to this tracker",
+            "|".join(TRACKERS),
+            takes="repeated",
+        ),
     ] = None
     dry_run: Annotated[
         bool, Flag("check everything, print the stages, memory, disk and hours, and train nothing")
@@ -174,7 +179,7 @@ class TuneArguments(StudyArguments):
         whole_number(0, MAX_FRESH_SEEDS, "auto"),
         Flag(
             "score the winner and its rivals on test with so many fresh seeds; 0 skips it, and "
-            "auto adds seeds until the intervals are within --margin (default: the preset's)",
+            "auto adds seeds until each interval is within ± --margin (default: the preset's)",
             "SEEDS|auto",
         ),
     ] = None
@@ -369,7 +374,7 @@ class AnalyzeArguments:
         Flag("report on two arms, each STUDY/LABEL or a run id", "ARM", takes="two"),
     ] = None
     arms: Annotated[
-        list[str] | None, Flag("the arms that the figures follow", "ARM", takes="several")
+        list[str] | None, Flag("up to six arms that the figures follow", "ARM", takes="several")
     ] = None
     margin: _Margin = None
     position: Annotated[

@@ -24,7 +24,7 @@ def test_the_notebook_searches_plots_and_can_start_ray_again(mine, monkeypatch):
     notebook = nbformat.read(mine / "search.ipynb", as_version=4)
     again = """
 import ray
-from olora_ray.cluster.private import private_ray
+from olora_ray.execution.ray.private import private_ray
 with private_ray():
     assert ray.get(ray.remote(lambda: 7).remote()) == 7
 """

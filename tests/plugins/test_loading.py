@@ -120,7 +120,7 @@ def test_importing_a_plug_in_registers_it_but_a_script_cannot_be_one():
     saved("mine.py", PENALTY)
     script = """
         import sys, mine
-        from olora_ray.registry import CONSTRAINTS
+        from olora_ray.plugins.registry import CONSTRAINTS
         print(CONSTRAINTS["mine"].tag, {"torch", "ray", "pandas"} & set(sys.modules))
     """
     command = [sys.executable, saved("script.py", script, PENALTY.replace("mine", "other"))]
