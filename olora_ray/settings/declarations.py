@@ -251,7 +251,7 @@ class Execution:
     offload: Flag = setting(False, "Let ZeRO keep what it shards in CPU memory.")
     token_budget: Count | None = setting(
         None,
-        "The most tokens in a micro-batch. Unset, it suits the device. It halves if memory is short.",
+        "The most tokens in a micro-batch. Unset, it suits the device. It halves as needed.",
     )
     gradient_checkpointing: Flag = setting(False, "Recompute activations to save memory.")
     forward: Literal["auto", "stock"] = setting(
