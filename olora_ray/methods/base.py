@@ -1,6 +1,6 @@
 """`Method`, the base class of continual-learning methods.
 
-The engine calls its hooks in the sequence in which they stand here.
+docs/reference/components.md lists its hooks in the sequence in which the engine calls them.
 """
 
 from abc import ABC, abstractmethod

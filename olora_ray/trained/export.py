@@ -1,5 +1,6 @@
 """`export`: check that stock code can stand for a run, and write it whole or not at all."""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -28,7 +29,10 @@ def export(arguments: ExportArguments) -> Export:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
             write = write_merged if arguments.merged else write_adapter
             write(trained, Path(draft))
-            for path in sorted(Path(draft).iterdir()):
+            paths = sorted(Path(draft).iterdir())
+            for path in paths:  # safetensors writes files that only their owner can read.
+                shutil.copymode(Path(draft, "README.md"), path)
+            for path in paths:
                 path.rename(folder / path.name)
     except OSError as error:
         raise InputError(f"--to: {folder} cannot be written: {error.strerror or error}.") from None

@@ -1,5 +1,7 @@
 import pytest
 
+from olora_ray.runs.shipped import PLANS, names_in
+
 
 def test_a_setting_with_no_effect_is_told_from_one_that_has_one(store, tmp_path, no_report):
     # The first alters only the last bits of each weight. With the second, nothing is learned.
@@ -21,3 +23,13 @@ def test_the_norm_matched_control_takes_the_norms_of_its_twin(store, no_report):
     for run in matched.itertuples():
         assert list(run.lambda1) == [0, 0]
         assert norms[run.run_id] == pytest.approx(norms[run.twin_id])
+
+
+# The two that compare methods are the slowest, and have tests of their own.
+@pytest.mark.parametrize("plan", sorted({*names_in(PLANS)} - {"paper-table", "modular"}))
+def test_every_shipped_plan_runs_and_each_variant_differs_from_its_base(store, no_report, plan):
+    store(f"ablate {plan} --tasks dbpedia,agnews --seed 1")
+    runs = store.table("runs")
+    assert set(runs.status) == {"complete"}
+    assert set(runs.twin_id.dropna()) == set(runs.query("label == 'base'").run_id)
+    assert store.table("stages").query("position == 2").checksum.is_unique

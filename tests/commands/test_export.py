@@ -90,6 +90,7 @@ def test_the_code_on_the_model_card_runs(trained, tmp_path, monkeypatch, flags):
     call(trained, "export", "best", "--to", folder := tmp_path / "out", *flags)
     card = (folder / "README.md").read_text()
     assert "generated stand-ins" in card
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
     monkeypatch.chdir(folder)
     exec(re.search(r"(?s)```python\n(.*?)```", card)[1], {})
     assert trained.capsys.readouterr().out.strip() in Generated().task("agnews").options

@@ -6,6 +6,8 @@ import pytest
 
 from olora_ray.data.benchmarks.demo_tasks import generate
 from olora_ray.data.benchmarks.olora import BENCHMARK
+from olora_ray.methods import METHODS
+from olora_ray.runs.shipped import SPACES, names_in
 
 TUNE = "tune --tasks dbpedia,agnews,yahoo"
 
@@ -130,8 +132,9 @@ def test_a_search_in_which_every_run_fails_exits_with_1(store, no_report):
     assert winners(store) == {}
 
 
-@pytest.mark.parametrize("choice", ["--space plasticity", "--method ewc"])
-def test_a_sample_of_the_shipped_spaces_is_searched(store, no_report, choice):
-    """tests/studies/test_shipped.py searches all of them, without Ray."""
-    store(f"{TUNE} {choice} --strategy joint --trials 2 --confirm 0")
+@pytest.mark.parametrize("space", names_in(SPACES))
+def test_every_shipped_space_is_searched(store, no_report, space):
+    choice = "--method" if space in METHODS else "--space"  # A method's own is its default.
+    store(TUNE, choice, space, "--strategy", "joint", "--trials", 2, "--confirm", 0)
     assert store.table("runs").status.tolist() == ["complete"] * 3
+    assert store.table("stages").query("position == 3").checksum.is_unique

@@ -30,6 +30,14 @@ def test_a_request_that_can_never_be_met_is_explained(head):
     assert "needs 1 CPU, but the cluster can have at most 0" in head.output(command)
 
 
+def test_train_waits_for_a_cluster_that_can_grow(head):
+    (head.home / "ray_bootstrap_config.yaml").write_text(LAUNCHER)
+    command = head.command("train", *TRAIN)
+    until(lambda: "Waiting for workers: 0 of 1" in head.output(command), "the message", 120)
+    head.add_node(cpus=1)
+    assert command.wait(180) == 0, head.output(command)
+
+
 def test_results_that_a_node_cannot_see_are_refused_before_training(head, tmp_path):
     hide = "unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(tmp_path)
     if subprocess.run(["env", *hide, "true"], check=False).returncode:
@@ -44,8 +52,8 @@ def test_results_that_a_node_cannot_see_are_refused_before_training(head, tmp_pa
 def test_two_studies_share_a_store_and_stop_when_told(head, tmp_path):
     for _ in range(2):
         head.add_node(cpus=1)
-    flags = *TRAIN, "--groups", "1", "--workers", "1", "--seed", *map(str, range(500))
-    flags = "--results", str(tmp_path), *flags
+    flags = "--preset", "demo", "--order", "5", "--groups", "1", "--workers", "1", "--seed"
+    flags = "--results", str(tmp_path), *flags, *map(str, range(50))
     studies = [head.command("train", *flags, "--study", name) for name in ("one", "two")]
 
     def ended():
@@ -70,14 +78,15 @@ def test_two_studies_share_a_store_and_stop_when_told(head, tmp_path):
 def test_a_search_waits_for_its_nodes_and_survives_what_the_soak_does(head):
     pytest.importorskip("moto.server")
     (head.home / "ray_bootstrap_config.yaml").write_text(LAUNCHER)
-    flags = soak.search_flags("yelp,amazon,IMDB", 4, workers=1, groups=1)
-    kills = [(1, "controller"), (3, "storage"), (5, "preemption")]
+    flags = soak.search_flags("yelp,amazon,IMDB", 6, workers=2, groups=1)
+    kills = list(zip(range(1, 13, 2), soak.VICTIMS, strict=True))
     with bucket(weather := Weather()) as location:
         unbroken = head.command("tune", *flags, "--results", location("unbroken"))
-        until(lambda: "The cluster has 0 of the 1 CPU" in head.output(unbroken), "the message")
-        head.add_node(cpus=1)
+        until(lambda: "The cluster has 0 of the 2 CPUs" in head.output(unbroken), "the message")
+        for _ in range(2):
+            head.add_node(cpus=1)
         assert unbroken.wait(300) == 0, head.output(unbroken)
         done = soak.search(head, flags, location("broken"), kills, Random(0), 1, weather, outage=8)
-        assert done.total() == 3
+        assert done == dict.fromkeys(soak.VICTIMS, 1)
         assert soak.differences(location("unbroken"), location("broken")) == []
     assert head.held() == []

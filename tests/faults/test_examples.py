@@ -20,7 +20,6 @@ def mine(tmp_path):
 
 def test_the_notebook_searches_plots_and_can_start_ray_again(mine, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(EXAMPLES.parent), *sys.path]))
-    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")  # One group starts sooner than two.
     notebook = nbformat.read(mine / "search.ipynb", as_version=4)
     again = """
 import ray

@@ -9,8 +9,8 @@ import psutil
 
 from benchmarks.local_cluster import until
 
-# Searches run in threads, and the first of them to need Ray starts it.
-SEARCH = "--preset demo --tasks CB,RTE --trials 1 --confirm 1 --groups 1 --set train_rows=32"
+# The searches of several orders run in threads, and the first of them to need Ray starts it.
+SEARCH = "--preset demo --order 1 2 --trials 1 --confirm 1 --set train_rows=32"
 
 
 def assert_all_end(processes):
@@ -42,7 +42,7 @@ def test_it_keeps_to_loopback_outlasts_the_search_and_leaves_no_process(tmp_path
 
 def test_sigterm_stops_it_as_ctrl_c_does(tmp_path):
     command = [sys.executable, "-m", "olora_ray.tune", "--preset", "demo", "--order", "5"]
-    command += ["--groups", "1", "--results", tmp_path]
+    command += ["--results", tmp_path]
     driver = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
     until(lambda: any(tmp_path.glob("stages/*/record.json")), "a stage")
     started = driver.children(recursive=True)

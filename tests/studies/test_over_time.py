@@ -122,7 +122,7 @@ class History:
             return False
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_winners_survive_and_no_mean_mixes_rows(lab, seed):
     history = History(lab, random := Random(seed))
     steps = ["tune", "extend", "interrupt", "train", "ablate", "edit", "damage", "clean"]
