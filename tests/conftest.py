@@ -7,34 +7,28 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(50_000)  # Frequent collections slow imports and pandas.
 
-SLOW = (
+LONGEST_FIRST = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
-    *("engine/test_zero", "engine/test_device", "methods/test_contract", "plugins/test_contract"),
-    *("studies/test_families", "studies/test_over_time", "studies/test_shipped"),
-    *("studies/test_buckets", "data/test_fetch", "analysis/test_layout", "analysis/test_effects"),
-    *("analysis/test_report", "findings/"),
+    *("engine/test_zero", "docs/test_tutorial", "analysis/", "engine/test_device", "studies/"),
 )
-"""They start Ray or DeepSpeed, or repeat much. Slowest first. `make quick` skips them."""
+"""Starting with these keeps both processes busy until the end."""
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: left out of `make quick`")
+    config.addinivalue_line("markers", "slow: left to `make test-all`")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """A process takes whole files, and the slowest first. `commands/` share one warm group."""
+    """A process takes whole files, and the longest first. `commands/` share one warm group."""
 
     def place(item):
-        return next(
-            (n for n, start in enumerate(SLOW) if f"tests/{start}" in item.nodeid), len(SLOW)
-        )
+        places = (n for n, start in enumerate(LONGEST_FIRST) if f"tests/{start}" in item.nodeid)
+        return next(places, len(LONGEST_FIRST))
 
     items.sort(key=place)
-    for item in items:
-        if place(item) < len(SLOW):
-            item.add_marker(pytest.mark.slow)
-        if config.pluginmanager.hasplugin("xdist"):
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
             folder = item.path.parent.name
             group = folder if folder == "commands" else f"{folder}-{item.path.stem}"
             item.add_marker(pytest.mark.xdist_group(group))

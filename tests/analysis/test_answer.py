@@ -168,8 +168,11 @@ def test_an_arm_that_cannot_be_compared_is_refused_with_the_cause(rivals, name, 
         analysis.compare(analysis.load(rivals), name, "olora/winner")
 
 
-def test_study_takes_several_names_and_still_a_location_after_them(rivals, capsys):
-    for flags in ([rivals, "--study", "mine", "alone"], ["--study", "mine", "alone", rivals]):
+def test_study_takes_several_names(rivals, capsys):
+    for flags in (
+        [rivals, "--study", "mine", "alone"],
+        ["--study", "mine", "alone", "--results", rivals],
+    ):
         assert main([*flags, "--json"]) == 0
         runs = json.loads(capsys.readouterr().out)["runs"]
         assert {run["study"] for run in runs} == {"mine", "alone"}

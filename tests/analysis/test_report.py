@@ -14,6 +14,7 @@ from olora_ray.analysis import formats, report
 from olora_ray.analysis.report.chapter import chapters
 from olora_ray.analysis.report.figures import accuracy, front, searches
 from olora_ray.analyze import main
+from olora_ray.store.files import FORMAT
 from olora_ray.store.studies import write_study
 from tests.analysis.stores import TASKS, Store
 
@@ -111,7 +112,7 @@ def test_control_characters_never_reach_the_terminal(tmp_path, capsys):
 def test_json_is_strict_and_alone_on_standard_output(odd, capsys):
     assert main([odd, "--json"]) == 0
     record = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
-    assert (record["format"], record["answers"][0]["generated"]) == (1, True)
+    assert (record["format"], record["answers"][0]["generated"]) == (FORMAT, True)
     assert {run["forward_transfer"] for run in record["runs"]} == {None}
 
 

@@ -10,6 +10,8 @@ import pytest
 from benchmarks import soak
 from benchmarks.local_cluster import LocalCluster, Weather, bucket, until
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "--preset", "demo", "--tasks", "CB,RTE", "--set", "train_rows=32"
 LAUNCHER = """
 max_workers: 2

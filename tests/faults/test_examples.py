@@ -12,6 +12,8 @@ from nbclient import NotebookClient
 from benchmarks.local_cluster import RAY, LocalCluster, free_port, until
 from tests.plugins.files import EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mine(tmp_path):

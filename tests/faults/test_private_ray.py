@@ -6,8 +6,11 @@ import sys
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from benchmarks.local_cluster import until
+
+pytestmark = pytest.mark.slow
 
 # The searches of several orders run in threads, and the first of them to need Ray starts it.
 SEARCH = "--preset demo --order 1 2 --trials 1 --confirm 1 --set train_rows=32"

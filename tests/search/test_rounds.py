@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.search_cells import outcome
+from benchmarks.search_cells import searched
 from benchmarks.simulation import Simulation, Stream
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.domain.rounds import rounds_of
@@ -59,6 +59,6 @@ def test_only_a_sibling_that_was_scored_on_all_tasks_is_built_upon(seed):
 
 
 def test_each_value_of_cells_scores_less_and_the_least_changes_no_choice():
-    everything, rounds, least = (outcome(Stream(0), 6, n) for n in ("all", "rounds", "least"))
+    everything, rounds, least = (searched(Stream(0), 6, n) for n in ("all", "rounds", "least"))
     assert least[0] < rounds[0] < everything[0]
     assert least[1] == rounds[1]

@@ -36,5 +36,7 @@ def test_a_search_stops_siblings_unless_it_is_told_not_to_or_began_without_round
 
 
 def test_another_strategy_refuses_the_flag(lab):
-    with pytest.raises(api.InputError, match="--cells has no effect on --strategy joint"):
+    with pytest.raises(
+        api.InputError, match="--cells works with --strategy stagewise, not with joint"
+    ):
         lab("tune", **SEARCH, strategy="joint", cells="least")
