@@ -14,6 +14,8 @@ from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER
 from olora_ray.domain.rounds import rounds_of
 from tests.analysis.stores import TASKS, Store, ablation, inert
 
+pytestmark = pytest.mark.slow
+
 
 def effects(folder, by=None):
     rows = analysis.paired_effects(analysis.load(folder), by)

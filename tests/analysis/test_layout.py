@@ -20,6 +20,8 @@ from olora_ray.methods import METHODS
 from tests.analysis.stores import TASKS, Store, ablation
 from tests.findings.pages import ROOT
 
+pytestmark = pytest.mark.slow
+
 LONG = ("task1290_xsum_summarization", "reviews of household goods, 2024", "CB", "任务 $x_1$ é")
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from olora_ray.runs.shipped import PLANS, names_in
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_setting_with_no_effect_is_told_from_one_that_has_one(store, tmp_path, no_report):
     # The first alters only the last bits of each weight. With the second, nothing is learned.

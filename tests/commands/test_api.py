@@ -14,6 +14,8 @@ from ray.tune import ExperimentAnalysis
 
 from olora_ray import analysis, api
 
+pytestmark = pytest.mark.slow
+
 FEW = {"train_rows": 32, "validation_rows": 12, "test_rows": 12}
 TASKS = ["dbpedia", "agnews", "yahoo"]
 

@@ -1,6 +1,10 @@
 """Constraints that keep statistics, through the commands."""
 
+import pytest
+
 from olora_ray import analysis
+
+pytestmark = pytest.mark.slow
 
 TRAIN = "train --tasks dbpedia,agnews,yahoo"
 

@@ -17,6 +17,8 @@ from olora_ray.methods import METHODS
 from olora_ray.testing import tiny
 from tests.commands.test_export import assert_predicts_the_stored_answers, assert_reproduces, call
 
+pytestmark = pytest.mark.slow
+
 TASKS = "--tasks dbpedia,agnews,yahoo"
 
 

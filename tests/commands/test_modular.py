@@ -9,6 +9,8 @@ from olora_ray import analysis
 from olora_ray.methods import METHODS
 from tests.commands.test_export import assert_predicts_the_stored_answers, call
 
+pytestmark = pytest.mark.slow
+
 TASKS = "--tasks dbpedia,yelp,RTE"
 
 

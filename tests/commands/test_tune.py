@@ -43,6 +43,7 @@ def test_a_search_confirms_its_winner_and_saves_a_schedule_that_train_replays(st
     assert replayed.stage_id.tolist() == stages[stages.run_id == winner].stage_id.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["stagewise", "joint"])
 def test_a_second_call_trains_nothing_and_a_larger_budget_only_new_trials(
     store, no_report, strategy
@@ -60,6 +61,7 @@ def test_a_second_call_trains_nothing_and_a_larger_budget_only_new_trials(
     assert stages.query("position == 3").stage_id.is_unique
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["stagewise", "joint", "relax"])
 def test_an_interrupted_search_ends_as_an_unbroken_one(
     store, no_report, strategy, tmp_path, monkeypatch
@@ -88,6 +90,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(
     assert (winners(store), sorted(store.table("stages").checksum)) == unbroken
 
 
+@pytest.mark.slow
 def test_a_search_finishes_with_its_test_files_removed(store, no_report, tmp_path):
     for name in ("CB", "yelp"):
         options, train, _ = generate(name)
@@ -103,6 +106,7 @@ def test_a_search_finishes_with_its_test_files_removed(store, no_report, tmp_pat
     assert set(store.table("runs").data_source) == {"folder:data"}
 
 
+@pytest.mark.slow
 def test_each_winner_is_replayed_on_the_other_orders(store, no_report):
     output = store("tune --order 1 3 --trials 2 --confirm 0 --strategy joint")
     runs = store.table("runs").set_index("run_id")
@@ -115,6 +119,7 @@ def test_each_winner_is_replayed_on_the_other_orders(store, no_report):
     assert "Transfer, as average accuracy on validation" in output
 
 
+@pytest.mark.slow
 def test_one_schedule_for_several_orders_on_two_objectives(store, no_report):
     output = store(
         "tune --order 1 3 --shared --match position --objective pareto --trials 2 --confirm 0"
@@ -125,6 +130,7 @@ def test_one_schedule_for_several_orders_on_two_objectives(store, no_report):
     assert "Pareto front of orders 1, 3" in output
 
 
+@pytest.mark.slow
 def test_a_search_in_which_every_run_fails_exits_with_1(store, no_report):
     output = store(TUNE, "--trials", 2, "--set", "learning_rate=1e30", status=1)
     assert "every run failed. The first: diverged" in output
@@ -132,6 +138,7 @@ def test_a_search_in_which_every_run_fails_exits_with_1(store, no_report):
     assert winners(store) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("space", names_in(SPACES))
 def test_every_shipped_space_is_searched(store, no_report, space):
     choice = "--method" if space in METHODS else "--space"  # A method's own is its default.

@@ -8,7 +8,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
+
 from olora_ray.backbone import demo_model as demo
+
+pytestmark = pytest.mark.slow
 
 COMMIT = "a" * 40
 _FETCH_THEN_LOAD = """

@@ -12,6 +12,8 @@ from peft import PeftConfig
 
 from olora_ray import analysis, api
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -4,6 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 _AFTERWARDS = """
 import sys, pytest, torch
 sys.modules.update(dict.fromkeys(["pydantic", "ray", "pyarrow", "optuna"]))  # It needs none.

@@ -18,7 +18,10 @@ from tests.engine import scenarios
 from tests.engine.workers import LAYOUTS, MAIN, OFFLOAD, ZERO, scores
 from tests.methods.cases import CASES
 
-pytestmark = pytest.mark.skipif(not find_spec("deepspeed"), reason="DeepSpeed is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not find_spec("deepspeed"), reason="DeepSpeed is not installed"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,8 @@ from olora_ray.testing import tiny
 from olora_ray.testing.contract import assert_same
 from tests.methods import cases
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("case", cases.CASES)
 @pytest.mark.parametrize("check", testing.CHECKS)

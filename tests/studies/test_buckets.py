@@ -9,6 +9,8 @@ from olora_ray.store import retrying
 from olora_ray.store.files import Files
 from olora_ray.trained.lookup import find_run
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("moto.server")
 
 

@@ -15,6 +15,8 @@ from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 from tests.studies.families import FAMILIES, save
 
+pytestmark = pytest.mark.slow
+
 LIMIT = 6
 SETTINGS = {"scoring": "generate", "max_target_tokens": LIMIT, "batch_size": 4}
 ROWS = "text,label\n" + "".join(f"{'a b ' * (n % 4)}{n},{'xy'[n % 2]}\n" for n in range(12))

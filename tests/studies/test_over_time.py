@@ -10,6 +10,8 @@ from olora_ray import analysis, api
 from olora_ray.search.problem import StoppedError
 from olora_ray.trained.lookup import find_run
 
+pytestmark = pytest.mark.slow
+
 STREAMS = ("a,b", "b,a")
 STEPS = 14
 
