@@ -9,9 +9,10 @@ gc.set_threshold(50_000)  # Frequent collections slow imports and pandas.
 
 LONGEST_FIRST = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
-    *("engine/test_zero", "docs/test_tutorial", "analysis/", "engine/test_device", "studies/"),
+    *("docs/test_tutorial", "analysis/", "studies/", "engine/test_zero", "engine/test_device"),
 )
-"""Starting with these keeps both processes busy until the end."""
+"""Starting with these keeps both processes busy until the end. The tests of ZeRO take every core,
+so they come well after those on Ray, whose workers have a low priority and would starve."""
 
 
 def pytest_configure(config):
