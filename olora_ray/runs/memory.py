@@ -1,6 +1,6 @@
 """How much memory one worker needs, estimated from the model's shapes before it is loaded.
 
-The factors were fitted to T5-large and t5-small on a CPU. docs/results/performance.md compares the
+The factors were set from T5-large on a CPU. docs/results/performance.md compares the
 estimates with what workers took.
 """
 
