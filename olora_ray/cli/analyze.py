@@ -13,9 +13,10 @@ def analyze(arguments: AnalyzeArguments) -> None:
     from olora_ray.analysis import importing, load, report
     from olora_ray.analysis.report import chapters
     from olora_ray.analysis.results import MARGIN
-    from olora_ray.store.files import default_location
+    from olora_ray.store.files import location_or_default
 
-    location, study = arguments.location or arguments.results or default_location(), arguments.study
+    location = location_or_default(arguments.location or arguments.results)
+    study = arguments.study
     if arguments.logs is not None:
         stored = importing.import_logs(arguments.logs, location)
         note(f"Runs imported into {location}: {len(stored)}")

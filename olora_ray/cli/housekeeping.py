@@ -7,7 +7,6 @@ from olora_ray.cli.printing import print_json
 from olora_ray.studies.arguments import (
     CleanArguments,
     ListArguments,
-    Place,
     RemoveArguments,
     ShowArguments,
 )
@@ -16,9 +15,10 @@ from olora_ray.utils.errors import InputError, StudyError
 
 def list_studies(arguments: ListArguments) -> None:
     from olora_ray.cli import listing
+    from olora_ray.store.files import location_or_default
     from olora_ray.studies.inventory.overview import overview
 
-    found = overview(_location(arguments.results))
+    found = overview(location_or_default(arguments.results))
     studies = [found.study(arguments.study)] if arguments.study else found.studies
     runs = found.runs_of(arguments.study) if arguments.study else found.runs
     if arguments.json:
@@ -32,10 +32,11 @@ def list_studies(arguments: ListArguments) -> None:
 
 def show(arguments: ShowArguments) -> None:
     from olora_ray.cli import listing
+    from olora_ray.store.files import location_or_default
     from olora_ray.studies.inventory.details import details
     from olora_ray.studies.inventory.overview import overview
 
-    entry = details(overview(_location(arguments.results)), arguments.name)
+    entry = details(overview(location_or_default(arguments.results)), arguments.name)
     if arguments.json:
         print_json(entry)
     else:
@@ -44,9 +45,9 @@ def show(arguments: ShowArguments) -> None:
 
 def remove(arguments: RemoveArguments) -> None:
     from olora_ray.store import removing
-    from olora_ray.store.files import Files
+    from olora_ray.store.files import Files, location_or_default
 
-    files = Files(_location(arguments.results))
+    files = Files(location_or_default(arguments.results))
     removal = removing.survey(files, arguments.study)
     what = (
         f"study {removal.study}: {removal.runs:,} runs and {removal.stages:,} stages, in "
@@ -81,9 +82,9 @@ def _is_confirmed(what: str) -> bool:
 
 def clean(arguments: CleanArguments) -> None:
     from olora_ray.store import cleaning
-    from olora_ray.store.files import Files
+    from olora_ray.store.files import Files, location_or_default
 
-    files = Files(_location(arguments.results))
+    files = Files(location_or_default(arguments.results))
     try:
         weights = cleaning.survey(files, arguments.keep)
         if weights.unfinished and not arguments.force:
@@ -101,9 +102,3 @@ def clean(arguments: CleanArguments) -> None:
 
 def _size(weights: Mapping[str, int]) -> str:
     return f"{sum(weights.values()) / 1e6:,.1f} MB in {len(weights):,} files of weights"
-
-
-def _location(given: Place | None) -> str:
-    from olora_ray.store.files import default_location
-
-    return str(given or default_location())

@@ -156,9 +156,9 @@ class Files:
         self.write(name, content.encode(), replace=replace)
 
 
-def default_location() -> str:
-    """Return the store that commands use without `--results`."""
-    return os.environ.get("OLORA_RAY_RESULTS") or str(Path.home() / "olora_results")
+def location_or_default(given: str | Path | None) -> str:
+    """Return the store that `--results` names, or else the one that commands use without it."""
+    return str(given or os.environ.get("OLORA_RAY_RESULTS") or Path.home() / "olora_results")
 
 
 def _with_short_retries(uri: str) -> str:

@@ -20,7 +20,7 @@ from olora_ray.runs.presets import PRESETS, Preset, starting_point
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import SETTINGS
 from olora_ray.store.bundle import BundledFiles
-from olora_ray.store.files import default_location
+from olora_ray.store.files import location_or_default
 from olora_ray.studies.arguments import StudyArguments
 from olora_ray.studies.keywords import listed
 from olora_ray.studies.orders import OrderChoice, find_orders, warn_of_lost_schedule
@@ -159,7 +159,7 @@ def check_fixed_settings(pinned: Mapping[str, Any], backend: Backend) -> None:
 
 
 def _store(arguments: StudyArguments) -> BundledFiles:
-    location = str(arguments.results or default_location())
+    location = location_or_default(arguments.results)
     files = BundledFiles(location)
     if files.is_local:
         path = Path(files.root)

@@ -16,7 +16,7 @@ from olora_ray.runs import task_records
 from olora_ray.runs.plugin_records import source_folder
 from olora_ray.settings.declarations import PromptSettings
 from olora_ray.store import migrations
-from olora_ray.store.files import Files, default_location
+from olora_ray.store.files import Files, location_or_default
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
@@ -158,7 +158,7 @@ class TrainedRun:
 
 def chosen_run(arguments: RunArguments) -> TrainedRun:
     """Find the run that the arguments of `export`, `predict` or `evaluate` name."""
-    location = str(arguments.results or default_location())
+    location = location_or_default(arguments.results)
     order = None if arguments.order is None else str(arguments.order)
     return find_run(location, arguments.run, arguments.study, order, arguments.position)
 

@@ -1,7 +1,7 @@
 """A search for the schedule of given orders. Its winners are compared with other schedules."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from olora_ray.data.orders import Order
 from olora_ray.domain import ids
@@ -138,16 +138,8 @@ class ScheduleSearch(Search):
         return self.fresh_seeds.seeds or self.problems[0].seeds
 
     def _runs_after(self, seed: int) -> list[Run]:
-        runs = [
-            self._confirmation_run(order, seed, own, label) for order, own, label in self._rivals
-        ]
-        if self.fresh_seeds.seeds:
-            return runs
-        # Without confirmation no test row is read, so transfer is measured as the search was.
-        rows = {"validation_rows": self.problems[0].space.base.validation_rows}
         return [
-            replace(run, settings=run.settings.model_copy(update=rows), splits=("validation",))
-            for run in runs
+            self._confirmation_run(order, seed, own, label) for order, own, label in self._rivals
         ]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from olora_ray.data.orders import Order
 from olora_ray.domain import ids
+from olora_ray.domain.examples import Split
 from olora_ray.domain.labels import Label
 from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.journal import journal_of
@@ -157,14 +158,19 @@ class Search(ABC):
         """List the runs of the winners and their rivals on one seed."""
 
     def _confirmation_run(self, order: Order, seed: int, settings: Settings, label: str) -> Run:
-        """Make a run that is scored on test. It chooses nothing, so it needs no validation rows."""
+        """Make a run that follows the search. On test it chooses nothing, so it holds no rows out.
+
+        Without fresh seeds no test row is read, and the run is scored as the search was.
+        """
         base = self.problems[0].space.base
-        changes = {"matrix": base.matrix, "watch": base.watch}  # A search had changed these.
-        # Without a limit on training rows, it can train on the validation rows too.
-        if self._confirms_on_all_rows and settings.train_rows is None:
+        split: Split = "test" if self.fresh_seeds.seeds else "validation"
+        changes = {"matrix": base.matrix, "watch": base.watch}  # Trials have others.
+        # A sample of the rows stays as it is, since it would not grow by the held-out ones.
+        if split == "test" and self._confirms_on_all_rows and settings.train_rows is None:
             changes["validation_rows"] = 0
-        settings = settings.model_copy(update=changes)
-        return Run(order, seed, settings, "confirmation", label, ("test",))
+        return Run(
+            order, seed, settings.model_copy(update=changes), "confirmation", label, (split,)
+        )
 
     @property
     def _other_cells(self) -> str | None:
