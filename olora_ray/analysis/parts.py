@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from olora_ray.methods import METHODS, optional_settings
+from olora_ray.methods import METHODS, optional_settings, own_optimizer
 from olora_ray.settings.declarations import BUILT_IN
 from olora_ray.store.files import Files
 from olora_ray.store.tables import SCHEMAS, read_part
@@ -58,7 +58,8 @@ def _default_of(name: str, method: str | None, tasks: int) -> Any:
         return None
     if name in optional_settings() and not (method in METHODS and name in METHODS[method].uses):
         return None
-    return [BUILT_IN[name].default] * tasks if BUILT_IN[name].per_task else BUILT_IN[name].default
+    default = own_optimizer(method) if name == "optimizer" else BUILT_IN[name].default
+    return [default] * tasks if BUILT_IN[name].per_task else default
 
 
 def _joined(pieces: list[pa.Table], known: set[str]) -> pd.DataFrame:

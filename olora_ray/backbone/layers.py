@@ -9,6 +9,9 @@ from transformers.activations import NewGELUActivation
 from transformers.models.t5.modeling_t5 import T5LayerNorm
 from transformers.pytorch_utils import Conv1D
 
+ALL_LINEAR = "all-linear"
+"""As in PEFT, the target that stands for every linear layer but the output head."""
+
 # Layers that give queries, keys and values at once. In a state-space model it is `in_proj`.
 _FUSED = ("c_attn", "query_key_value", "qkv_proj", "Wqkv", "wqkv", "W_pack", "qkv", "in_proj")
 _OTHER_NAMES = {
@@ -47,10 +50,36 @@ def is_multimodal(network: Any) -> bool:
 
 def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
     """Translate names such as `q` into the model's own, such as `q_proj`, `query` or `c_attn`."""
+    if ALL_LINEAR in names:
+        others = family_names(network, [name for name in names if name != ALL_LINEAR])
+        return tuple(sorted({*_all_linear(network), *others}))
     own = {name.rpartition(".")[2] for name in projections(network)}
     candidates = ((name, f"{name}_proj", *_OTHER_NAMES.get(name, ())) for name in names)
     found = [next((name for name in one if name in own), one[0]) for one in candidates]
     return tuple(found if found == list(names) else dict.fromkeys(found))
+
+
+def _all_linear(network: Any) -> set[str]:
+    """Return the shortest endings that name every projection but the head, and no other module."""
+    head, layers = network.get_output_embeddings(), projections(network)
+    # The linear layers of a multimodal network's other towers are left out by `projections`.
+    taken = {
+        ending
+        for name, layer in network.named_modules()
+        if layer is head or not isinstance(layer, nn.Linear)
+        for ending in _endings(name)
+    }
+    return {
+        next((ending for ending in _endings(name) if ending not in taken), name)
+        for name, layer in layers.items()
+        if layer is not head
+    }
+
+
+def _endings(name: str) -> list[str]:
+    """Return "c", "b.c" and "a.b.c" for "a.b.c"."""
+    parts = name.split(".")
+    return [".".join(parts[start:]) for start in reversed(range(len(parts)))]
 
 
 def fuse_operations(network: Any) -> None:

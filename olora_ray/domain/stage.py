@@ -35,6 +35,8 @@ class Stage:
     """The id of the `Examples` to train on."""
     settings: StageSettings
     phase: str = ""
+    tokens: int = 0
+    """The tokens of all its steps, as the planner counts them for the estimates."""
 
     def in_phase(self, phase: str, epochs: int, learning_rate: float) -> Self:
         """Return a copy for one phase of a method that trains a stage in several."""

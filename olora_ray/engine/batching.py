@@ -1,7 +1,7 @@
 """Lay rows out in micro-batches that hold little padding."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,7 +10,6 @@ import torch
 
 from olora_ray.backbone.batch import Rows
 from olora_ray.domain.examples import Examples
-from olora_ray.domain.stage import Stage
 
 
 @dataclass
@@ -58,14 +57,6 @@ def lengths_of(examples: Examples) -> Rows:
     """Return the number of tokens in each row's source and target together."""
     pairs = zip(examples.sources, examples.targets, strict=True)
     return np.array([len(source) + len(target) for source, target in pairs])
-
-
-def global_batches(stage: Stage, count: int) -> Iterator[Rows]:
-    """Yield the rows of each optimizer step. Every epoch shuffles, and keeps a partial batch."""
-    size = stage.settings.batch_size
-    for epoch in range(stage.settings.epochs):
-        order = np.random.default_rng(stage.seed_for("order", epoch)).permutation(count)
-        yield from (order[start : start + size] for start in range(0, count, size))
 
 
 def share_of(rows: Rows, lengths: Rows, rank: int, workers: int) -> Rows:

@@ -15,6 +15,7 @@ from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
 from olora_ray.engine import scoring, statistics
 from olora_ray.engine.batching import TokenBudget
+from olora_ray.engine.optimizers import can_shard
 from olora_ray.engine.training import Trained, train_stage
 from olora_ray.methods import method_class
 from olora_ray.methods.base import Learned, Method, Probe, State
@@ -129,7 +130,7 @@ class Engine:
 
     def _train_phase(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
         execution, budget = self._execution, self._train_budget
-        if not self.method_class.can_shard:
+        if not can_shard(self.method_class, stage.settings):
             execution = replace(execution, zero_stage=0, offload=False)
         try:
             return train_stage(self._loaded(), history, stage, examples, execution, budget)

@@ -33,6 +33,7 @@ class Stepper(ABC):
         self.module, self.optimizer, self._max_grad_norm = module, optimizer, max_grad_norm
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         self._gradients: list[Tensor] = []
+        self._rate_factor = 1.0
         trained = sum(p.numel() for p in self.parameters)
         self._trains_most_weights = 2 * trained > sum(p.numel() for p in module.parameters())
 
@@ -53,6 +54,14 @@ class Stepper(ABC):
     def discard(self) -> None:
         """Forget what was accumulated since the last step."""
         self._gradients = []
+
+    def scale_rate(self, factor: float) -> None:
+        """Let the next steps take `factor` times the optimizer's first learning rate."""
+        if factor == self._rate_factor:  # A method's own optimizer may have a schedule of its own.
+            return
+        self._rate_factor = factor
+        for group in self.optimizer.param_groups:
+            group["lr"] = factor * group.setdefault("initial_lr", group["lr"])
 
     @abstractmethod
     def step(self) -> Tensor:

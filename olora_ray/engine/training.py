@@ -14,14 +14,10 @@ from olora_ray.backbone.global_state import seed_generators
 from olora_ray.backbone.team import Team
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
-from olora_ray.engine.batching import (
-    TokenBudget,
-    global_batches,
-    lengths_of,
-    micro_batches,
-    share_of,
-)
+from olora_ray.domain.steps import global_batches, rate_factor, step_count
+from olora_ray.engine.batching import TokenBudget, lengths_of, micro_batches, share_of
 from olora_ray.engine.memory import within_memory
+from olora_ray.engine.optimizers import build_optimizer
 from olora_ray.engine.stepper import Stepper, TorchStepper
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.settings.declarations import Execution, StageSettings
@@ -73,11 +69,13 @@ def train_stage(
     method.begin(history, stage)
     examples = method.rows(examples)
     lengths = lengths_of(examples) + model.prompt_length
+    count = step_count(stage.settings, len(examples))
     with closing(_stepper(method, stage.settings, execution)) as stepper:
         terms, norms = [], []
         for step, rows in enumerate(global_batches(stage, len(examples))):
             seed = stage.seed_for("dropout", step, team.rank)
             terms.append(_accumulate(stepper, examples, rows, lengths, team, budget, seed))
+            stepper.scale_rate(rate_factor(stage.settings, step, count))
             norms.append(stepper.step())
         # The log stays on the device until here, so that no step waits for it.
         means = team.sum(torch.stack(terms)) / team.size
@@ -131,8 +129,7 @@ def _accumulate(
 
 def _stepper(method: Method, settings: StageSettings, execution: Execution) -> Stepper:
     loss = _Loss(method, settings).train()
-    parameters = [weight for weight in loss.parameters() if weight.requires_grad]
-    parts = loss, method.optimizer(parameters, settings.learning_rate), settings.max_grad_norm
+    parts = loss, build_optimizer(method, settings), settings.max_grad_norm
     if execution.backend == "torch":
         return TorchStepper(*parts, execution)
     from olora_ray.engine.zero import BY_ZERO_STAGE

@@ -25,10 +25,13 @@ class _DeepSpeedStepper(Stepper):
     """What the steppers of all ZeRO stages share: starting, stepping and freeing DeepSpeed."""
 
     def _start(self, module: nn.Module, execution: Execution) -> None:
+        config = _config(self._max_grad_norm, execution)
+        # SGD treats each entry alone, but is not on DeepSpeed's list of those that do.
+        config["zero_allow_untested_optimizer"] = isinstance(self.optimizer, torch.optim.SGD)
         self.engine = deepspeed.initialize(
             model=module,
             optimizer=self.optimizer,  # An optimizer named in the config would compile a kernel.
-            config=_config(self._max_grad_norm, execution),
+            config=config,
         )[0]
 
     def close(self) -> None:

@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING
 
 from olora_ray.methods import catalogue, constraints
 from olora_ray.plugins.registry import METHODS
+from olora_ray.plugins.specs import MethodSpec
 
 if TYPE_CHECKING:
     from olora_ray.methods.base import Method
 
-__all__ = ["METHODS", "catalogue", "constraints", "method_class", "optional_settings"]
+__all__ = [
+    "METHODS",
+    "catalogue",
+    "constraints",
+    "method_class",
+    "optional_settings",
+    "own_optimizer",
+]
 
 
 def method_class(name: str) -> "type[Method]":
@@ -22,6 +30,11 @@ def method_class(name: str) -> "type[Method]":
         resolve_name(implementation) if isinstance(implementation, str) else implementation
     )
     return found
+
+
+def own_optimizer(name: str) -> str:
+    """Return what an unset `optimizer` means: the usual one for a plug-in that is not loaded."""
+    return METHODS[name].own_optimizer if name in METHODS else MethodSpec.own_optimizer
 
 
 def optional_settings() -> set[str]:

@@ -19,6 +19,7 @@ from olora_ray.backbone.team import Team
 from olora_ray.domain.evaluation import Answers, Diagnostic
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
+from olora_ray.methods.parts.optimizers import adamw
 from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 
 State = dict[str, Tensor]
@@ -69,7 +70,7 @@ class Method(ABC):
     version: ClassVar[int] = 1
     """Part of every stage's id. Raise it when the same settings would learn something else."""
     can_shard: ClassVar[bool] = True
-    """Whether its optimizer treats each entry alone, which ZeRO 1 to 3 rely on."""
+    """Whether its own optimizer treats each entry alone, which ZeRO 1 to 3 rely on."""
 
     def __init__(self, model: Model, team: Team) -> None:
         self.model, self.team = model, team
@@ -117,6 +118,17 @@ class Method(ABC):
         return [stage]
 
     @staticmethod
+    def replayed_rows(settings: StageSettings, earlier: Sequence[int]) -> int:
+        """Estimate how many rows `rows` adds, given the number of rows of each earlier stage."""
+        return 0
+
+    @final
+    @classmethod
+    def trains_rows_as_given(cls) -> bool:
+        """Tell whether every stage is one phase on the task's own rows, so its steps are known."""
+        return cls.rows is Method.rows and cls.phases is Method.phases
+
+    @staticmethod
     def needs_statistics(settings: StageSettings) -> bool:
         """Tell whether a stage with these settings in effect needs a call of `use_statistics`."""
         return False
@@ -139,8 +151,11 @@ class Method(ABC):
         return examples
 
     def optimizer(self, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
-        """Build the optimizer of a stage, with the learning rate `rate`."""
-        return torch.optim.AdamW(parameters, lr=rate, weight_decay=0.0, fused=True)
+        """Build the method's own optimizer, which a stage takes unless its settings name another.
+
+        The engine adds the weight decay, and the schedule of the learning rate `rate`.
+        """
+        return adamw(parameters, rate)
 
     def strengths(self, settings: StageSettings) -> tuple[float, float]:
         """Return the weights of the two further terms of the loss."""

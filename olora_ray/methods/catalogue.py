@@ -78,6 +78,7 @@ method(
     title="LFPT5",
     uses=("prompt_length", "lambda1", "generation_weight", "replay_share"),
     defaults={"learning_rate": 0.5, "prompt_length": 300, "lambda1": 0.01, "replay_share": 0.125},
+    own_optimizer="adafactor",
 )("olora_ray.methods.lfpt5:LFPT5")
 
 method(

@@ -5,7 +5,6 @@ either rows to replay while one LoRA learns each task in turn, or demonstrations
 row that is answered, in which case no weight is trained at all.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -22,6 +21,7 @@ from olora_ray.methods.base import Learned, Probe, State, trained_entries
 from olora_ray.methods.parts.extraction import extract
 from olora_ray.methods.parts.grafts import count
 from olora_ray.methods.parts.memory import Memory
+from olora_ray.methods.parts.stored_rows import replayed_count
 from olora_ray.methods.seqft import SeqFT
 from olora_ray.settings.declarations import Retrieval, StageSettings
 
@@ -51,6 +51,11 @@ class HippoRAG(SeqFT):
     def phases(stage: Stage, earlier: int) -> Sequence[Stage]:
         return [stage] if stage.settings.memory_use == "replay" else []
 
+    @staticmethod
+    def replayed_rows(settings: StageSettings, earlier: Sequence[int]) -> int:
+        stored = sum(min(rows, settings.memory_rows) for rows in earlier)
+        return min(replayed_count(settings.replay_share, sum(earlier)), stored)
+
     def begin(self, history: Sequence[State], stage: Stage) -> None:
         super().begin(history, stage)
         self._stage, self._memory = stage, Memory.read(history[-1]) if history else Memory()
@@ -63,7 +68,7 @@ class HippoRAG(SeqFT):
         match that is not yet taken.
         """
         settings, picks = self._stage.settings, np.zeros(0, np.int64)
-        if wanted := math.ceil(round(settings.replay_share * self._old_rows, 6)):
+        if wanted := replayed_count(settings.replay_share, self._old_rows):
             queries = self._texts(_rows_to_store(examples, self._stage))
             how, seed = settings.retrieval, self._stage.seed_for("retrieval")
             ranks = self._memory.ranked(queries, how, seed, self.model, self.team)

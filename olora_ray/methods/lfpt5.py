@@ -7,14 +7,12 @@ writes rows of the earlier ones, which are shuffled in:
            + λ1 · KL(previous prompt ‖ prompt), on the written rows alone
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers.optimization import Adafactor
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.global_state import seed_generators
@@ -23,8 +21,10 @@ from olora_ray.backbone.losses import divergences, token_losses
 from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, Method, State
+from olora_ray.methods.parts.optimizers import adafactor
 from olora_ray.methods.parts.prompts import OnePrompt, sampled_words
 from olora_ray.methods.parts.samples import LONGEST_TEXT, Frame
+from olora_ray.methods.parts.stored_rows import replayed_count
 from olora_ray.settings.declarations import StageSettings
 
 _TOP_K = 64
@@ -50,6 +50,11 @@ class LFPT5(Method):
     @classmethod
     def prompt_tokens(cls, settings: StageSettings, stages: int) -> int:
         return settings.prompt_length
+
+    @staticmethod
+    def replayed_rows(settings: StageSettings, earlier: Sequence[int]) -> int:
+        """Count the rows that it tries to write. The malformed ones among them are dropped."""
+        return sum(replayed_count(settings.replay_share, rows) for rows in earlier)
 
     def restore(self, history: Sequence[State]) -> None:
         device = self.model.device
@@ -77,10 +82,7 @@ class LFPT5(Method):
         return Examples.of(sources, targets)
 
     def optimizer(self, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
-        made: torch.optim.Optimizer = Adafactor(
-            parameters, lr=rate, relative_step=False, scale_parameter=False
-        )
-        return made
+        return adafactor(parameters, rate)
 
     def strengths(self, settings: StageSettings) -> tuple[float, float]:
         return settings.lambda1, settings.generation_weight
@@ -108,7 +110,7 @@ class LFPT5(Method):
         A row is the index of its task, its source and its target.
         """
         share = self._stage.settings.replay_share
-        counts = [math.ceil(round(share * frame.rows, 6)) for frame in self._frames]
+        counts = [replayed_count(share, frame.rows) for frame in self._frames]
         batches = [
             (task, start, min(_AT_ONCE, count - start))
             for task, count in enumerate(counts)

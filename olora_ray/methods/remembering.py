@@ -49,6 +49,13 @@ class Remembering(Method):
         width = embedding_width(network)
         return trained_entries(network, settings) + min(settings.router_rank, width) * width
 
+    @staticmethod
+    def replayed_rows(settings: StageSettings, earlier: Sequence[int]) -> int:
+        """Estimate the stored rows of the adapter that is replaced, if one is."""
+        if settings.capacity is None or len(earlier) < settings.capacity:
+            return 0
+        return min(settings.memory_rows, sum(earlier) // settings.capacity)
+
     def restore(self, history: Sequence[State]) -> None:
         self._teacher: Model | None = None
         self._lora.freeze(history[-1:])

@@ -1,6 +1,5 @@
 """Replay: a random share of each task's rows is kept, and shuffled in with every later task."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,12 +8,17 @@ import numpy as np
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
 from olora_ray.methods.base import Learned, State
-from olora_ray.methods.parts.stored_rows import read_rows, write_rows
+from olora_ray.methods.parts.stored_rows import read_rows, replayed_count, write_rows
 from olora_ray.methods.seqft import SeqFT
+from olora_ray.settings.declarations import StageSettings
 
 
 class Replay(SeqFT):
     """SeqFT whose state also holds the kept rows of all tasks so far."""
+
+    @staticmethod
+    def replayed_rows(settings: StageSettings, earlier: Sequence[int]) -> int:
+        return sum(replayed_count(settings.replay_share, rows) for rows in earlier)
 
     def begin(self, history: Sequence[State], stage: Stage) -> None:
         super().begin(history, stage)
@@ -27,7 +31,7 @@ class Replay(SeqFT):
         return replace(super().end(), facts={"replayed_rows": len(self._buffer)})
 
     def consolidate(self, history: Sequence[State], stage: Stage, examples: Examples) -> State:
-        count = math.ceil(round(stage.settings.replay_share * len(examples), 6))
+        count = replayed_count(stage.settings.replay_share, len(examples))
         kept = np.random.default_rng(stage.seed_for("buffer")).permutation(len(examples))[:count]
         return write_rows("buffer", Examples.joined([_buffer(history[:-1]), examples.subset(kept)]))
 

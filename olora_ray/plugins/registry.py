@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from olora_ray.plugins.source import PluginSource, read_plugin
 from olora_ray.plugins.specs import Component, ConstraintSpec, MethodSpec, MetricSpec, StrategySpec
-from olora_ray.settings.declarations import SETTINGS
+from olora_ray.settings.declarations import SETTINGS, OptimizerName
 from olora_ray.settings.rules import Scope, Setting, SettingSpec
 from olora_ray.utils.errors import InputError, choose, quote
 
@@ -109,7 +109,9 @@ def method(
         spec = replace(_parent_of(implementation), **own | never_inherited | traits)
         for key in (*spec.uses, *spec.defaults):
             choose(key, [*SETTINGS, *(settings or ())], "setting", f"method {name}")
-        METHODS.add(name, spec, settings)
+        known = get_args(OptimizerName)
+        optimizer = choose(spec.own_optimizer, known, "optimizer", f"method {name}")
+        METHODS.add(name, replace(spec, own_optimizer=optimizer), settings)
         return implementation
 
     return register

@@ -53,6 +53,8 @@ class MethodSpec(Component):
     """The built-in settings that the method has, besides those that all methods have."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The method's own defaults, by setting."""
+    own_optimizer: str = "adamw"
+    """The value of the setting `optimizer` that stands for what `Method.optimizer` builds."""
     needs_task_id: bool = False
     """Whether each task is answered by the model as it stood after that task."""
     stores_rows: bool = False

@@ -71,7 +71,7 @@ def tokens_of(planner: Planner, stage: Stage, evaluations: Sequence[Evaluation])
     """Count the tokens that a stage trains on, and those that are scored after it."""
     rows = planner.datasets.by_id
     scored = sum(rows[evaluation.rows].tokens for evaluation in evaluations)
-    return rows[stage.rows].tokens * stage.settings.epochs, scored
+    return stage.tokens, scored
 
 
 def tokens_by_stage(planner: Planner, runs: Sequence[Run]) -> dict[str, tuple[int, int]]:

@@ -34,6 +34,22 @@ def check_takes_adapter(settings: Settings) -> None:
         )
 
 
+def lost_sharding(settings: Settings) -> str | None:
+    """Return a warning if the run asks ZeRO to save memory, but an optimizer turns ZeRO off."""
+    from olora_ray.methods.parts.optimizers import OPTIMIZERS
+
+    if not (settings.offload or settings.execution().shards_model):
+        return None
+    whole = [name for name in settings.optimizer if name and not OPTIMIZERS[name].can_shard]
+    if not whole:
+        return None
+    asked = "offload=true" if settings.offload else "zero_stage=3"
+    return (
+        f"optimizer={whole[0]} needs each matrix whole, so its stages train as under zero_stage=0, "
+        f"and {asked} saves no memory there.\nUse --set optimizer=adamw or sgd to keep it."
+    )
+
+
 def _longest_input(settings: Settings, model: "ModelInfo") -> int:
     """Count the most positions that one row can take in the model."""
     stages = len(settings.rank) + (1 if settings.prelude else 0)

@@ -12,6 +12,8 @@ from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.estimates import state_bytes, statistics_bytes
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import Precision
 
 _LIBRARY_BYTES = 0.9e9
 _CUDA_LIBRARY_BYTES = 3e9
@@ -19,8 +21,10 @@ _TRAINING_TOKENS = 1536
 """The size of a micro-batch on a CPU, unless `token_budget` sets it."""
 _WEIGHT_COPIES = 1.5
 """On a CPU, adapted layers keep their untouched weights, and feed-forward layers a transpose."""
-_FULL_TRAINING_COPIES = 5.2
-"""Weights, gradients, AdamW's two moments, and the untouched weights."""
+_USUAL_TARGETS = 0.21
+"""The share of the weights that `_WEIGHT_COPIES` allows adapters on: T5-large's `q` and `v`."""
+_FULL_TRAINING_COPIES = 3.2
+"""Weights, gradients, and the untouched weights. The optimizer's moments come on top."""
 _CHECKPOINTED_SHARE = 1 / 8
 _MOST_MATRIX_BYTES = 2**31
 """The most that statistics sum up in one pass."""
@@ -49,11 +53,27 @@ def _one_of_each_rank(planned: PlannedRun) -> Iterable[Stage]:
     return {stage.settings.rank: stage for stage in planned.stages}.values()
 
 
+def _weight_copies(
+    planner: Planner, settings: Settings, precision: Precision, on_gpu: bool
+) -> float:
+    """Count how many times a worker holds the model's weights."""
+    from olora_ray.methods.parts.optimizers import OPTIMIZERS
+
+    if settings.trains_all:
+        return _FULL_TRAINING_COPIES + max(OPTIMIZERS[name].moments for name in settings.optimizer)
+    copied = 0.0
+    if "target_modules" not in settings.unused and precision == "fp32":  # bf16 is never folded.
+        shapes = planner.shapes(settings.model, settings.target_modules)
+        adapted = sum(outputs * inputs for outputs, inputs in shapes)
+        copied = adapted / planner.model(settings.model).skeleton.num_parameters()
+    return 1 + copied if on_gpu else _WEIGHT_COPIES + max(copied - _USUAL_TARGETS, 0)
+
+
 def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
     settings, planned = run.settings, planner.plan(run)
     model = planner.model(settings.model)
     weights = model.skeleton.num_parameters() * (2 if planned.base.precision == "bf16" else 4)
-    weights *= _FULL_TRAINING_COPIES if settings.trains_all else 1 if on_gpu else _WEIGHT_COPIES
+    weights *= _weight_copies(planner, settings, planned.base.precision, on_gpu)
     weights += sum(4 * m.skeleton.num_parameters() for m in planner.helpers(settings).values())
 
     state = max(

@@ -13,7 +13,7 @@ from huggingface_hub import hf_hub_download
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoTokenizer
 
 from olora_ray.backbone import demo_model as demo
-from olora_ray.backbone.layers import family_names, projections, replace_conv1d
+from olora_ray.backbone.layers import ALL_LINEAR, family_names, projections, replace_conv1d
 from olora_ray.backbone.loading import auto_class, quiet_loading
 from olora_ray.data.prompts import Frame, chat_frame
 from olora_ray.domain.ids import demo_model_revision
@@ -21,6 +21,8 @@ from olora_ray.domain.stage import ModelSpec
 from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import folder_checksum
 from olora_ray.utils.errors import InputError, quote
+
+_MAMBA_TYPES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
 
 @dataclass(frozen=True)
@@ -63,19 +65,24 @@ class ModelInfo:
         return self.stored_chat_frame or chat_frame(self.tokenizer)
 
     def targets(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Translate `q`, `k` and `v` into this model's own names for those layers."""
+        """Translate `q`, `k`, `v` and `all-linear` into this model's own names for those layers."""
         if (key := tuple(names)) not in self._targets:
             self._targets[key] = family_names(self.skeleton, names)
         return self._targets[key]
 
     def shapes(self, targets: Sequence[str]) -> list[tuple[int, int]]:
         """Return (out, in) of every projection that `targets` name, or refuse an unknown name."""
+        if ALL_LINEAR in targets and self.skeleton.config.model_type in _MAMBA_TYPES:
+            raise InputError(
+                f"target_modules is {ALL_LINEAR}, but {self.name} has Mamba layers, whose out_proj "
+                "PEFT cannot adapt.\nName the layers, as in --set target_modules=in_proj."
+            )
         for target in (names := self.targets(targets)):
             if not projections(self.skeleton, [target]):
                 known = sorted({name.rpartition(".")[2] for name in projections(self.skeleton)})
                 raise InputError(
                     f"target_modules: {self.name} has no linear layer {quote(target)}.\n"
-                    f"Choose from: {', '.join(known)}."
+                    f"Choose from: {', '.join(known)}, or give {ALL_LINEAR}."
                 )
         layers = projections(self.skeleton, names).values()
         return [(layer.out_features, layer.in_features) for layer in layers]

@@ -16,7 +16,7 @@ from olora_ray.domain.stage import Stage
 from olora_ray.methods import method_class
 from olora_ray.plugins.registry import CONSTRAINTS, METRICS
 from olora_ray.plugins.specs import Component
-from olora_ray.runs import fit
+from olora_ray.runs import fit, recipe
 from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.datasets import Datasets, Part
 from olora_ray.runs.run import Run
@@ -170,13 +170,15 @@ class Planner:
         if settings.method_spec.all_at_once:
             steps = [(len(steps), ALL_TASKS, self.datasets.pooled(rows for *_, rows in steps))]
         steps[:0] = [(0, t, self.datasets.id_of(t, "prelude", settings, model)) for t in prelude]
-        stages, acts, in_effect = [], [], method_class(settings.method).in_effect
+        stages, acts, method = [], [], method_class(settings.method)
+        examples = [self.datasets.by_id[rows] for *_, rows in steps]
         # The user's adapter counts as an earlier task, so λ1 acts from the first one on.
         for count, (position, task, rows) in enumerate(steps, start=1 + after_adapter):
             own = self._stage_settings(settings, position or 1)
-            probe = in_effect(replace(own, lambda1=1.0), count)
+            probe = method.in_effect(replace(own, lambda1=1.0), count)
             acts.append("lambda1" not in settings.unused and probe.lambda1 > 0)
-            own = in_effect(own, count)
+            *earlier, new = examples[: count - after_adapter]
+            own = recipe.in_effect(method, method.in_effect(own, count), len(new))
             stage_id = ids.stage_id(
                 parent_id=parent,
                 task=task,
@@ -185,7 +187,8 @@ class Planner:
                 settings=own,
                 plugin_tag=CONSTRAINTS[own.constraint].tag,
             )
-            stages.append(Stage(stage_id, parent, position, task, run.seed, rows, own))
+            stage = Stage(stage_id, parent, position, task, run.seed, rows, own)
+            stages.append(replace(stage, tokens=recipe.trained_tokens(method, stage, new, earlier)))
             parent = stage_id
         return tuple(stages), tuple(acts)
 
@@ -236,6 +239,8 @@ class Planner:
                 "--init-adapter comes with no rows to measure, so statistics protect only the "
                 "tasks after it."
             )
+        if warning := fit.lost_sharding(settings):
+            self._warn(warning)
         if "target_modules" in settings.unused:
             return
         width = min(map(min, self.shapes(settings.model, settings.target_modules)))

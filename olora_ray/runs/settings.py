@@ -188,7 +188,10 @@ class Settings(Strict):
         return settings
 
     def fitted(self, order: Order, where: str) -> Self:
-        """Return a copy in which every per-task setting has one value for each task of `order`."""
+        """Return a copy in which every per-task setting has one value for each task of `order`.
+
+        An unset `optimizer` becomes the method's own.
+        """
         lists = {}
         for name in PER_TASK:
             values = getattr(self, name)
@@ -198,6 +201,8 @@ class Settings(Strict):
                     "tasks.\nGive one value per task, or a single one for all of them."
                 )
             lists[name] = values * (len(order) // len(values))
+        own = self.method_spec.own_optimizer
+        lists["optimizer"] = tuple(name or own for name in lists["optimizer"])
         return self.model_copy(update=lists)
 
     def at(self, position: int) -> dict[str, Any]:
@@ -215,6 +220,8 @@ class Settings(Strict):
         """Return what the stage at a position trains with. `self` must be fitted."""
         values = {name: getattr(self, name) for name in STAGE} | self.at(position)
         values["alpha"] = float(values["alpha"] or ALPHA_PER_RANK * values["rank"])
+        if values["optimizer"] == self.method_spec.own_optimizer:
+            values["optimizer"] = None
         own = *self.method_spec.settings, *CONSTRAINTS[values["constraint"]].settings
         idle = self.unused.union(name for name in COMPONENT_SETTINGS if name not in own)
         return StageSettings.of(**{name: values[name] for name in values if name not in idle})
@@ -228,6 +235,8 @@ class Settings(Strict):
     def named(self) -> dict[str, Any]:
         """Return the settings that name a study: those in use that are not at their default."""
         idle = self.unused.union(EXECUTION)
+        if set(self.optimizer) == {self.method_spec.own_optimizer}:
+            idle.add("optimizer")
         in_use = {name: value for name, value in self if name not in idle}
         return named_settings(in_use, defaults=dict(Settings()))
 

@@ -39,6 +39,7 @@ Norm = Literal["l1", "squared"]
 Factor = Literal["A", "B"]
 Projection = Literal["none", "nullspace", "inflora", "random"]
 Retrieval = Literal["graph", "nearest", "random"]
+OptimizerName = Literal["adamw", "adafactor", "sgd"]
 
 _EACH_TASK = object()
 PerTask = Annotated[T, _EACH_TASK]
@@ -91,15 +92,31 @@ class StageSettings:
         run_default=None,
         rule=Positive | None,
     )
-    learning_rate: PerTask[Positive] = setting(1e-3, "The learning rate, which stays constant.")
+    learning_rate: PerTask[Positive] = setting(1e-3, "The learning rate at its peak.")
+    lr_schedule: PerTask[Literal["constant", "linear", "cosine"]] = setting(
+        "constant", "Whether the rate stays at its peak, or falls toward 0 by the task's end."
+    )
+    warmup: PerTask[Share] = setting(
+        0.0, "The share of the task's steps, from 0 to 1, in which the rate rises to its peak."
+    )
+    optimizer: PerTask[OptimizerName | None] = setting(
+        None, "Left unset, it is the method's own: `adamw`, or under LFPT5 `adafactor`."
+    )
+    weight_decay: PerTask[NonNegative] = setting(
+        0.0, "Each step shrinks the trained weights by this times its rate, but no bias or norm."
+    )
     epochs: PerTask[OneTo1000] = setting(1, "Passes through the task's training rows.")
+    max_steps: PerTask[Count | None] = setting(
+        None, "The task's optimizer steps. It overrides `epochs`, and repeats the rows as needed."
+    )
     batch_size: PerTask[Count] = setting(64, "Rows in one optimizer step, over all workers.")
     dropout: PerTask[DropoutRate] = setting(0.1, "The dropout rate of the model's own layers.")
     lora_dropout: PerTask[DropoutRate] = setting(0.1, "The dropout rate of the adapter's input.")
     max_grad_norm: PerTask[Positive] = setting(1.0, "The gradient's norm is clipped to this.")
     target_modules: Names = setting(
         ("q", "v"),
-        "The linear layers that get adapters. `q`, `k` and `v` stand for each model's own names.",
+        "The linear layers that get adapters. `q`, `k` and `v` stand for each model's own names, "
+        "and `all-linear` for every one but the output head.",
     )
     constraint: PerTask[Text] = setting("olora", "The penalty that `lambda1` weighs.")
     penalty: PerTask[Norm] = setting(

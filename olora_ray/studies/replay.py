@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from olora_ray.data.benchmarks import superni
-from olora_ray.methods import METHODS
+from olora_ray.methods import METHODS, own_optimizer
 from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.settings import ALPHA_PER_RANK
 from olora_ray.settings.declarations import BUILT_IN
@@ -64,6 +64,7 @@ def _unlike_defaults(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> 
     """Keep the settings that the command must give, since their defaults may be different."""
     defaults = {name: spec.default for name, spec in BUILT_IN.items()} | dict(preset)
     defaults = {name: list(v) if isinstance(v, tuple) else v for name, v in defaults.items()}
+    defaults["optimizer"] = own_optimizer(settings["method"])
     if "rank" in settings:
         defaults["alpha"] = np.multiply(settings["rank"], ALPHA_PER_RANK).tolist()
     # A plug-in is not loaded here, so its defaults are not known.

@@ -44,6 +44,26 @@ def test_a_planted_effect_is_found_with_its_sign_and_size(tmp_path):
         assert (row.verdict, row.seeds) == (HIGHER if size > 0 else LOWER, 10)
 
 
+@pytest.mark.parametrize(
+    ("name", "usual", "other"),
+    [
+        ("lr_schedule", "constant", "linear"),
+        ("warmup", 0.0, 0.1),
+        ("optimizer", "adamw", "sgd"),
+        ("weight_decay", 0.0, 0.1),
+        ("max_steps", None, 5),
+    ],
+)
+def test_runs_of_different_recipes_are_no_pair(tmp_path, name, usual, other):
+    store = Store(tmp_path)
+    for seed in range(2):
+        store.add(seed, **{name: [usual] * len(TASKS)})
+        store.add(seed, lambda1=5.0, **{name: [other] * len(TASKS)})
+    assert effects(tmp_path).empty
+    store.add(0, lambda1=2.0, **{name: [usual] * len(TASKS)})
+    assert set(effects(tmp_path).higher_value) == {2.0}
+
+
 def test_an_effect_says_when_it_pools_several_orders(tmp_path):
     store = ablation(Store(tmp_path), range(2), {"lambda1=5": {"lambda1": 5.0}})
     assert set(effects(tmp_path).orders) == {1}

@@ -16,6 +16,8 @@ DIFFERING = {
     "command",
     [
         "train --tasks CB,RTE,COPA --set constraint=kfac --set dropout=0.1",
+        "train --tasks CB,RTE,COPA --set optimizer=[adafactor,sgd,adamw] --set lr_schedule=cosine "
+        "--set warmup=0.3 --set weight_decay=0.1 --set max_steps=3 --set target_modules=all-linear",
         "tune --tasks CB,RTE --trials 4 --confirm 1",
     ],
 )

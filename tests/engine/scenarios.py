@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from olora_ray.backbone import demo_model
+from olora_ray.backbone.layers import family_names
 from olora_ray.backbone.loading import wrap
 from olora_ray.engine import flat
 from olora_ray.methods.parts.adapters import adapted
@@ -56,6 +57,31 @@ def large_adapters(new_engine):
 
 def every_method(new_engine):
     return {name: cases.short_stream(new_engine, name) for name in cases.CASES}
+
+
+def with_recipes(new_engine):
+    """Each optimizer, on a LoRA and on all weights, whose norms are spared the weight decay.
+
+    Unlike the others, SGD takes steps as large as its gradients. So it trains unclipped too, where
+    it shows a gradient that was summed over the workers and not averaged.
+    """
+    recipe = {"lr_schedule": "cosine", "warmup": 0.2, "weight_decay": 0.5, "max_steps": 4}
+    found = {}
+    for optimizer in ("adamw", "adafactor", "sgd"):
+        own = recipe | {"optimizer": optimizer}
+        stages = [tiny.stage(1, **own), tiny.stage(2, max_grad_norm=1e6, **own, **PENALTIES)]
+        found[optimizer, "lora"] = tiny.stream(new_engine(), stages, ROWS)
+        full = tiny.stage(trainable="full", learning_rate=0.003, **own)
+        found[optimizer, "full"] = tiny.stream(new_engine(method="seqft"), [full], ROWS)
+    stages = [tiny.stage(p, optimizer=name) for p, name in enumerate(("sgd", "adafactor", None), 1)]
+    found["in turn", "lora"] = tiny.stream(new_engine(), stages, ROWS)
+    return found
+
+
+def on_all_linear_layers(new_engine):
+    targets = family_names(tiny.network(), ["all-linear"])
+    stages = [tiny.stage(p, target_modules=targets, **PENALTIES) for p in (1, 2)]
+    return tiny.stream(new_engine(), stages, ROWS)
 
 
 def decoder_only(new_engine):

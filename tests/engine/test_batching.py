@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from olora_ray.backbone.batch import IGNORED, Batch
-from olora_ray.engine.batching import TokenBudget, global_batches, micro_batches, share_of
+from olora_ray.domain.steps import global_batches
+from olora_ray.engine.batching import TokenBudget, micro_batches, share_of
 from olora_ray.testing import tiny
 
 

@@ -7,7 +7,7 @@ from peft import LoraConfig, get_peft_model
 
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.team import Team
-from olora_ray.engine.batching import global_batches
+from olora_ray.domain.steps import global_batches
 from olora_ray.methods.olora import OLoRA
 from olora_ray.testing import tiny
 from olora_ray.testing.contract import assert_same

@@ -35,7 +35,7 @@ def folder(tmp_path_factory):
     }
     command = [sys.executable, "-m", "tests.engine.workers", folder]
     root = Path(__file__).parents[2]
-    subprocess.run(command, cwd=root, env=os.environ | environment, check=True, timeout=900)
+    subprocess.run(command, cwd=root, env=os.environ | environment, check=True, timeout=1200)
     return folder
 
 
@@ -85,6 +85,17 @@ def test_torch_learns_the_same_bytes_as_zero_on_one_worker(worker, scenario, lay
 def test_every_method_learns_the_same_bytes_with_torch_as_by_default(worker, case):
     expected = with_torch(scenarios.every_method)[case]
     assert stored_bytes(worker["every_method", "zero2"][case]) == stored_bytes(expected)
+
+
+@pytest.mark.parametrize("layout", ZERO | OFFLOAD)
+def test_every_layout_follows_a_recipe_as_torch_does(worker, layout):
+    for key, expected in with_torch(scenarios.with_recipes).items():
+        assert_same(worker["with_recipes", layout][key], expected)
+
+
+@pytest.mark.parametrize("layout", MAIN)
+def test_adapters_on_all_linear_layers_learn_what_they_do_on_one_device(worker, layout):
+    assert_same(worker["on_all_linear_layers", layout], with_torch(scenarios.on_all_linear_layers))
 
 
 def test_zero3_penalises_adapters_that_it_shards(worker):

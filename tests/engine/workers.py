@@ -48,6 +48,8 @@ CASES = {
     scenarios.diverging: ZERO | OFFLOAD,
     scenarios.large_adapters: ["zero3"],
     scenarios.every_method: MAIN,
+    scenarios.with_recipes: ZERO | OFFLOAD,
+    scenarios.on_all_linear_layers: MAIN,
     scenarios.decoder_only: MAIN,
     scenarios.with_statistics: ZERO,
     scenarios.statistics: MAIN,

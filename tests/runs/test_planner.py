@@ -33,6 +33,8 @@ def shared(**changes):
         {"lambda1": [99, 0.5, 0.5]},
         {"alpha": 32},
         {"subspace_rank": 3},
+        {"optimizer": "adamw", "lr_schedule": "constant", "warmup": 0, "weight_decay": 0},
+        {"max_steps": 7, "epochs": 5},  # One epoch has 7 steps.
         {"zero_stage": 3, "token_budget": 64, "gradient_checkpointing": True},
         {"matrix": "diagonal", "scoring": "generate", "test_rows": 5},
         {"study": "other", "results": "elsewhere"},
@@ -56,6 +58,13 @@ def test_what_cannot_change_the_weights_changes_no_id(changes):
         {"alpha": 8},
         {"learning_rate": 0.1},
         {"epochs": 3},
+        {"max_steps": 6},
+        {"max_steps": 8},
+        {"lr_schedule": "linear"},
+        {"warmup": 0.01},
+        {"weight_decay": 0.1},
+        {"optimizer": "sgd"},
+        {"target_modules": "all-linear"},
         {"batch_size": 3},
         {"dropout": 0.3},
         {"lora_dropout": 0.3},
@@ -68,8 +77,36 @@ def test_what_can_change_the_weights_changes_every_id(changes):
     assert shared(**changes) == [False] * 3
 
 
+@pytest.mark.parametrize(
+    ("base", "changes", "is_same"),
+    [
+        ({"max_steps": 3}, {"epochs": 4}, True),
+        ({"max_steps": 1}, {"lr_schedule": "cosine", "warmup": 0.5}, True),
+        ({"batch_size": 500}, {"lr_schedule": "linear", "warmup": 0.5}, True),
+        ({"warmup": 1}, {"lr_schedule": "linear"}, True),
+        ({"epochs": 2}, {"max_steps": 14}, True),
+        ({"method": "i2i", "max_steps": 3}, {"fusion_epochs": 5}, True),
+        ({"method": "lfpt5"}, {"optimizer": "adafactor"}, True),
+        ({"method": "hipporag", "memory_use": "demonstrations"}, {"max_steps": 3}, True),
+        (
+            {"target_modules": ["q", "k", "v", "o", "wi", "wo"]},
+            {"target_modules": "all-linear"},
+            True,
+        ),
+        ({"method": "lfpt5"}, {"optimizer": "adamw"}, False),
+        # The replayed rows make a second step, and an eighth.
+        ({"method": "replay", "batch_size": 112}, {"lr_schedule": "linear"}, False),
+        ({"method": "replay"}, {"max_steps": 7}, False),
+        ({"method": "adapterfusion", "fusion_epochs": 2}, {"max_steps": 7}, False),
+    ],
+)
+def test_a_recipe_changes_an_id_only_if_it_can_change_the_steps(base, changes, is_same):
+    assert (plan(**base).stages[-1].id == plan(**base | changes).stages[-1].id) == is_same
+
+
 def test_schedules_share_the_stages_before_their_first_difference():
     assert shared(lambda1=[0.5, 7, 0.5]) == [True, False, False]
+    assert shared(max_steps=[None, None, 2]) == [True, True, False]
     assert shared(penalty="squared") == shared(factor="B") == [True, False, False]
 
 

@@ -80,6 +80,8 @@ def test_a_study_is_seen_while_it_runs_and_is_not_removed_then(lab, ask, monkeyp
         {"settings": {"constraint": "kfac", "alpha": 5, "target_modules": ["v"]}},
         {"method": "ewc", "settings": {"trainable": "lora", "prelude": "COPA"}},
         {"method": "l2p", "settings": {"pool_size": 5}},
+        {"settings": {"max_steps": [2, None], "warmup": 0.5, "target_modules": "all-linear"}},
+        {"method": "lfpt5", "settings": {"optimizer": "adamw", "prompt_length": 4}},
     ],
     ids=str,
 )

@@ -86,6 +86,67 @@ def test_a_family_trains_exports_and_matches_stock_peft(lab, train, tmp_path, fa
     check_adapter(folder, train(folder), lab)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "mamba"])
+def test_all_linear_adapts_what_it_does_in_peft_and_works_with_kfac(lab, train, tmp_path, family):
+    folder = save(family, tmp_path / family)
+    study = train(folder, {"target_modules": "all-linear", "constraint": "kfac"})
+    ours = PeftModel.from_pretrained(stock(folder), lab.export(study.run_ids[0])).eval()
+    check_against(ours, folder, study, lab)
+    theirs = get_peft_model(stock(folder), LoraConfig(target_modules="all-linear"))
+    expected = {name for name in theirs.targeted_module_names if "vision_tower" not in name}
+    assert set(ours.targeted_module_names) == expected
+    assert all(weight.any() for name, weight in ours.named_parameters() if "lora_B" in name)
+    steps = study.results.details("steps", study.results.stages.query("position == 2"))
+    assert steps.orthogonality.max() > 0
+
+
+def test_all_linear_is_refused_where_peft_refuses_it(train, tmp_path):
+    folder = save("mamba", tmp_path / "mamba")
+    with pytest.raises(ValueError, match="incompatible with Mamba"):
+        get_peft_model(stock(folder), LoraConfig(target_modules="all-linear"))
+    with pytest.raises(InputError, match="target_modules is all-linear, but mamba has Mamba"):
+        train(folder, {"target_modules": "all-linear"}, dry_run=True)
+
+
+@pytest.mark.parametrize("family", ["byt5", "llama"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"projection": "nullspace", "forecast": True},
+        {"projection": "inflora"},
+        {"projection": "random", "gradient_checkpointing": True},
+        {"method": "ewc", "trainable": "lora"},
+    ],
+    ids=str,
+)
+def test_all_linear_works_with_projections_and_one_lora(lab, train, tmp_path, family, settings):
+    folder = save(family, tmp_path / family)
+    check_adapter(folder, train(folder, settings | {"target_modules": "all-linear"}), lab)
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+@pytest.mark.parametrize("method", ["olora", "molora"])
+def test_all_linear_learns_in_bf16_what_it_does_in_fp32(train, tmp_path, family, method):
+    folder = save(family, tmp_path / family)
+    exact, rounded = (
+        train(folder, {"target_modules": "all-linear", "precision": precision}, method=method)
+        for precision in ("fp32", "bf16")
+    )
+    assert list(rounded.results.scores.loss) == pytest.approx(list(exact.results.scores.loss), 0.05)
+
+
+@pytest.mark.parametrize("targets", ["all-linear", ["q", "wo"]])
+def test_all_linear_goes_on_from_a_users_adapter(lab, train, tmp_path, targets):
+    folder = save("t5", tmp_path / "t5")
+    config = LoraConfig(r=2, target_modules=targets, init_lora_weights=False)
+    get_peft_model(stock(folder), config).save_pretrained(tmp_path / "adapter")
+    study = train(folder, {"target_modules": "all-linear"}, init_adapter=tmp_path / "adapter")
+    check_adapter(folder, study, lab)
+    merged = api.export("best", results=lab.results, to=tmp_path / "merged", merged=True)
+    check_against(stock(merged.folder), folder, study, lab)
+
+
 @pytest.mark.parametrize(
     ("family", "is_stock"),
     [("t5", False), ("bart", False), ("llama", False), ("marian", True), ("mamba", True)],

@@ -9,7 +9,7 @@ import pandas as pd
 from olora_ray.analysis.settings import PER_TASK, WHOLE_RUN
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.data.orders import Order
-from olora_ray.methods import METHODS
+from olora_ray.methods import METHODS, own_optimizer
 from olora_ray.runs.schedules import published as published_schedule
 from olora_ray.settings.declarations import BUILT_IN, StageSettings
 
@@ -82,7 +82,7 @@ def _departures(run: dict[Any, Any]) -> Iterator[str]:
         return
     if run["model"] not in _MODEL_NAMES:
         yield f"model={run['model']}"
-    in_paper = dict(_SETTINGS)
+    in_paper = _SETTINGS | {"optimizer": own_optimizer(run["method"])}
     if method := METHODS.get(run["method"]):
         in_paper |= method.defaults
         if method.published_schedules:

@@ -50,7 +50,8 @@ def _run(found: Overview, entry: Entry) -> Entry:
     results = found.results.only(found.results.runs.run_id == entry["run_id"])
     (row,) = as_entries(results.runs)
     names = [*BUILT_IN, *plugin_settings(results.runs)]
-    settings = {name: _one_if_all_equal(name, row[name]) for name in names if row[name] is not None}
+    given = {name: _with_whole_numbers(name, row[name]) for name in names if row[name] is not None}
+    settings = {name: _one_if_all_equal(name, value) for name, value in given.items()}
     inputs = (read_study(results.files, entry["study"]) or {}).get("inputs", {})
     is_imported = row["role"] == "imported"
     return {
@@ -63,6 +64,14 @@ def _run(found: Overview, entry: Entry) -> Entry:
         "replay": None if is_imported else replay_command(row, settings, inputs, results.files),
         "log": _text(found, entry["study"], run_log(entry["run_id"])) if row["error"] else None,
     }
+
+
+def _with_whole_numbers(name: str, value: Any) -> Any:
+    """Turn a setting's counts back into integers. pandas makes floats of them beside a null."""
+    if isinstance(value, list):
+        return [_with_whole_numbers(name, one) for one in value]
+    is_count = name in BUILT_IN and BUILT_IN[name].kind is int
+    return int(value) if is_count and value is not None else value
 
 
 def _one_if_all_equal(name: str, value: Any) -> Any:
