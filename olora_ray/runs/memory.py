@@ -21,8 +21,10 @@ _TRAINING_TOKENS = 1536
 """The size of a micro-batch on a CPU, unless `token_budget` sets it."""
 _WEIGHT_COPIES = 1.5
 """On a CPU, adapted layers keep their untouched weights, and feed-forward layers a transpose."""
-_USUAL_TARGETS = 0.21
-"""The share of the weights that `_WEIGHT_COPIES` allows adapters on: T5-large's `q` and `v`."""
+_USUAL_WEIGHT_SHARE, _USUAL_INPUT_SHARE = 0.21, 0.28
+"""The shares of T5-large's `q` and `v`, whose adapters the other factors already allow for."""
+_ADAPTER_INPUT_COPIES = 2
+"""An adapter keeps its input for the backward pass, and dropout's mask of it."""
 _FULL_TRAINING_COPIES = 3.2
 """Weights, gradients, and the untouched weights. The optimizer's moments come on top."""
 _CHECKPOINTED_SHARE = 1 / 8
@@ -53,6 +55,12 @@ def _one_of_each_rank(planned: PlannedRun) -> Iterable[Stage]:
     return {stage.settings.rank: stage for stage in planned.stages}.values()
 
 
+def _adapted_shapes(planner: Planner, settings: Settings) -> list[tuple[int, int]]:
+    if "target_modules" in settings.unused:
+        return []
+    return planner.shapes(settings.model, settings.target_modules)
+
+
 def _weight_copies(
     planner: Planner, settings: Settings, precision: Precision, on_gpu: bool
 ) -> float:
@@ -62,11 +70,10 @@ def _weight_copies(
     if settings.trains_all:
         return _FULL_TRAINING_COPIES + max(OPTIMIZERS[name].moments for name in settings.optimizer)
     copied = 0.0
-    if "target_modules" not in settings.unused and precision == "fp32":  # bf16 is never folded.
-        shapes = planner.shapes(settings.model, settings.target_modules)
-        adapted = sum(outputs * inputs for outputs, inputs in shapes)
+    if precision == "fp32":  # Earlier adapters are folded only into copies of fp32 weights.
+        adapted = sum(outputs * inputs for outputs, inputs in _adapted_shapes(planner, settings))
         copied = adapted / planner.model(settings.model).skeleton.num_parameters()
-    return 1 + copied if on_gpu else _WEIGHT_COPIES + max(copied - _USUAL_TARGETS, 0)
+    return 1 + copied if on_gpu else _WEIGHT_COPIES + max(copied - _USUAL_WEIGHT_SHARE, 0)
 
 
 def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
@@ -92,7 +99,10 @@ def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
 
     # The backward pass keeps about one number for each input of each linear layer. An
     # encoder-decoder model has half of its layers in the decoder, which sees few tokens.
-    activations = 4.0 * (settings.token_budget or _TRAINING_TOKENS) * model.linear_inputs
+    adapted = sum(inputs for _, inputs in _adapted_shapes(planner, settings))
+    further = max(adapted - _USUAL_INPUT_SHARE * model.linear_inputs, 0)
+    kept = model.linear_inputs + _ADAPTER_INPUT_COPIES * further
+    activations = 4.0 * (settings.token_budget or _TRAINING_TOKENS) * kept
     activations *= 1 if model.is_decoder_only else 0.5
     activations *= _CHECKPOINTED_SHARE if settings.gradient_checkpointing else 1
     return WorkerMemory(_LIBRARY_BYTES + weights + history + matrices + activations)
