@@ -125,7 +125,8 @@ def evaluation_id(
 
 
 def statistics_id(settings: StatisticsSettings) -> str:
-    return digest(settings.target_modules, settings.rows, settings.rank)
+    damping = [settings.damping] if settings.damping else []
+    return digest(settings.target_modules, settings.rows, settings.rank, *damping)
 
 
 def run_id(

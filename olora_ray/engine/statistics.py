@@ -6,8 +6,13 @@
 g is the gradient of an answer's log-probability with respect to the projection's output. That
 answer is drawn from the model itself, as the definition of the Fisher requires. The true answer
 would give nearly 0 on a task that is learned well.
+
+The Fisher is blind to an answer that the model rules out: a later task can raise its logit at no
+cost, until it takes over. So `damping` adds the logits of random tokens to what is differentiated.
+G then also weighs `damping` times the variance, over the vocabulary, of the logits' change.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -55,6 +60,15 @@ def draw_answers(logits: Tensor, targets: Tensor, rows: Rows, stage: Stage) -> T
     return tokens.clamp(max=logits.shape[-1] - 1).where(targets != IGNORED, IGNORED)
 
 
+def random_margins(logits: Tensor, targets: Tensor, rows: Rows, stage: Stage) -> Tensor:
+    """Return the logit of a random token minus that of another, over √2. It is 0 on padding."""
+    generators = (np.random.default_rng(stage.seed_for("outsider", int(row))) for row in rows)
+    shape, size = (targets.shape[1], 2), logits.shape[-1]
+    tokens = torch.from_numpy(np.stack([draws.integers(size, size=shape) for draws in generators]))
+    one, other = logits.gather(-1, tokens.to(logits.device)).unbind(dim=-1)
+    return (one - other).where(targets != IGNORED, 0) / math.sqrt(2)
+
+
 def measure(
     model: Model,
     stage: Stage,
@@ -72,7 +86,7 @@ def measure(
     share = share_of(rows, lengths, team.rank, team.size)
     moments: dict[_Key, Moment] = {}
     for layers in _passes(linear_layers(model.network, settings.target_modules)):
-        attempt = partial(_summed, model, stage, examples, layers)
+        attempt = partial(_summed, model, stage, examples, layers, settings.damping)
         # A worker with no rows still has to find out which projections share their input.
         sums = within_memory(attempt, share if len(share) else rows[:1], lengths, budget)
         for key, matrix in sums.matrices.items():
@@ -125,12 +139,13 @@ def _summed(
     stage: Stage,
     examples: Examples,
     layers: dict[str, nn.Linear],
+    damping: float,
     batches: list[Rows],
 ) -> _Sums:
     sums = _Sums()
     for rows in batches:
         batch = Batch.of(examples, rows, model.device)
-        inputs, gradients, masks = _trace(model, stage, batch, layers)
+        inputs, gradients, masks = _trace(model, stage, batch, layers, damping)
         readers: dict[int, str] = {}
         for name in layers:
             sums.same[name] = readers.setdefault(id(inputs[name]), name)
@@ -142,7 +157,7 @@ def _summed(
 
 @torch.enable_grad()
 def _trace(
-    model: Model, stage: Stage, batch: Batch, layers: dict[str, nn.Linear]
+    model: Model, stage: Stage, batch: Batch, layers: dict[str, nn.Linear], damping: float
 ) -> tuple[dict[str, Tensor], dict[str, Tensor], list[Tensor]]:
     """Return each projection's input and output gradient, and the masks of the real tokens."""
     inputs: dict[str, Tensor] = {}
@@ -159,6 +174,8 @@ def _trace(
             hooks.enter_context(layer.register_forward_hook(partial(note, name)))
         logits, masks = model.plain_forward(batch)
     loss = token_losses(logits, draw_answers(logits, batch.targets, batch.rows, stage)).sum()
+    if damping:
+        loss += math.sqrt(damping) * random_margins(logits, batch.targets, batch.rows, stage).sum()
     gradients = torch.autograd.grad(loss, [*probes.values()], materialize_grads=True)
     return inputs, dict(zip(probes, gradients, strict=True)), masks
 

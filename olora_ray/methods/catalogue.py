@@ -11,7 +11,7 @@ from olora_ray.plugins.registry import method
 from olora_ray.plugins.specs import LORA
 
 _CONSTRAINT = ("lambda1", "lambda2", "constraint", "penalty", "factor", "subspace_rank")
-_PROJECTION = ("projection", "energy", "statistics_rows", "statistics_rank")
+_PROJECTION = ("projection", "energy", "statistics_rows", "statistics_rank", "statistics_damping")
 _FUSION = ("reduction", "fusion_epochs", "fusion_rate")
 _MEMORY = ("memory_rows", "memory_use", "retrieval", "demonstrations", "encoder", "extractor")
 _MIXTURE: dict[str, Any] = {"last_state_only": True, "own_layers": True, "inspects": True}

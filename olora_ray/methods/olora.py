@@ -64,6 +64,8 @@ class OLoRA(Method):
             settings = settings.without("projection")
         if position == 1 or settings.projection == "none":
             settings = settings.without("energy")
+        if not CONSTRAINTS[settings.constraint].statistics:  # A projection reads only the inputs.
+            settings = settings.without("statistics_damping")
         if not OLoRA.needs_statistics(settings):
             settings = settings.without("statistics_rows", "statistics_rank")
         return settings

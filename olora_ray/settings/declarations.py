@@ -65,6 +65,8 @@ class StatisticsSettings:
     rows: int
     rank: int
     """How many leading directions of the inputs are kept."""
+    damping: float = 0.0
+    """The weight of a logit's mean squared change, beside the Fisher."""
 
     def directions(self, side: str) -> int:
         """Return how many directions to keep. Gradients lie in far fewer than inputs do."""
@@ -164,6 +166,9 @@ class StageSettings:
     )
     statistics_rows: Count = setting(48, "The rows on which a task's statistics are measured.")
     statistics_rank: Rank = setting(160, "The directions that a task's statistics keep.")
+    statistics_damping: NonNegative = setting(
+        0.0, "How much `kfac` also holds the logits of answers that the model rules out."
+    )
 
     own: tuple[tuple[str, Any], ...] = field(default=(), kw_only=True)
     """The settings that the method or the constraint brought. They read as attributes too."""
@@ -187,7 +192,9 @@ class StageSettings:
 
     @property
     def statistics(self) -> StatisticsSettings:
-        return StatisticsSettings(self.target_modules, self.statistics_rows, self.statistics_rank)
+        return StatisticsSettings(
+            self.target_modules, self.statistics_rows, self.statistics_rank, self.statistics_damping
+        )
 
 
 @dataclass(frozen=True)

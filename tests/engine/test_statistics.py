@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.domain.ids import statistics_id
 from olora_ray.engine import statistics
+from olora_ray.methods.olora import OLoRA
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
 from olora_ray.settings.declarations import StatisticsSettings
@@ -18,11 +20,11 @@ KINDS = {"t5": (tiny.model, ("q", "v", "wi")), "llama": (tiny.llama, ("q_proj", 
 STAGE, ROWS = tiny.stage(), tiny.examples(9)
 
 
-def whole(targets, rows=7):
-    return StatisticsSettings(targets, rows, rank=1000)
+def whole(targets, rows=7, damping=0.0):
+    return StatisticsSettings(targets, rows, rank=1000, damping=damping)
 
 
-def row_by_row(model, targets, rows):
+def row_by_row(model, targets, rows, damping):
     """On the stock network, one unpadded row at a time, by the definition."""
     network, inputs, gradients = model.network, defaultdict(list), defaultdict(list)
 
@@ -41,7 +43,9 @@ def row_by_row(model, targets, rows):
             tokens = torch.cat([source, target[:, :-1]], dim=1)
             logits = network(input_ids=tokens).logits[:, -target.shape[1] :]
         drawn = statistics.draw_answers(logits, target, np.array([row]), STAGE)
-        logits.log_softmax(dim=-1).take_along_dim(drawn[..., None], dim=-1).sum().backward()
+        likelihood = logits.log_softmax(dim=-1).take_along_dim(drawn[..., None], dim=-1).sum()
+        margins = statistics.random_margins(logits, target, np.array([row]), STAGE).sum()
+        (damping**0.5 * margins - likelihood).backward()
     expected = {}
     for name in inputs:
         x, g = torch.cat(inputs[name]), torch.cat(gradients[name])
@@ -50,15 +54,22 @@ def row_by_row(model, targets, rows):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("budget", "entries"), [(None, 2**29), (1, 2**29), (30, 1)])
-def test_statistics_equal_a_loop_over_rows_whatever_the_batches(kind, budget, entries, monkeypatch):
+@pytest.mark.parametrize(
+    ("budget", "entries", "damping"),
+    [(None, 2**29, 0), (1, 2**29, 0), (30, 1, 0), (30, 2**29, 0.5)],
+)
+def test_statistics_equal_a_loop_over_rows_whatever_the_batches(
+    kind, budget, entries, damping, monkeypatch
+):
     monkeypatch.setattr(statistics, "MOST_ENTRIES", entries)
     load, targets = KINDS[kind]
     history = tiny.states(tiny.stream(tiny.engine(load), [tiny.stage(target_modules=targets)]))
-    state = tiny.engine(load, token_budget=budget).statistics(history, STAGE, ROWS, whole(targets))
+    state = tiny.engine(load, token_budget=budget).statistics(
+        history, STAGE, ROWS, whole(targets, damping=damping)
+    )
     sample = statistics.sampled_rows(STAGE, ROWS, 7)
     assert len({len(ROWS.sources[row]) for row in sample}) > 2, "there must be padding"
-    expected = row_by_row(tiny.engine(load).after(history), targets, sample)
+    expected = row_by_row(tiny.engine(load).after(history), targets, sample, damping)
     assert {name for name, _ in expected} == set(adapted(history[0]))
     for key, matrix in expected.items():
         error = from_state(state, *key, tiny.CPU).dense() - matrix
@@ -69,6 +80,21 @@ def test_answers_are_drawn_from_the_model_and_not_from_the_labels():
     logits = torch.tensor([0.2, 0.0, 0.8]).log().expand(1000, 2, 3)
     drawn = statistics.draw_answers(logits, torch.ones(1000, 2).long(), np.arange(1000), STAGE)
     assert (drawn.flatten().bincount() / 2000).tolist() == pytest.approx([0.2, 0, 0.8], abs=0.03)
+
+
+def test_the_squared_margins_average_the_variance_of_the_logits_however_unlikely_a_token_is():
+    logits = torch.tensor([0.0, -20.0, -20.0, -40.0])
+    targets = torch.tensor([[1, IGNORED]]).expand(2000, 2)
+    margins = statistics.random_margins(logits.expand(2000, 2, 4), targets, np.arange(2000), STAGE)
+    assert margins.square().mean(dim=0).tolist() == pytest.approx([200, 0], rel=0.1)
+
+
+def test_damped_statistics_have_their_own_id_and_matter_only_to_a_constraint_that_reads_them():
+    assert statistics_id(whole(("q",), damping=0.1)) != statistics_id(whole(("q",)))
+    uses = {"kfac": {"constraint": "kfac"}, "nullspace": {"projection": "nullspace"}, "olora": {}}
+    stages = {n: tiny.stage(2, lambda1=1, statistics_damping=0.1, **own) for n, own in uses.items()}
+    kept = {n: OLoRA.in_effect(own.settings, 2).statistics.damping for n, own in stages.items()}
+    assert kept == {"kfac": 0.1, "nullspace": 0, "olora": 0}
 
 
 def test_projections_that_read_one_input_store_it_once():
