@@ -7,65 +7,85 @@ are simulated, so the figures compare strategies and say nothing about O-LoRA.
 """
 
 import argparse
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.simulation import Simulation, Stream
-from olora_ray.search.strategies import joint, stagewise
+from benchmarks.simulation import AlikeStream, FlatStream, Simulation, Stream, searched
+from olora_ray.search.problem import Problem
+from olora_ray.search.strategies import joint
 
-STRATEGIES: dict[str, Callable[..., None]] = {
-    "stagewise": stagewise.search,
-    "joint": joint.search,
-    "random": partial(joint.search, random_starts=10**9),  # pruned like joint
+Search = Callable[[int, int], tuple[list[Problem], Simulation]]
+"""Searches the tasks of a seed with a budget."""
+
+
+def whole_schedules(seed: int, trials: int, **options: int) -> tuple[list[Problem], Simulation]:
+    """Search with `joint` alone, without the contest that confirmation would add."""
+    problem, simulation = Stream(seed).problem(trials), Simulation(Stream(seed))
+    joint.search(problem, simulation, **options)
+    return [problem], simulation
+
+
+SEARCHES: dict[str, Search] = {
+    "stagewise": lambda seed, trials: searched([Stream(seed)], trials),
+    "three-orders": lambda seed, trials: searched([Stream(seed, 15, n) for n in (4, 5, 6)], trials),
+    "joint": whole_schedules,
+    "random": partial(whole_schedules, random_starts=10**9),  # pruned like joint
+    "alike": lambda seed, trials: searched([AlikeStream(seed)], trials),
+    "flat": lambda seed, trials: searched([FlatStream(seed)], trials),
 }
+BUDGETS = {"stagewise": [4, 6, 8, 16], "three-orders": [5], "alike": [8, 16]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=40)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--trials", type=int, nargs="+", default=[4, 8, 20, 40])
-    parser.add_argument("--strategies", nargs="+", choices=STRATEGIES, default=list(STRATEGIES))
+    parser.add_argument(
+        "--trials", type=int, nargs="+", help="in place of each search's own budgets"
+    )
+    parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=list(SEARCHES))
     arguments = parser.parse_args()
-    regrets, spent, references = defaultdict(list), defaultdict(list), defaultdict(list)
-    for seed in range(arguments.first_seed, arguments.first_seed + arguments.seeds):
-        stream = Stream(seed)
-        first = stream.problem(1)
-        best, constant = stream.best(first.space)
-        references["the published schedule"].append(best - stream.accuracy(first.space.base))
-        references["the truly best constant"].append(best - constant)
-        for name in arguments.strategies:
-            # Joint's notes let a larger budget go on from a smaller one.
-            simulation = Simulation(stream)
-            for streams in sorted(arguments.trials):
-                if name == "stagewise":
-                    simulation = Simulation(stream)
-                problem = stream.problem(streams)
-                STRATEGIES[name](problem, simulation)
-                assert problem.winner
-                regrets[name, streams].append(
-                    best - stream.accuracy(problem.winner[0].run.settings)
-                )
-                spent[name, streams].append(len(simulation.stages) - len(stream.order))
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     rows = [
-        [streams]
-        + [
-            f"{mean_and_error(regrets[name, streams])} ({np.mean(spent[name, streams]):.0f})"
-            for name in arguments.strategies
-        ]
-        for streams in sorted(arguments.trials)
+        [name, trials, *summary(SEARCHES[name](seed, trials) for seed in seeds)]
+        for name in arguments.searches
+        for trials in arguments.trials or BUDGETS.get(name, [8])
     ]
-    print(f"Regret in points, mean ± standard error over {arguments.seeds} seeds (stages spent):")
-    print(tabulate(rows, ["--trials", *arguments.strategies], tablefmt="github"))
-    for name, values in references.items():
-        print(f"Regret of {name}: {mean_and_error(values)}")
+    print(f"Mean ± standard error over {len(seeds)} seeds:")
+    print(tabulate(rows, ["search", "--trials", "stages", "regret", "constants"], "github"))
+    for name, column in (("the best constant", 1), ("the published schedule", 2)):
+        regrets = [truth(Stream, seed, 5)[0] - truth(Stream, seed, 5)[column] for seed in seeds]
+        print(f"True regret of {name} on order 5: {mean_and_error(regrets)}")
 
 
-def mean_and_error(values: Sequence[float] | np.ndarray) -> str:
+def summary(searches: Iterable[tuple[list[Problem], Simulation]]) -> list[str]:
+    """Return the stages that the budget paid for, the regret, and the share of constant winners."""
+    stages, regrets, constants = [], [], []
+    for problems, simulation in searches:
+        stages.append(len(simulation.stages) - sum(len(problem.order) for problem in problems))
+        own = []
+        for problem in problems:
+            assert problem.winner
+            stream, found = simulation.streams[problem.order], problem.winner[0].run.settings
+            best = truth(type(stream), stream.seed, int(problem.order.name))[0]
+            own.append(best - stream.accuracy(found))
+            constants.append(problem.space.is_constant(found))
+        regrets.append(np.mean(own))
+    return [f"{np.mean(stages):.0f}", mean_and_error(regrets), f"{np.mean(constants):.0%}"]
+
+
+@cache
+def truth(kind: type[Stream], seed: int, order: int) -> tuple[float, float, float]:
+    """Return the true accuracy of the best schedule, the best constant and the published one."""
+    stream = kind(seed, 15, order)
+    space = stream.problem(1).space
+    return *stream.best(space), stream.accuracy(space.base)
+
+
+def mean_and_error(values: Sequence[float]) -> str:
     return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.2f}"
 
 

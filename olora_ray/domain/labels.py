@@ -11,6 +11,8 @@ class Label(StrEnum):
     SAMPLE = "sample"
     CANDIDATE = "candidate"
     PATH = "path"
+    CHALLENGER = "challenger"
+    DEFENDER = "defending constant"
     CURRICULUM = "curriculum"
     SWEEP = "constant sweep"
     WINNER = "winner"

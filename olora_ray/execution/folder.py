@@ -29,14 +29,10 @@ class StudyFolder:
         return dict((read_study(self.files, self.study) or {}).get("winners", {}))
 
     @property
-    def scores_in_rounds(self) -> bool:
-        """Whether siblings may be scored in rounds. Not in a study that began without them."""
-        return self._began_with("rounds")
-
-    @property
     def confirms_on_all_rows(self) -> bool:
         """Whether confirmation trains on validation rows too. Not in a study that began without."""
-        return self._began_with("all_rows")
+        record = read_study(self.files, self.study)
+        return record is None or bool(record["all_rows"])
 
     def begin(self) -> None:
         """Mark the folder as a store, and record that the study is under way."""
@@ -72,10 +68,6 @@ class StudyFolder:
         self.files.write(path, content.encode() if isinstance(content, str) else content)
         return self.files.describe(path)
 
-    def _began_with(self, rule: str) -> bool:
-        record = read_study(self.files, self.study)
-        return record is None or bool(record.get(rule))
-
     def _update(self, winners: Mapping[str, str], ended_at: str | None) -> None:
         before = read_study(self.files, self.study) or {}
         former = [*before.get("replaced", []), *before.get("winners", {}).values()]
@@ -85,7 +77,6 @@ class StudyFolder:
             "identity": dict(self.identity),
             "inputs": dict(self.inputs),
             "adaptive": self.adaptive or before.get("adaptive", False),
-            "rounds": before.get("rounds", not before),
             "all_rows": before.get("all_rows", not before),
             "ended_at": ended_at,
             "winners": dict(winners),

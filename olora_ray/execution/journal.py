@@ -69,7 +69,9 @@ class Journal(Listener):
         # A curriculum's trials are on orders of its own making, but it has only one problem.
         index = next((i for i, p in enumerate(self._problems) if run.order == p.order), 0)
         with self._lock:
-            if run.role in ("trial", "baseline") and trial[0].run_id not in self._seen:
+            # A contest's scores are on other seeds, and would pass for better or worse trials.
+            is_trial = run.role in ("trial", "baseline") and run.seed in self._problems[0].seeds
+            if is_trial and trial[0].run_id not in self._seen:
                 self._seen.add(trial[0].run_id)
                 self._studies[index].add_trial(_frozen(self._problems[index], trial))
                 if time.monotonic() > self._saved_at + _SECONDS_BETWEEN_SAVES:

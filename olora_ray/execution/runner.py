@@ -70,6 +70,10 @@ class Runner:
     def stage_ids(self, run: Run) -> list[str]:
         return [stage.id for stage in self.planner.plan(run).stages]
 
+    def stage_tokens(self, run: Run) -> dict[str, int]:
+        stages = self.planner.plan(run).stages
+        return {stage.id: estimates.tokens_of(self.planner, stage, ())[0] for stage in stages}
+
     def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
         self.stored.prefetch(runs)
         cursors = [RunCursor(self.planner.plan(run)) for run in runs]

@@ -113,6 +113,8 @@ class StrategySpec(Component):
     """Returns how many constant values of λ1 are sure to be tried. Confirmation tries the rest."""
     races_kinds: bool = False
     """Whether the strategy races kinds of constraint, for which `matrix=diagonal` is enough."""
+    pools_orders: bool = False
+    """Whether one call searches all orders of the same tasks, which are in `problem.pool`."""
     replaces_winner: bool = False
     """Whether a new winner replaces the study's previous one without being compared with it."""
     chooses_order: bool = False

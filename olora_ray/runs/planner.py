@@ -11,7 +11,6 @@ from olora_ray.domain import ids
 from olora_ray.domain.evaluation import EXACT, Evaluation, Metric
 from olora_ray.domain.examples import Split
 from olora_ray.domain.ids import checksum_of
-from olora_ray.domain.rounds import rounds_of
 from olora_ray.domain.stage import Stage
 from olora_ray.methods import method_class
 from olora_ray.plugins.registry import CONSTRAINTS, METRICS
@@ -124,9 +123,7 @@ class Planner:
         plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
         last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, root)
         evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
-        # The id covers all that the last position can be scored on, whichever round this is.
-        whole = *evaluations[:-1], self._evaluations(replace(run, round=None), last, watched)
-        scored = [evaluation.id for at_position in whole for evaluation in at_position]
+        scored = [evaluation.id for at_position in evaluations for evaluation in at_position]
         run_id = ids.run_id(
             study=self.study,
             role=run.role,
@@ -300,8 +297,6 @@ def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelI
 def scored_tasks(run: Run, position: int) -> tuple[str, ...]:
     """Return the tasks that are scored after `position`."""
     tasks, matrix, last = run.order.tasks, run.settings.matrix, run.until or len(run.order)
-    if run.round is not None and position == last:
-        return rounds_of(tasks[:position])[run.round]
     if matrix == "transfer":
         return tasks[: position + 1] if position else tasks
     if matrix == "diagonal" and 0 < position < last:

@@ -34,11 +34,6 @@ class Run:
     """The number of the search's trial that the run belongs to."""
     twin_id: str | None = None
     """For a variant of an ablation, the id of its base run."""
-    round: int | None = None
-    """The round of `rounds_of` at which the scoring of the last position stops.
-
-    None scores every old task. The round is no part of the run's id.
-    """
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """How good a schedule is on validation rows, as a mean over the seeds and orders that it ran on."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from olora_ray.runs.run import RunResult
 
 TIE_POINTS = 1.0
 """The most that the loss, which breaks ties in accuracy, can take off a score, in points."""
+_ONE_IN_TEN = NormalDist().inv_cdf(0.9)
 
 
 @dataclass(frozen=True)
@@ -22,24 +24,16 @@ class Gain:
 
     mean: float
     standard_error: float
-    """The standard error that `mean` will have once all tasks are scored."""
-    leeway: float = 0.0
-    """The standard deviation of what the tasks that are not yet scored may add to `mean`."""
-
-    @property
-    def may_become_clear(self) -> bool:
-        """Whether scoring the remaining tasks could still make this a clear lead."""
-        return self.mean + self.leeway > self.standard_error
 
     @property
     def is_clear(self) -> bool:
-        """Whether the lead is larger than its standard error."""
-        return self.mean > self.standard_error
+        """Whether luck alone gives such a lead one time in ten at most. Anything less is a tie."""
+        return self.mean > _ONE_IN_TEN * self.standard_error
 
     @property
-    def is_clear_loss(self) -> bool:
-        """Whether the trial is behind by more than the standard error."""
-        return -self.mean > self.standard_error
+    def is_beyond_luck(self) -> bool:
+        """Whether the lead is larger than two standard errors."""
+        return self.mean > 2 * self.standard_error
 
 
 @dataclass(frozen=True)
@@ -65,10 +59,6 @@ class Objective:
             for result in trial
         )
 
-    def accuracy(self, trial: Sequence[RunResult]) -> float:
-        """Return `value` without the tie-break."""
-        return fmean(result.accuracy("validation") - self._cost(result) for result in trial)
-
     def values(self, trial: Sequence[RunResult]) -> tuple[float, ...]:
         """Return what the sampler maximises: `value`, or for `pareto` learning and -forgetting."""
         if not self.pareto:
@@ -77,36 +67,26 @@ class Objective:
         learning = fmean(m["learning_accuracy"] for m in metrics) - fmean(map(self._cost, trial))
         return learning, -fmean(m["forgetting"] for m in metrics)
 
-    def gain(self, new: Sequence[RunResult], old: Sequence[RunResult]) -> Gain:
-        """Return `value(new) - value(old)`, with a standard error from the rows that both answered.
+    def gain(self, new: Sequence[RunResult], old: Sequence[RunResult], noise: float) -> Gain:
+        """Return `value(new) - value(old)`, with the standard error of the rows and of training.
 
-        `old` may have learned more tasks, and is compared at the position that `new` has reached.
-        The seeds of a search share their rows, so each row's gain is first averaged over the seeds.
-        If `new` was scored on only some of the old tasks, their mean stands for all of them.
+        The runs are paired by their place in the lists. They share their rows, so each row's gain
+        is first averaged over the pairs, and only the training noise shrinks with more of them.
+
+        Args:
+            noise: the training noise of one task in one run, in points.
         """
-        position = new[0].position
-        pairs = [
-            (a.answers("validation"), b.answers("validation", position))
-            for a, b in zip(new, old, strict=True)
-        ]
-        by_task = [
-            np.mean([_points(a[task]) - _points(b[task]) for a, b in pairs], axis=0)
-            for task in new[0].run.order.tasks
-            if task in pairs[0][0]
-        ]
-        variances = [r.var(ddof=1) / len(r) if len(r) > 1 else math.inf for r in by_task]
-        if len(by_task) == position:
-            mean = self.value(new) - self.value(old, position)
-            return Gain(mean, math.sqrt(sum(variances)) / position)
-        weight = (position - 1) / (len(by_task) - 1)
-        total = by_task[-1].mean() + weight * sum(rows.mean() for rows in by_task[:-1])
-        cost = fmean(self._cost(a) - self._cost(b, position) for a, b in zip(new, old, strict=True))
-        old_variance = weight * sum(variances[:-1])
-        return Gain(
-            float(total) / position - cost,
-            math.sqrt(variances[-1] + old_variance) / position,
-            math.sqrt((weight - 1) * old_variance) / position,
-        )
+        by_task = defaultdict(list)
+        for ours, theirs in zip(new, old, strict=True):
+            before = theirs.answers("validation")
+            for task, answers in ours.answers("validation").items():
+                by_task[task].append(_points(answers) - _points(before[task]))
+        count = sum(map(len, by_task.values()))
+        variance = 2 * noise**2 / count
+        for pairs in by_task.values():
+            rows, share = np.mean(pairs, axis=0), len(pairs) / count
+            variance += share**2 * rows.var(ddof=1) / len(rows) if len(rows) > 1 else math.inf
+        return Gain(self.value(new) - self.value(old), math.sqrt(variance))
 
     def _cost(self, result: RunResult, position: int | None = None) -> float:
         return self.rank_cost * sum(result.run.settings.rank[: position or result.position])

@@ -13,7 +13,7 @@ from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Role, Run, RunResult
 from olora_ray.runs.schedules import Match, carried
 from olora_ray.runs.settings import Settings
-from olora_ray.search.objective import Objective
+from olora_ray.search.objective import Gain, Objective
 from olora_ray.search.space.ranges import Point, Range
 from olora_ray.search.space.space import Space
 from olora_ray.settings.declarations import PER_TASK, Matrix
@@ -51,6 +51,9 @@ class Executor(Protocol):
     def stage_ids(self, run: Run) -> list[str]:
         """Return the ids that a run's stages have or will have, without training any."""
 
+    def stage_tokens(self, run: Run) -> dict[str, int]:
+        """Return the tokens that each of a run's stages trains on, by its id."""
+
     def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
         """Start runs that go from task to task together, and are pruned or fail together."""
 
@@ -81,7 +84,22 @@ class Executor(Protocol):
         """Save JSON values that the strategy needs to take the same steps when it is resumed."""
 
 
-@dataclass
+@dataclass(frozen=True)
+class Contest:
+    """How a per-task schedule did against the best constant."""
+
+    constant: Settings
+    lead: Gain | None
+    """The schedule's lead on validation. None if a run failed."""
+    seeds: int
+    """The number of fresh seeds."""
+    noise: float
+    """The training noise that was measured, in points."""
+    winner: TrialResult | None
+    """The per-task schedule's trial, if it won."""
+
+
+@dataclass(eq=False)
 class Problem:
     """One search: its space, budget and objective, and the trials that have ended."""
 
@@ -98,17 +116,26 @@ class Problem:
     """For `relax`: the share of its unconstrained accuracy that a task must reach."""
     constant_matrix: Matrix = "seen"
     """The cells on which constants and the baseline are scored. Other trials get `seen`."""
-    in_rounds: bool = True
-    """Whether a sibling's scoring stops once it is unlikely to be chosen."""
+    others: Sequence["Problem"] = ()
+    """The problems that are searched together with this one: other orders of the same tasks."""
 
     baseline: TrialResult | None = None
     ended: list[TrialResult] = field(default_factory=list)
     """The ended trials that compete to win, including pruned and failed ones.
 
-    The candidates for a single task are not among them. The baseline is, if the space allows it.
+    The candidates for a single task are not among them. The baseline is, if it lies in the space.
     """
     winner: TrialResult | None = None
     """The best trial so far."""
+    best_constant: TrialResult | None = None
+    """The constant that the winner was held against, which may be the winner itself."""
+    contest: Contest | None = None
+    """The last contest between a per-task schedule and the best constant."""
+
+    @property
+    def pool(self) -> list["Problem"]:
+        """This problem, and those that are searched together with it."""
+        return [self, *self.others]
 
     @property
     def order(self) -> Order:
@@ -121,6 +148,11 @@ class Problem:
         return f"order {names}" if len(self.published) == 1 else f"orders {names}"
 
     @property
+    def next_number(self) -> int:
+        """The number of the next trial. Trial 1 is the baseline."""
+        return 1 + max((trial[0].run.trial or 1 for trial in self.ended), default=1)
+
+    @property
     def dimensions(self) -> dict[str, Range]:
         """The ranges that are searched, by name. A point gives each a number from 0 to 1."""
         return self.space.dimensions()
@@ -131,10 +163,9 @@ class Problem:
         Returns the objective of each, or None where it failed. This is all that a strategy needs:
         the best point so far is the winner.
         """
-        first_number = 2 + sum(other[0].run.role != "baseline" for other in self.ended)
         trials = [
             self.runs(self.space.settings(point), Label.SAMPLE, trial=number)
-            for number, point in enumerate(points, start=first_number)
+            for number, point in enumerate(points, start=self.next_number)
         ]
         baseline = [] if self.baseline else [self.baseline_runs()]
         ended = self.try_all(executor, [*baseline, *trials])[len(baseline) :]
@@ -161,8 +192,9 @@ class Problem:
         until: int | None = None,
         role: Role = "trial",
         matrix: Matrix = "seen",
+        seeds: Sequence[int] | None = None,
     ) -> list[Run]:
-        """Make the runs of one trial: `settings` on each order and seed."""
+        """Make the runs of one trial: `settings` on each order and seed, or on other `seeds`."""
         return [
             Run(
                 order,
@@ -174,7 +206,7 @@ class Problem:
                 trial=trial,
             )
             for order in self.published
-            for seed in self.seeds
+            for seed in seeds or self.seeds
         ]
 
     def baseline_runs(self) -> list[Run]:
@@ -216,12 +248,12 @@ class Problem:
         if trial[0].run.role == "baseline":
             self.baseline = trial
             has_one_order = len(self.published) == 1
-            may_win = may_win and has_one_order and self.space.allows(self.published[self.order])
+            may_win = may_win and has_one_order and self.space.contains(self.published[self.order])
         previous_winner = self.winner or []
         if may_win:
             self.ended.append(trial)
             complete = [other for other in self.ended if is_complete(other)]
-            self.winner = max(complete, key=self._merit, default=None)
+            self.winner = max(complete, key=self.merit, default=None)
         executor.release([*previous_winner, *trial], keep=self.winner or [])
         self.report(executor, trial)
 
@@ -241,14 +273,10 @@ class Problem:
         Returns them in the given sequence.
         """
         futures = [executor.submit(runs) for runs in trials]
-        pending = list(futures)
-        while pending:
-            for future in executor.finished(pending):
-                pending.remove(future)
-                self.accept(executor, future.result())
+        accept_as_they_end(executor, dict.fromkeys(futures, self))
         return [future.result() for future in futures]
 
-    def _merit(self, trial: TrialResult) -> tuple[float, int]:
+    def merit(self, trial: TrialResult) -> tuple[float, int]:
         """Rank by the objective. The lower trial number wins a tie, whichever trial ended first."""
         return self.objective.value(trial), -(trial[0].run.trial or 0)
 
@@ -260,6 +288,14 @@ def is_complete(trial: TrialResult) -> bool:
 
 def has_no_error(trial: TrialResult) -> bool:
     return not any(result.error for result in trial)
+
+
+def accept_as_they_end(executor: Executor, submitted: Mapping[Pending, Problem]) -> None:
+    """Wait for submitted trials, and have each accepted by its problem."""
+    pending = dict(submitted)
+    while pending:
+        for future in executor.finished(pending):
+            pending.pop(future).accept(executor, future.result())
 
 
 def run_all(executor: Executor, trials: Sequence[Sequence[Run]]) -> list[TrialResult]:

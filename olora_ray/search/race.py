@@ -4,16 +4,20 @@ import math
 from dataclasses import dataclass, field
 
 from olora_ray.domain.labels import Label
+from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
+from olora_ray.search.budget import Budget
+from olora_ray.search.noise import training_noise
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import (
     Executor,
     Problem,
     TrialResult,
     has_no_error,
+    is_complete,
     run_all,
-    wait_for_all,
 )
+from olora_ray.search.space.space import Space
 
 HOPELESS_POINTS = 5.0
 """A kind is dropped when it trails the leader by more than this, and by two standard errors."""
@@ -33,48 +37,35 @@ class Entrant:
     earlier_runs: set[str] = field(default_factory=set)
     """The ids of the shorter runs that trained the entrant's first stages."""
 
-    @property
-    def stages(self) -> int:
-        """The number of stages that the entrant has used up, including one that failed."""
-        learned = self.results[0].position
-        return learned if has_no_error(self.results) else learned + 1
-
 
 def entrant_count(problem: Problem) -> int:
     """Count the kinds that race: half of the budget, but at least three if it pays for three."""
     return min(len(problem.space.branches), max(problem.streams // 2, min(problem.streams, 3)))
 
 
-def race(problem: Problem, executor: Executor) -> list[Entrant]:
+def trials_to_race_all(problem: Problem) -> int:
+    """Return the smallest budget with which every kind races."""
+    kinds = len(problem.space.branches)
+    return kinds if kinds <= 3 else 2 * kinds
+
+
+def race(problem: Problem, executor: Executor, budget: Budget) -> Space | None:
     """Run the race, and record each entrant where it is dropped or ends.
 
     All entrants are judged at the same positions, so the result does not depend on which of them
-    ends first.
+    ends first. Returns the best kind, or None if every entrant failed.
     """
-    kinds, count = problem.space.branches, entrant_count(problem)
-    if left_out := list(kinds)[count:]:
-        executor.say(
-            f"{problem.name}: a budget of {problem.streams} leaves out {', '.join(left_out)}. "
-            f"--trials {2 * len(kinds)} tries every kind."
-        )
-    entrants = [
-        Entrant(name, kind.settings(kind.ladder()[0]), trial)
-        for trial, (name, kind) in enumerate(list(kinds.items())[:count], start=2)
-    ]
-    baseline = executor.submit(problem.baseline_runs())
+    entrants: list[Entrant] = []
+    for name, kind in list(problem.space.branches.items())[: entrant_count(problem)]:
+        entrant = Entrant(name, kind.settings(kind.ladder()[0]), 2 + len(entrants))
+        if budget.affords(run for own in (*entrants, entrant) for run in _runs(problem, own, None)):
+            entrants.append(entrant)
+        else:
+            executor.say(f"{problem.name}: the budget cannot pay for the tokens of {name}.")
     racing = entrants
     for until in [*_judged_positions(len(problem.order)), None]:
-        runs = [
-            problem.runs(
-                e.settings,
-                Label.CONSTANT,
-                trial=e.trial,
-                until=until,
-                matrix=problem.constant_matrix,
-            )
-            for e in racing
-        ]
-        ended = run_all(executor, runs)
+        ended = run_all(executor, [_runs(problem, entrant, until) for entrant in racing])
+        budget.pay(ended)
         for entrant, results in zip(racing, ended, strict=True):
             entrant.earlier_runs |= {result.run_id for result in entrant.results}
             entrant.results = results
@@ -83,8 +74,22 @@ def race(problem: Problem, executor: Executor) -> list[Entrant]:
             if entrant not in staying:
                 problem.accept(executor, entrant.results, absorbed_runs=entrant.earlier_runs)
         racing = staying
-    problem.accept(executor, wait_for_all(executor, [baseline])[0])
-    return entrants
+    whole = [entrant for entrant in entrants if is_complete(entrant.results)]
+    if not whole:
+        return None
+    best = max(whole, key=lambda entrant: problem.objective.value(entrant.results))
+    executor.say(f"{problem.name}: going on with {best.kind}")
+    return problem.space.branches[best.kind]
+
+
+def _runs(problem: Problem, entrant: Entrant, until: int | None) -> list[Run]:
+    return problem.runs(
+        entrant.settings,
+        Label.CONSTANT,
+        trial=entrant.trial,
+        until=until,
+        matrix=problem.constant_matrix,
+    )
 
 
 def _judged_positions(length: int) -> list[int]:
@@ -99,7 +104,8 @@ def _contenders(entrants: list[Entrant], objective: Objective) -> list[Entrant]:
     """Keep the entrants that have not failed, and are not hopelessly behind the leader."""
     sound = [entrant for entrant in entrants if has_no_error(entrant.results)]
     leader = max((entrant.results for entrant in sound), key=objective.value, default=[])
-    gains = [objective.gain(entrant.results, leader) for entrant in sound]
+    noise = training_noise(entrant.results for entrant in sound)
+    gains = [objective.gain(entrant.results, leader, noise) for entrant in sound]
     return [
         entrant
         for entrant, gain in zip(sound, gains, strict=True)

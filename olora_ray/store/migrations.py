@@ -90,6 +90,18 @@ _ADDED_TO_RUNS_1 = {
     "statistics_rank": pa.int64(),
 }
 
+ADDED_TO_SPACES = {
+    "plasticity": (
+        "lr_schedule",
+        "warmup",
+        "weight_decay",
+        "optimizer",
+        "max_steps",
+        "target_modules",
+    )
+}
+"""The ranges that a shipped space has gained. They do not rename its stored studies."""
+
 
 def _study_from_1(record: Record) -> Record:
     """Take a study's inputs from its command, and let it keep the rules that it began with."""
@@ -102,7 +114,7 @@ def _study_from_1(record: Record) -> Record:
     }
     if plugins := [value for flag, value in given if flag == "--plugin"]:
         inputs["plugins"] = plugins
-    return {"inputs": inputs, "rounds": False, "all_rows": False} | record
+    return {"inputs": inputs, "all_rows": False} | record
 
 
 def _stage_from_1(record: Record) -> Record:

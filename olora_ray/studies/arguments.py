@@ -219,11 +219,11 @@ class TuneArguments(StudyArguments):
     ] = None
     cells: Annotated[
         str | None,
-        one_of(["all", "rounds", "least"]),
+        one_of(["all", "least"]),
         Flag(
-            "what stagewise scores: rounds (the default) stops scoring a sibling that is unlikely "
-            "to be taken, and least also skips the cells that only the constants' forgetting needs",
-            "all|rounds|least",
+            "what stagewise scores: all (the default), or least, which skips the cells that only "
+            "the constants' forgetting needs",
+            "all|least",
         ),
     ] = None
 

@@ -17,7 +17,7 @@ from olora_ray.runs.estimates import speed_in
 from olora_ray.runs.memory import worker_memory
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run
-from olora_ray.search.strategies.stagewise import CONSTANTS_AT_ONCE
+from olora_ray.search.constant_trials import CONSTANTS_AT_ONCE
 from olora_ray.settings.declarations import PER_TASK
 from olora_ray.store.files import Files
 from olora_ray.studies.arguments import (

@@ -11,7 +11,8 @@ from olora_ray.analysis.report import answer
 from olora_ray.analysis.report.chapter import chapters
 from olora_ray.analysis.report.notes import notes
 from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER
-from olora_ray.domain.rounds import rounds_of
+from olora_ray.analysis.stats.siblings import first_round_of
+from olora_ray.data.benchmarks.olora import ORDERS
 from tests.analysis.stores import TASKS, Store, ablation, inert
 
 pytestmark = pytest.mark.slow
@@ -249,13 +250,17 @@ def test_the_report_says_when_the_forecast_predicts_better(tmp_path):
     assert "and better than update size" in sentence
 
 
+def test_the_first_round_of_a_stored_study_stays_what_it_was():
+    assert first_round_of(tuple(ORDERS[5])) == ("WiC", "dbpedia", "agnews", "yelp", "yahoo")
+
+
 def test_siblings_that_a_search_scored_in_rounds_are_compared_on_the_first(tmp_path):
     """A sibling that was stopped counts too, or the effect would be that of the survivors."""
     store = Store(
         tmp_path, lambda settings, task: (80, {0: 5, 1: 5, 2: 1, 3: 15}[settings["lambda1"]])
     )
     trial = {"role": "trial", "splits": ("validation",)}
-    later = [(4, task) for task in TASKS if task not in rounds_of(TASKS)[0]]
+    later = [(4, task) for task in TASKS if task not in first_round_of(TASKS)]
     for seed in range(2):
         store.add(seed, **trial, label="path", lambda1=[1.0, 1.0, 1.0, 2.0])
         store.add(seed, **trial, label="candidate", lambda1=1.0, stop=4)

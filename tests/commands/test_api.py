@@ -72,9 +72,7 @@ def test_the_optuna_journal_has_every_trial_and_a_second_call_writes_it_again(se
         trial = by_run[run.run_id]
         assert trial.state.name.lower() == run.status
         assert trial.params[f"lambda1@{run.positions}"] == run.lambda1[run.positions - 1]
-        last = search.results.matrices[run.run_id, "validation"][run.positions, : run.positions]
-        is_stopped = int(np.isnan(last).any())  # A sibling, in one of its rounds.
-        assert list(trial.intermediate_values) == list(range(1, run.positions + 1 - is_stopped))
+        assert list(trial.intermediate_values) == list(range(1, run.positions + 1))
 
     path.write_text("damaged")
     command = shlex.split(json.loads((_folder(search) / "study.json").read_text())["command"])

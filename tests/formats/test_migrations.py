@@ -71,7 +71,7 @@ def test_a_studys_inputs_come_from_its_command(tmp_path):
     (tmp_path / "studies/old/study.json").write_text(json.dumps(record))
     found = read_study(Files(tmp_path), "old")
     assert found["inputs"] == {"data": "my tasks", "preset": "small", "plugins": ["a.py", "b.py"]}
-    assert (found["rounds"], found["all_rows"]) == (False, False)
+    assert found["all_rows"] is False
 
 
 def test_a_run_from_before_a_setting_was_declared_pools_with_later_ones(first_release):

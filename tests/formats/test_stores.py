@@ -47,9 +47,18 @@ def test_every_row_and_metric_is_still_there(written):
     )
 
 
-def test_its_study_resumes_with_nothing_to_train(written, capsys):
+def test_its_command_searches_on_over_the_stored_stages_and_loses_no_run(written, capsys):
+    before = analysis.load("results")
+    assert main([*SEARCH.split(), "--results", "results", "--local"]) == 0
+    found = re.search(r"Found in the store: (\d+)", capsys.readouterr().out)
+    assert int(found[1]) > written["stages"] / 2
+    after = analysis.load("results")
+    assert set(before.runs.run_id) <= set(after.runs.run_id)
+    scores = after.metrics.query("split == 'validation'").set_index("run_id").average_accuracy
+    (winner,) = after.runs.run_id[after.runs.won]
+    assert scores[winner] >= scores[written["winner"]]
     assert main([*SEARCH.split(), "--results", "results", "--dry-run"]) == 0
-    assert f"Stages to train: 0. Already stored: {written['stages']}." in capsys.readouterr().out
+    assert "Stages to train: 0." in capsys.readouterr().out
 
 
 def test_its_winner_is_reported_and_exported(written):
@@ -86,6 +95,11 @@ def test_a_study_of_any_kind_resumes_with_nothing_to_train(every_kind, command, 
         return {path: json.loads(path.read_text())["winners"] for path in records}
 
     before, runs = winners(), set(Path("results/tables/runs").iterdir())
+    if "--space constraints" in command:  # `stagewise` now asks other questions of its stages.
+        assert main([*shlex.split(command), "--local"]) == 0
+        assert winners() == before
+        assert runs <= (runs := set(Path("results/tables/runs").iterdir()))
+        capsys.readouterr()
     assert main(shlex.split(command)) == 0
     assert "Stages trained or scored: 0." in capsys.readouterr().out
     assert (winners(), set(Path("results/tables/runs").iterdir())) == (before, runs)

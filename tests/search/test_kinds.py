@@ -10,7 +10,7 @@ from benchmarks.simulation import Simulation, Stream
 from olora_ray.search import sampler
 from olora_ray.search.problem import StoppedError, is_complete
 from olora_ray.search.strategies import joint, stagewise
-from olora_ray.studies.tune.best_constants import SWEEP, ConstantSweep
+from olora_ray.studies.tune.best_constants import SWEEP, best_constants
 
 # In the simulation only λ1, λ2 and rank act. λ2 = 2 costs every task 24 points.
 SPACE = """
@@ -80,7 +80,7 @@ def test_another_constraint_s_winner_meets_its_own_best_constant_and_o_lora_s(se
     problem, trials = stream.problem(6, space), Simulation(stream)
     search(problem, trials)
     kfac = problem.space.branches["good"].settings({})
-    rivals = ConstantSweep(problem, kfac, trials).best()
+    rivals = best_constants(problem, kfac, trials)
     assert {label: found.form for label, found in rivals.items()} == {
         "best constant": "kfac",
         "best O-LoRA constant": "olora",

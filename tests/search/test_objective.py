@@ -40,14 +40,21 @@ def test_a_loss_that_is_not_a_number_counts_as_the_worst():
 
 def test_gain_and_standard_error_by_hand():
     # Row gains are 100, 0, 0, 0 and 0, 0: variances of the mean 625 and 0, over 2 tasks.
-    gain = Objective().gain([outcome([1, 1, 0, 0], [1, 0])], [outcome([0, 1, 0, 0], [1, 0])])
+    new, old = [outcome([1, 1, 0, 0], [1, 0])], [outcome([0, 1, 0, 0], [1, 0])]
+    gain = Objective().gain(new, old, noise=0)
     assert (gain.mean, gain.standard_error) == pytest.approx((12.5, 12.5))
     assert not gain.is_clear
+    # Each of two runs has a noise of 3 at each of 2 tasks.
+    assert Objective().gain(new, old, noise=3).standard_error ** 2 == pytest.approx(12.5**2 + 9)
 
 
-def test_seeds_that_share_rows_do_not_shrink_the_error_of_the_rows():
+def test_more_seeds_shrink_the_training_noise_but_not_the_error_of_the_rows():
     new, old = outcome([1, 1, 1, 0]), outcome([0, 0, 1, 0])
-    assert Objective().gain([new] * 3, [old] * 3) == Objective().gain([new], [old])
+    of_rows = Objective().gain([new], [old], noise=0).standard_error ** 2
+    variances = [
+        Objective().gain([new] * n, [old] * n, noise=6).standard_error ** 2 for n in (1, 3)
+    ]
+    assert variances == pytest.approx([of_rows + 72, of_rows + 24])
 
 
 def test_rank_costs_by_its_total():

@@ -1,3 +1,6 @@
+from collections import Counter
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -35,6 +38,51 @@ def test_a_value_lies_in_its_range_and_leads_back_to_itself(unit, log, zero):
     assert span.value(span.unit(value)) == value
 
 
+@quick
+@given(low=st.floats(1e-6, 1e3), width=st.floats(1e-4, 1e3), log=st.booleans())
+def test_a_range_of_any_width_has_many_values(low, width, log):
+    span = Span(low, low * (1 + width), log)
+    values = {span.value(unit) for unit in np.linspace(0, 1, 200).tolist()}
+    assert len(values) >= 20
+    assert span.low <= min(values) < max(values) <= span.high
+
+
+def test_values_keep_as_few_digits_as_their_range_allows():
+    assert Span(0.99, 0.999, log=False).value(0.456) == 0.9941
+    assert Span(0.005, 50, log=True).value(0.456) == 0.33
+
+
+def test_whole_numbers_get_equal_shares():
+    span = Span(1, 3, log=False, whole=True)
+    counts = Counter(span.value((step + 0.5) / 300) for step in range(300))
+    assert counts == {1: 100, 2: 100, 3: 100}
+    assert [span.value(span.unit(value)) for value in counts] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_inside"),
+    [
+        ({}, True),
+        ({"lambda1": [1, 2, 2, 9]}, True),
+        ({"lambda1": [1, 9, 2, 9]}, False),  # no ramp
+        ({"lambda1": 11}, False),
+        ({"rank": [2, 2, 1, 1]}, False),  # not constant
+        ({"rank": 8}, False),
+        ({"epochs": [2, 2, 2, 3]}, True),
+        ({"epochs": [3, 2, 2, 3]}, False),
+        ({"learning_rate": 0.1}, False),
+        ({"constraint": "kfac"}, False),
+        ({"matrix": "diagonal"}, True),
+    ],
+)
+def test_a_space_contains_what_fits_its_ranges_shapes_and_fixed_values(read, change, is_inside):
+    space = read(
+        "lambda1: {log: [1, 10], shape: ramp}\nrank: {choice: [1, 2], shape: constant}\n"
+        "epochs: 2\noverrides: {4: {epochs: {choice: [2, 3]}}}"
+    )
+    assert space.contains(space.settings({}).updated(change, "").fitted(ORDER, "")) == is_inside
+
+
 @pytest.mark.parametrize("number", [4, 5, 6])
 def test_the_space_of_an_order_holds_its_published_schedule(number):
     order = Order.of(ORDERS[number])
@@ -52,6 +100,7 @@ def test_every_point_of_a_shipped_space_is_a_valid_schedule(name, data):
     space = read_space(name, ORDER, base.fitted(ORDER, ""))
     point = {key: data.draw(st.floats(0, 1)) for key in space.dimensions()}
     assert len(space.settings(point).lambda1) == len(space.settings(point).rank) == 4
+    assert space.contains(space.settings(point))
 
 
 def test_shapes(read):
@@ -123,7 +172,10 @@ def test_a_constraint_on_the_command_line_picks_its_kind(read):
         ("lambda1: {log: [1, 2], choice: [1]}", "exactly one of"),
         ("lambda1: {log: [1, 2], shap: ramp}", "Did you mean shape"),
         ("rank: {choice: [2, 2.5]}", "rank cannot be 2.5"),
-        ("rank: {choice: [1, 2]}\nlambda1: [1, 2]", "lambda1 has 2 values, but order 1 has 4"),
+        ("rank: {choice: [1, 2]}\nlambda1: [1, 2]", "lambda1 is the list"),
+        ("lambda1: {log: [1, 2]}\nrank: [2, 4, 8, 16]", r"{choice: \[2, 4, 8, 16\]}.*overrides"),
+        ("rank: {choice: [1, 2]}\noverrides: {1: {epochs: [1, 2]}}", "epochs is the list"),
+        ("epochs: {linear: [1.2, 1.8]}", "1.2 to 1.8 holds none"),
         ("rank: {choice: [1, 2]}\noverrides: {5: {rank: 1}}", "positions 1 to 4, not 5"),
         ("rank: {choice: [1, 2]}\noverrides: {yahooo: {rank: 1}}", "Did you mean yahoo"),
         ("validation_rows: {choice: [10, 20]}", "same for all"),

@@ -2,7 +2,6 @@
 
 from itertools import islice
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,12 +10,13 @@ from optuna.trial import TrialState
 from benchmarks.simulation import Simulation, Stream
 from olora_ray.execution.local import LocalBackend
 from olora_ray.search import sampler
+from olora_ray.search.contest import settle
 from olora_ray.search.objective import Objective
 from olora_ray.search.problem import StoppedError, is_complete
 from olora_ray.search.strategies import joint, relax, stagewise
 from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
-from olora_ray.studies.tune.best_constants import ConstantSweep
+from olora_ray.studies.tune.best_constants import best_constants
 from olora_ray.studies.tune.fresh_seeds import FreshSeeds
 
 STRATEGIES = {"stagewise": stagewise.search, "joint": joint.search, "relax": relax.search}
@@ -26,6 +26,8 @@ quick = settings(max_examples=12, derandomize=True, deadline=None)
 def search(strategy, stream, streams, trials=None, **options):
     problem, trials = stream.problem(streams, **options), trials or Simulation(stream)
     STRATEGIES[strategy](problem, trials)
+    if strategy != "relax":
+        settle(problem, trials, may_train=False)
     return problem, trials
 
 
@@ -41,7 +43,8 @@ def test_the_budget_holds_and_the_winner_is_complete(strategy, seed, length, str
     problem, trials = search(strategy, Stream(seed, length), streams)
     assert len(trials.stages) <= (streams + 1) * length
     assert is_complete(problem.winner)
-    first = next(iter(trials.recorded.values())).run
+    first = problem.baseline[0].run
+    assert problem.baseline[0].run_id in trials.recorded
     assert (first.role, first.label, first.trial) == ("baseline", "published", 1)
 
 
@@ -61,16 +64,23 @@ def test_an_interrupted_search_ends_as_an_unbroken_one(strategy, seed, stops):
     assert trials.stages.keys() == whole.stages.keys()
 
 
-@pytest.mark.parametrize("strategy", ["stagewise", "joint"])
-def test_a_larger_budget_keeps_the_trials_of_a_smaller_and_adds_others(strategy):
+def test_a_larger_budget_for_joint_keeps_the_trials_of_a_smaller_and_adds_others():
     def last_stages(problem):
         return [trials.stage_ids(tried[0].run)[-1] for tried in problem.ended]
 
     stream = Stream(3, 5)
-    small, trials = search(strategy, stream, 6)
-    large, _ = search(strategy, stream, 14, trials)
+    small, trials = search("joint", stream, 6)
+    large, _ = search("joint", stream, 14, trials)
     assert last_stages(large)[: len(small.ended)] == last_stages(small)
     assert len(set(last_stages(large))) == len(large.ended) > len(small.ended)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_larger_budget_for_stagewise_reuses_most_stages_of_a_smaller(seed):
+    _, small = search("stagewise", Stream(seed, 5), 6)
+    _, large = search("stagewise", Stream(seed, 5), 14)
+    assert len(large.stages) > 1.5 * len(small.stages)
+    assert len(small.stages.keys() & large.stages.keys()) > len(small.stages) / 2
 
 
 def test_joint_with_several_groups_repeats_itself_on_any_number_of_groups():
@@ -81,52 +91,6 @@ def test_joint_with_several_groups_repeats_itself_on_any_number_of_groups():
     trials.width, trials.limit = 1, 0
     again, _ = search("joint", stream, 10, trials)
     assert again.winner[0].run == first.winner[0].run
-
-
-@quick
-@given(seed=st.integers(0, 99))
-def test_stagewise_never_ends_below_its_incumbent(seed):
-    problem, _ = search("stagewise", Stream(seed, 6), 10)
-    objective = problem.objective
-    incumbent = max(filter(is_complete, problem.ended), key=objective.value)
-    assert objective.accuracy(problem.winner) >= objective.accuracy(incumbent)
-
-
-def test_stagewise_leaves_the_incumbent_only_for_a_gain_above_its_standard_error():
-    departures = 0
-    for seed in range(6):
-        problem, trials = search("stagewise", Stream(seed, 6), 8)
-        incumbent = max(problem.ended, key=problem.objective.value)[0].run.settings
-        found = problem.winner[0].run.settings
-        for position in problem.space.positions:
-            if found.at(position) != incumbent.at(position):
-                stayed = found.changed_at(position, incumbent.at(position), "")
-                new, old = (
-                    trials.submit(problem.runs(s, "candidate", until=position)).result()
-                    for s in (found, stayed)
-                )
-                gain = problem.objective.gain(new, old)
-                assert gain.mean > gain.standard_error > 0
-                departures += 1
-    assert departures
-
-
-class Trap(Stream):
-    """Rank 16 pays at once on the first task, and costs more at the third. It pays on the last."""
-
-    def effect(self, task, lambda1, lambda2, rank):
-        effect = np.zeros((4, 4))
-        effect[task:, task] = 50 + 30 * (rank == 16) * {0: 1, 3: 1}.get(task, -1)
-        effect[2:, 0] -= 70 * (task == 0 and rank == 16)
-        return effect
-
-
-def test_stagewise_drops_a_change_that_loses_ground_later_and_goes_on(tmp_path):
-    space = space_file(tmp_path, "rank: {choice: [8, 16]}")
-    problem, trials = search("stagewise", Trap(0, 4), 8, space=space)
-    assert problem.winner[0].run.settings.rank == (8, 8, 8, 16)
-    losers = [o for o in trials.recorded.values() if o.run.label == "candidate"]
-    assert [o.position for o in losers if o.run.settings.rank == (16, 8, 8, 8)] == [1, 2, 3]
 
 
 def test_stagewise_candidates_that_lose_end_pruned_at_their_position():
@@ -186,7 +150,7 @@ def test_joint_prunes_below_the_median_of_the_same_position():
 def test_a_small_space_is_tried_once_and_the_search_ends(strategy, tmp_path):
     space = space_file(tmp_path, "lambda1: {choice: [0, 1], shape: constant}")
     problem, _ = search(strategy, Stream(0, 3), 50, space=space)
-    assert sorted(tried[0].run.settings.lambda1[-1] for tried in problem.ended) == [0, 0.5, 1]
+    assert sorted(tried[0].run.settings.lambda1[-1] for tried in problem.ended) == [0, 1]
 
 
 def test_the_published_schedule_cannot_win_against_a_fixed_value(tmp_path):
@@ -234,8 +198,11 @@ def test_relax_does_not_look_at_earlier_tasks():
 
 @pytest.mark.parametrize(("strategy", "swept"), [("joint", 3), ("stagewise", 0)])
 def test_the_best_constant_is_constant_and_swept_for_only_if_needed(strategy, swept):
-    problem, trials = search(strategy, Stream(0, 4), 8)
-    (constant,) = ConstantSweep(problem, problem.winner[0].run.settings, trials).best().values()
+    stream = Stream(0, 4)
+    problem, trials = stream.problem(8), Simulation(stream)
+    problem.published = {stream.order: problem.space.base.changed_at(3, {"lambda2": 0.1}, "")}
+    STRATEGIES[strategy](problem, trials)
+    (constant,) = best_constants(problem, problem.winner[0].run.settings, trials).values()
     assert len(set(constant.lambda1)) == 1
     assert sum(o.run.label == "constant sweep" for o in trials.recorded.values()) == swept
 

@@ -136,10 +136,14 @@ def test_a_released_store_with_a_colliding_name_opens_whole_and_both_studies_res
     results = lab.load()
     assert (len(results.runs), results.damaged) == (stored, [])
     assert set(analysis.summary(results).task_order) == {"MNLI,CB", "dbpedia,agnews"}
+    stored_stages = set(results.stages.stage_id)
     assert lab.clean() == 0
     same = {"model": "demo-narrow", "confirm": 1, "settings": {"rank": 2}}
     for tasks, keeps_its_name in {"MNLI,CB": False, "dbpedia,agnews": True}.items():
         study = lab("tune", tasks=tasks, **same)
-        assert (study.name == name, lab.jobs) == (keeps_its_name, 0)
+        assert (study.name == name) == keeps_its_name
+        constants = study.results.runs.query("label == 'constant' and trial <= 3")
+        assert constants.task_order.tolist().count(tasks) == 2
+        assert set(study.results.stages.merge(constants[["run_id"]]).stage_id) <= stored_stages
         assert lab.export(study.best.run_id).is_dir()
-    assert lab.record(study)["replaced"] == []
+    assert set(results.runs.run_id) <= set(lab.load().runs.run_id)

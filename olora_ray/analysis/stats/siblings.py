@@ -1,13 +1,16 @@
-"""The scores on which siblings can be compared fairly, where a search scored them in rounds.
+"""The scores on which siblings can be compared fairly, in a study of format 1.
 
-Only the siblings that were ahead went on to later rounds, so those rounds would flatter them.
+Its search scored siblings in rounds. Only the siblings that were ahead went on to later rounds, so
+those rounds would flatter them.
 """
+
+import math
 
 import pandas as pd
 
 from olora_ray.analysis.results import Results
+from olora_ray.domain.ids import digest
 from olora_ray.domain.labels import Label
-from olora_ray.domain.rounds import rounds_of
 
 
 def sibling_outcomes(results: Results) -> pd.DataFrame:
@@ -24,10 +27,17 @@ def sibling_outcomes(results: Results) -> pd.DataFrame:
             (order, position, task)
             for order, tasks in orders.items()
             for position in range(1, len(tasks) + 1)
-            for task in rounds_of(tasks[:position])[0]
+            for task in first_round_of(tasks[:position])
         ],
         columns=["task_order", "position", "eval_task"],
     )
     cells = results.cells.merge(runs[["run_id", "task_order"]]).merge(first_round)
     others = whole[~whole.run_id.isin(runs.run_id)]
     return pd.concat([others, results.outcomes_on(cells)], ignore_index=True)
+
+
+def first_round_of(seen: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the last of `seen`, after the random quarter of the others that was scored first."""
+    *old, new = seen
+    drawn = sorted(old, key=lambda task: digest(seen, task))[: math.ceil(len(old) / 4)]
+    return (*sorted(drawn, key=old.index), new)

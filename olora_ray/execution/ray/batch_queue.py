@@ -120,8 +120,7 @@ class RayQueue(BatchQueue):
             return
         batch = dispatched.batch
         dispatched.send()
-        # A further round of scoring is no new trial.
-        if not batch.is_trial or batch.runs[0].round:
+        if not batch.is_trial:
             self._resume_when_done(dispatched)
             return
         from olora_ray.execution.ray.tune_bridge import TuneBridge  # Tune is slow to import.

@@ -1,8 +1,9 @@
 """A search space with several kinds of constraint, each of which has ranges of its own."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from olora_ray.methods.forms import OLORA
 from olora_ray.runs.settings import Settings
 from olora_ray.search.space.ranges import KIND, SEPARATOR, Choice, Point, Range
 from olora_ray.search.space.space import Space
@@ -19,22 +20,30 @@ class BranchedSpace(Space):
         return self.kinds
 
     def kind_of(self, settings: Settings) -> Space:
-        def fit(kind: Space) -> tuple[bool, bool]:
-            same = all(getattr(settings, key) == getattr(kind.base, key) for key in kind.fixed)
-            inside = all(kind.in_range(key, settings) for key in kind.rules)
-            return same and kind.allows(settings), inside
+        def fit(kind: Space) -> tuple[bool, int]:
+            # A rival may lie outside every kind. It belongs to the one whose form is most like its.
+            usual = kind.settings({})
+            alike = sum(getattr(settings, key) == getattr(usual, key) for key in OLORA)
+            return kind.contains(settings), alike
 
         return max(self.kinds.values(), key=fit)
 
     def identity(self) -> tuple[object, ...]:
         return tuple((name, *kind.identity()) for name, kind in self.kinds.items())
 
+    def without_naming(self, keys: tuple[str, ...]) -> Space:
+        kinds = {name: kind.without_naming(keys) for name, kind in self.kinds.items()}
+        return replace(self, unnamed=keys, kinds=kinds)
+
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for kind in self.kinds.values() for name in kind.names))
 
-    def allows(self, settings: Settings) -> bool:
-        return any(kind.allows(settings) for kind in self.kinds.values())
+    def contains(self, settings: Settings) -> bool:
+        return any(kind.contains(settings) for kind in self.kinds.values())
+
+    def is_constant(self, settings: Settings) -> bool:
+        return self.kind_of(settings).is_constant(settings)
 
     def ladder(self) -> list[Point]:
         """Return the first constant of each kind."""

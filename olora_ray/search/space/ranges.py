@@ -14,6 +14,7 @@ ZERO_BAND = 0.15
 """The share of a range with `zero: true` that stands for exactly 0."""
 KIND, SEPARATOR = "kind", "/"
 """A dimension named `kfac/lambda1` exists only where the dimension `kind` is `kfac`."""
+_FEWEST_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,22 @@ class Span:
     def value(self, unit: float) -> float:
         """Map a number from 0 to 1 to a value of the range.
 
-        The value is rounded to two digits, which keeps schedules readable and lets trials share
-        stages.
+        The value is rounded, which keeps schedules readable and lets trials share stages. It keeps
+        two digits, or as many as it takes to leave `_FEWEST_STEPS` across a narrow range.
         """
         if self.zero:
             if unit < ZERO_BAND:
                 return 0 if self.whole else 0.0
             unit = (unit - ZERO_BAND) / (1 - ZERO_BAND)
-        if self.log:
-            exact = self.low * (self.high / self.low) ** unit
-        else:
-            exact = self.low + (self.high - self.low) * unit
-        rounded = round(exact) if self.whole else float(f"{exact:.2g}")
-        inside = min(max(rounded, self.low), self.high)
-        return int(inside) if self.whole else inside
+        start, end = self._ends
+        exact = start * (end / start) ** unit if self.log else start + (end - start) * unit
+        if self.whole:
+            return min(max(round(exact), math.ceil(self.low)), math.floor(self.high))
+        finest = -math.floor(math.log10((self.high - self.low) / _FEWEST_STEPS) + 1e-9)
+        rounded = float(f"{exact:.2g}")
+        if exact and finest > 1 - math.floor(math.log10(abs(exact))):
+            rounded = round(exact, finest)
+        return min(max(rounded, self.low), self.high)
 
     def unit(self, value: Any) -> float | None:
         """Map a value back to a number from 0 to 1, or to None if it is outside the range."""
@@ -51,8 +54,20 @@ class Span:
         if value is None or not self.low <= value <= self.high:
             return None
         scale = math.log if self.log else float
-        share = (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+        start, end = map(scale, self._ends)
+        share = (scale(value) - start) / (end - start)
         return min(ZERO_BAND + share * (1 - ZERO_BAND), 1.0) if self.zero else share
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        """The ends before rounding. The first and last whole number get a full share too."""
+        if self.whole:
+            return math.ceil(self.low) - 0.5, math.floor(self.high) + 0.5
+        return self.low, self.high
+
+    def __str__(self) -> str:
+        scale, zero = " on a log scale" if self.log else "", ", or 0" if self.zero else ""
+        return f"{self.low:g} to {self.high:g}{scale}{zero}"
 
     def spelled(self) -> ids.Spelled:
         """Return the text that stands for this range in ids."""
@@ -83,11 +98,21 @@ class Choice:
             return None
         return (self.values.index(value) + 0.5) / len(self.values)
 
+    def __str__(self) -> str:
+        return " or ".join(map(shown, self.values))
+
     def spelled(self) -> ids.Spelled:
         return ids.spell_choice(self.values)
 
     def extremes(self) -> list[Any]:
         return list(self.values)
+
+
+def shown(value: Any) -> str:
+    """Write one value of a setting as a user would type it."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(shown, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 Range = Span | Choice

@@ -1,5 +1,6 @@
 """Read a search space from its YAML file."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Self
@@ -12,9 +13,10 @@ from olora_ray.methods.forms import OLORA
 from olora_ray.runs.settings import Settings
 from olora_ray.runs.shipped import SPACES, named_file
 from olora_ray.search.space.kinds import BranchedSpace
-from olora_ray.search.space.ranges import SEPARATOR, Choice, Range, Span
+from olora_ray.search.space.ranges import SEPARATOR, Choice, Range, Span, shown
 from olora_ray.search.space.space import MIDDLE_FIRST, Rule, Shape, Space
 from olora_ray.settings.declarations import EXECUTION, MEASUREMENT, PER_TASK, SETTINGS
+from olora_ray.store.migrations import ADDED_TO_SPACES
 from olora_ray.utils.errors import InputError, choose, quote
 from olora_ray.utils.yaml_files import Strict, check_keys, read_mapping, validate
 
@@ -54,7 +56,8 @@ def read_space(
     if isinstance(space, Mapping):
         return _with_kinds(dict(space), order, base, pinned, "--space")
     path = named_file(space, SPACES, "search space", "--space")
-    return _with_kinds(read_mapping(path), order, base, pinned, str(path))
+    laid = _with_kinds(read_mapping(path), order, base, pinned, str(path))
+    return laid.without_naming(ADDED_TO_SPACES.get(space, ()))
 
 
 def _with_kinds(
@@ -118,9 +121,12 @@ def _space(
     base.check_used([*content, *(key for key, _, _ in by_task)], where)
     entries = {key: entry for key, entry in content.items() if key not in pinned}
     fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, dict)}
+    for key, entry in fixed.items():
+        _refuse_bare_list(key, entry, where)
     rules = {key: _rule(key, e, where) for key, e in entries.items() if key not in fixed}
     overrides = {}
     for key, position, entry in by_task:
+        _refuse_bare_list(key, entry, f"{where}: overrides")
         given = entry if isinstance(entry, dict) else {"choice": [entry]}
         if "shape" in given:
             raise InputError(f"{where}: an override is for one task, so {key} has no shape.")
@@ -146,6 +152,17 @@ def _space(
     )
 
 
+def _refuse_bare_list(key: str, entry: Any, where: str) -> None:
+    """Refuse a list that could mean choices, or one fixed value for each task."""
+    if key in PER_TASK and isinstance(entry, list) and len(entry) > 1:
+        listed = shown(tuple(entry))
+        raise InputError(
+            f"{where}: {key} is the list {quote(entry)}, but a space takes one value or a range.\n"
+            f"To search these values, write `{key}: {{choice: {listed}}}`. To fix the value of a "
+            f"task, write `overrides: {{TASK: {{{key}: {shown(entry[0])}}}}}`."
+        )
+
+
 def _rule(key: str, content: dict[Any, Any], where: str) -> Rule:
     entry = validate(_Entry, content, f"{where}: {key}")
     if key not in PER_TASK and entry.shape in ("ramp", "step"):
@@ -159,6 +176,8 @@ def _rule(key: str, content: dict[Any, Any], where: str) -> Rule:
     span: Range
     if ends := entry.log or entry.linear:
         span = Span(*ends, log=bool(entry.log), zero=entry.zero, whole=SETTINGS[key].kind is int)
+        if span.whole and math.ceil(span.low) > math.floor(span.high):
+            raise InputError(f"{where}: {key} is a whole number, and {span} holds none.")
         for value in span.extremes():
             checked(value)
     else:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 from olora_ray.domain.ids import SpelledRanges
-from olora_ray.methods.forms import OLORA
 from olora_ray.runs.settings import Settings
-from olora_ray.search.space.ranges import ZERO_BAND, Choice, Point, Range, Span
-from olora_ray.settings.declarations import PER_TASK
+from olora_ray.search.space.ranges import SEPARATOR, ZERO_BAND, Choice, Point, Range, Span
+from olora_ray.settings.declarations import EXECUTION, MEASUREMENT, PER_TASK, SETTINGS
 
 Shape = Literal["free", "constant", "ramp", "step"]
 
@@ -49,6 +49,8 @@ class Space:
     pinned: tuple[str, ...] = ()
     """The names of the settings that the command line gives."""
     rungs: tuple[float, ...] = field(default=_HIGH_FIRST, kw_only=True)
+    unnamed: tuple[str, ...] = field(default=(), kw_only=True)
+    """The searched settings that are no part of a study's name."""
 
     @property
     def branches(self) -> dict[str, "Space"]:
@@ -65,7 +67,15 @@ class Space:
 
     def spelled_ranges(self) -> SpelledRanges:
         """Return the text that stands for each dimension's range in ids."""
-        return {name: span.spelled() for name, span in self.dimensions().items()}
+        return {
+            name: span.spelled()
+            for name, span in self.dimensions().items()
+            if _setting(name.rpartition(SEPARATOR)[2]) not in self.unnamed
+        }
+
+    def without_naming(self, keys: tuple[str, ...]) -> "Space":
+        """Return a copy whose ranges for these settings are no part of a study's name."""
+        return replace(self, unnamed=keys)
 
     def around(self, key: str, guess: float | None) -> "Space":
         """Return a copy that searches `key`, if at all, from `guess` / 10 to `guess` × 10."""
@@ -89,25 +99,37 @@ class Space:
         start = ZERO_BAND if isinstance(span, Span) and span.zero else 0.0
         return [self.constant(key, start + share * (1 - start)) for share in self.rungs]
 
-    def allows(self, settings: Settings) -> bool:
-        """Say whether a schedule has the space's constraint, and any λ value that it fixes."""
-        for key in ("lambda1", "lambda2", *OLORA):
-            if key not in self.rules:
-                if getattr(settings, key) != getattr(self.base, key):
+    def contains(self, settings: Settings) -> bool:
+        """Say whether a schedule lies in the space: within its ranges and shapes, and as fixed."""
+        searched = {key: getattr(settings, key) for key in self.searched}
+        expected = self.base.model_copy(update=searched)
+        expected = expected.with_own_weights([*self.pinned, *self.names])
+        for key in SETTINGS.keys() - {*MEASUREMENT, *EXECUTION, *self.base.unused}:
+            for position in self.positions if key in PER_TASK else [1]:
+                value, span = value_at(settings, key, position), self.range_at(key, position)
+                usual = self.base if key in searched else expected
+                if span.unit(value) is None if span else value != value_at(usual, key, position):
                     return False
-            elif key in OLORA and not self.in_range(key, settings):
-                return False
-        return True
+        return all(_has_shape(self._ruled(key, settings), r.shape) for key, r in self.rules.items())
 
-    def in_range(self, key: str, settings: Settings) -> bool:
-        """Say whether every value of a searched setting lies in its range."""
-        values = getattr(settings, key) if key in PER_TASK else [getattr(settings, key)]
-        return all(self.rules[key].range.unit(value) is not None for value in values)
+    def is_constant(self, settings: Settings) -> bool:
+        """Say whether each searched setting has one value for all tasks without an override."""
+        return all(_has_shape(self._ruled(key, settings), "constant") for key in self.rules)
+
+    def range_at(self, key: str, position: int) -> Range | None:
+        """Return the range of a setting at one task, or None if the space gives it none."""
+        rule = self.rules.get(key)
+        return self.overrides.get((key, position), rule.range if rule else None)
+
+    @property
+    def searched(self) -> list[str]:
+        """The settings that have a range, for all tasks or for one."""
+        return list(dict.fromkeys([*self.rules, *(key for key, _ in self.overrides)]))
 
     @property
     def names(self) -> list[str]:
         """The settings that the space searches or fixes."""
-        return list(dict.fromkeys([*self.rules, *(key for key, _ in self.overrides), *self.fixed]))
+        return list(dict.fromkeys([*self.searched, *self.fixed]))
 
     @property
     def positions(self) -> range:
@@ -136,6 +158,20 @@ class Space:
         found = {key: rule.range for key, rule in self.rules.items() if rule.shape == "free"}
         found |= {key: span for (key, at), span in self.overrides.items() if at == position}
         return {key: span for key, span in found.items() if _varies(span)}
+
+    @property
+    def is_free(self) -> bool:
+        """Whether any setting may be chosen for a single task."""
+        return any(self.free_at(position) for position in self.positions)
+
+    def whole_run_dimensions(self) -> dict[str, Range]:
+        """Return the dimensions that span several tasks, which only a whole run can try."""
+        shaped = [key for key, rule in self.rules.items() if rule.shape != "free"]
+        return {
+            n: span
+            for n, span in self.dimensions().items()
+            if "@" not in n and _setting(n) in shaped
+        }
 
     def settings(self, point: Point) -> Settings:
         """Return the schedule at a point.
@@ -166,7 +202,7 @@ class Space:
             elif name.endswith(".at"):
                 point[name] = 0.5
             else:
-                start = span.unit(0 if setting == "lambda2" else self._base_value(setting, 1))
+                start = span.unit(0 if setting == "lambda2" else value_at(self.base, setting, 1))
                 point[name] = 0.5 if start is None else start
         return point
 
@@ -211,11 +247,26 @@ class Space:
     def _value(self, key: str, span: Range, unit: float | None, position: int) -> Any:
         if unit is not None:
             return span.value(unit)
-        value = self._base_value(key, position)
+        value = value_at(self.base, key, position)
         return span.value(0.5) if span.unit(value) is None else value
 
-    def _base_value(self, key: str, position: int) -> Any:
-        return self.base.at(position)[key] if key in PER_TASK else getattr(self.base, key)
+    def _ruled(self, key: str, settings: Settings) -> list[Any]:
+        """List a setting's values at the tasks that follow its rule, and have no override."""
+        places = [p for p in self.positions if (key, p) not in self.overrides]
+        return [value_at(settings, key, position) for position in places]
+
+
+def value_at(settings: Settings, key: str, position: int) -> Any:
+    """Return the value that a setting has at one task, whether or not it is per task."""
+    value = getattr(settings, key)
+    return value[position - 1] if key in PER_TASK else value
+
+
+def _has_shape(values: list[Any], shape: Shape) -> bool:
+    switches = [(a, b) for a, b in pairwise(values) if a != b]
+    if shape == "ramp" and all(isinstance(value, int | float) for value in values):
+        return len({a < b for a, b in switches}) <= 1
+    return len(switches) <= {"constant": 0, "step": 1}.get(shape, len(values))
 
 
 def _varies(span: Range) -> bool:

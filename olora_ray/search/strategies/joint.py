@@ -10,6 +10,7 @@ from olora_ray.domain.ids import proposals_name
 from olora_ray.domain.labels import Label
 from olora_ray.plugins.registry import strategy
 from olora_ray.runs.run import Run
+from olora_ray.search.budget import one_pass
 from olora_ray.search.problem import (
     Executor,
     Pending,
@@ -38,6 +39,8 @@ class Proposal:
     trial: TrialResult | None = None
     curve: tuple[float, ...] = ()
     """The objective's value at each position that was scored."""
+    tokens: tuple[int, ...] = ()
+    """The training tokens of each stage, summed over the runs."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class _Joint:
     def __init__(self, problem: Problem, executor: Executor, random_starts: int) -> None:
         self.problem, self.executor, self.random_starts = problem, executor, random_starts
         self.dimensions = problem.space.dimensions()
+        self.most_tokens = problem.streams * sum(one_pass(problem, executor))
         shared = len(problem.published) > 1
         point = None if shared else problem.space.locate(problem.published[problem.order])
         self.proposed = [Proposal(point, problem.baseline_runs())]
@@ -101,7 +105,9 @@ class _Joint:
             self.notes.append({"point": point, "pruned_at": None, "ended": False})
             self.executor.write_state(self.name, {"trials": self.notes})
         note = self.notes[index]
-        proposal = Proposal(note["point"], self._runs(note["point"]), note["pruned_at"])
+        proposal = self._proposal(note["point"], note["pruned_at"])
+        if not self._affords(proposal):
+            return None
         self.proposed.append(proposal)
         return proposal
 
@@ -117,13 +123,23 @@ class _Joint:
         for starts in (self.random_starts, 10**9):
             drawn = proposals(self.dimensions, history, seed, objectives, starts)
             for point in islice(drawn, _MAX_DRAWS):
-                if self.executor.stage_ids(self._runs(point)[0])[-1] not in known:
+                proposal = self._proposal(point)
+                is_new = self.executor.stage_ids(proposal.runs[0])[-1] not in known
+                if is_new and self._affords(proposal):
                     return point
-        return None
+        # Every budget pays for one trial in which nothing is varied.
+        return {} if len(self.proposed) == 1 else None
 
-    def _runs(self, point: Point) -> list[Run]:
+    def _affords(self, proposal: Proposal) -> bool:
+        """Say whether the budget's training tokens suffice for the whole of one more trial."""
+        spent = sum(sum(other.tokens[: other.ended_at]) for other in self.proposed[1:])
+        return spent + sum(proposal.tokens) <= self.most_tokens
+
+    def _proposal(self, point: Point, ended_at: int | None = None) -> Proposal:
         settings = self.problem.space.settings(point)
-        return self.problem.runs(settings, Label.SAMPLE, trial=len(self.proposed) + 1)
+        runs = self.problem.runs(settings, Label.SAMPLE, trial=len(self.proposed) + 1)
+        by_run = (self.executor.stage_tokens(run).values() for run in runs)
+        return Proposal(point, runs, ended_at, tokens=tuple(map(sum, zip(*by_run, strict=True))))
 
     def _submit(self, proposal: Proposal) -> Pending:
         note = self.notes[len(self.proposed) - 2]

@@ -8,8 +8,10 @@ from statistics import fmean
 
 import numpy as np
 
+from olora_ray.domain.labels import Label
 from olora_ray.plugins.registry import strategy
-from olora_ray.search.greedy import GreedySchedule
+from olora_ray.runs.run import Run
+from olora_ray.runs.settings import Settings
 from olora_ray.search.problem import (
     Executor,
     Problem,
@@ -45,28 +47,52 @@ def search(problem: Problem, executor: Executor) -> None:
     """Give each task the strongest λ1 under which it keeps enough of its unconstrained accuracy."""
     (baseline,) = run_all(executor, [problem.baseline_runs()])
     problem.accept(executor, baseline, may_win=False)
-    path = GreedySchedule(problem, executor, problem.space.settings(problem.space.ladder()[0]))
+    settings = problem.space.settings(problem.space.ladder()[0])
+    adopted: list[TrialResult] = []
     for position in problem.space.positions:
-        span = problem.space.free_at(position).get("lambda1")
-        change = {"lambda1": 0.0} if span else {}
-        (chosen,) = path.try_changes(position, [change])
+        chosen, *others = _candidates(problem, executor, settings, position)
+        for trial in others:
+            executor.record(trial)
+        executor.release([result for trial in others for result in trial], keep=chosen)
+        adopted.append(chosen)
         if not has_no_error(chosen):
-            path.abandon()
+            for trial in adopted:
+                executor.record(trial)
             return
-        wanted = problem.keep_share * _new_task_accuracy(chosen)
-        unconstrained_id = path.stage_id(position, change)
-        for value in _rungs(span, problem.streams - 1) if span else []:
-            # λ1 changes nothing where there is no earlier task.
-            if path.stage_id(position, {"lambda1": value}) == unconstrained_id:
-                break
-            (trial,) = path.try_changes(position, [{"lambda1": value}])
-            if has_no_error(trial) and _new_task_accuracy(trial) >= wanted:
-                chosen, change = trial, {"lambda1": value}
-                break
-        path.adopt(chosen, change)
-    whole = path.finish()
-    if is_complete(whole):
-        problem.winner = whole
+        settings = chosen[0].run.settings
+        task, value = problem.order.tasks[position - 1], settings.lambda1[position - 1]
+        executor.say(f"{problem.name}, task {position} ({task}): takes lambda1={value}")
+    (path,) = run_all(executor, [problem.runs(settings, Label.PATH)])
+    executor.record(path, absorbed_runs={result.run_id for trial in adopted for result in trial})
+    problem.report(executor, path)
+    if is_complete(path):
+        problem.winner = path
+
+
+def _candidates(
+    problem: Problem, executor: Executor, settings: Settings, position: int
+) -> list[TrialResult]:
+    """Try values of λ1 at one task. Returns the chosen trial, and then the others."""
+
+    def runs_with(change: dict[str, float]) -> list[Run]:
+        own = settings.changed_at(position, change, problem.space.where)
+        return problem.runs(own, Label.CANDIDATE, until=position)
+
+    span = problem.space.free_at(position).get("lambda1")
+    (free,) = tried = run_all(executor, [runs_with({"lambda1": 0.0} if span else {})])
+    if not (span and has_no_error(free)):
+        return tried
+    wanted = problem.keep_share * _new_task_accuracy(free)
+    for value in _rungs(span, problem.streams - 1):
+        runs = runs_with({"lambda1": value})
+        # λ1 changes nothing where there is no earlier task.
+        if executor.stage_ids(runs[0]) == executor.stage_ids(free[0].run):
+            break
+        (trial,) = run_all(executor, [runs])
+        if has_no_error(trial) and _new_task_accuracy(trial) >= wanted:
+            return [trial, *tried]
+        tried.append(trial)
+    return tried
 
 
 def _rungs(span: Range, count: int) -> list[float]:

@@ -6,6 +6,7 @@ from olora_ray.data.orders import Order
 from olora_ray.domain.labels import Label
 from olora_ray.methods.forms import OLORA
 from olora_ray.runs.settings import Settings
+from olora_ray.search.constants import label_of
 from olora_ray.search.problem import (
     Executor,
     Pending,
@@ -20,62 +21,57 @@ SWEEP = (5.0, 0.5, 50.0)
 """The constant values of O-LoRA's λ1 that are tried where no range for it is searched."""
 
 
-class ConstantSweep:
-    """Finds the best constant of the winner's constraint, and also of O-LoRA's if that differs.
+def best_constants(problem: Problem, winner: Settings, executor: Executor) -> dict[Label, Settings]:
+    """Find the best constant of the winner's constraint, and also of O-LoRA's if that differs.
 
-    Both are chosen on validation. Where the search has tried too few constants, the constructor
-    submits more.
+    Both are chosen on validation, and the weakest wins a tie. Where the search has tried too few
+    constants, more are trained. Those that lie in the space join the problem's trials.
     """
+    space, order = problem.space.kind_of(winner), problem.order
+    constants = [
+        trial
+        for trial in problem.ended
+        if label_of(trial[0].run.settings) == Label.CONSTANT and trial[0].run.until is None
+    ]
+    own = [
+        trial
+        for trial in constants
+        if problem.space.kind_of(trial[0].run.settings) is space
+        and _form(trial[0].run.settings) == _form(winner)
+    ]
+    wanted = {Label.BEST_CONSTANT: (own, _three_strengths(space, winner, order))}
+    if not winner.is_olora:
+        sweep = [with_constant_lambda1(problem.published[order], order, value) for value in SWEEP]
+        of_olora = [trial for trial in constants if trial[0].run.settings.is_olora]
+        wanted[Label.BEST_OLORA_CONSTANT] = of_olora, sweep
+    # All sweeps are started before any is waited for, so that they train side by side.
+    pending = {label: _submit(problem, executor, *pair) for label, pair in wanted.items()}
+    best = {}
+    for label, (searched, _) in wanted.items():
+        swept = wait_for_all(executor, pending[label])
+        for trial in swept:
+            executor.record(trial)
+            executor.release(trial, keep=problem.winner or [])
+            if problem.space.contains(trial[0].run.settings):
+                problem.ended.append(trial)
+        if whole := sorted(filter(is_complete, [*searched, *swept]), key=_strength):
+            best[label] = max(whole, key=problem.objective.value)[0].run.settings
+    return best
 
-    def __init__(self, problem: Problem, winner: Settings, executor: Executor) -> None:
-        self._problem, self._executor = problem, executor
-        self._searched: dict[Label, list[TrialResult]] = {}
-        self._pending: dict[Label, list[Pending]] = {}
-        space = problem.space.kind_of(winner)
-        constants = [
-            trial
-            for trial in problem.ended
-            if trial[0].run.label == Label.CONSTANT and trial[0].run.until is None
-        ]
-        own = [
-            trial
-            for trial in constants
-            if problem.space.kind_of(trial[0].run.settings) is space
-            and _form(trial[0].run.settings) == _form(winner)
-        ]
-        self._start(Label.BEST_CONSTANT, own, _three_strengths(space, winner, problem.order))
-        if not winner.is_olora:
-            published = problem.published[problem.order]
-            sweep = [with_constant_lambda1(published, problem.order, value) for value in SWEEP]
-            of_olora = [trial for trial in constants if trial[0].run.settings.is_olora]
-            self._start(Label.BEST_OLORA_CONSTANT, of_olora, sweep)
 
-    def best(self) -> dict[Label, Settings]:
-        """Wait for the sweeps, and return the best constants by label. The weakest wins a tie."""
-        best = {}
-        for label, trials in self._searched.items():
-            swept = wait_for_all(self._executor, self._pending[label])
-            for trial in swept:
-                self._executor.record(trial)
-                self._executor.release(trial)
-            if whole := sorted(filter(is_complete, [*trials, *swept]), key=_strength):
-                best[label] = max(whole, key=self._problem.objective.value)[0].run.settings
-        return best
-
-    def _start(self, label: Label, searched: list[TrialResult], sweep: Sequence[Settings]) -> None:
-        """Submit the constants of `sweep` that are new, unless enough have been tried."""
-        problem, stage_ids = self._problem, self._executor.stage_ids
-        self._searched[label], self._pending[label] = searched, []
-        if len(set(map(_strength, searched))) >= len(SWEEP):
-            return
-        known = {stage_ids(trial[0].run)[-1] for trial in searched}
-        trials = [
-            problem.runs(settings, Label.SWEEP, role="confirmation", matrix=problem.constant_matrix)
-            for settings in sweep
-        ]
-        for last_stage, runs in {stage_ids(runs[0])[-1]: runs for runs in trials}.items():
-            if last_stage not in known:
-                self._pending[label].append(self._executor.submit(runs))
+def _submit(
+    problem: Problem, executor: Executor, searched: Sequence[TrialResult], sweep: Sequence[Settings]
+) -> list[Pending]:
+    """Submit the constants of `sweep` that are new, unless enough have been tried."""
+    if len(set(map(_strength, searched))) >= len(SWEEP):
+        return []
+    known = {executor.stage_ids(trial[0].run)[-1] for trial in searched}
+    trials = [
+        problem.runs(settings, Label.SWEEP, role="confirmation", matrix=problem.constant_matrix)
+        for settings in sweep
+    ]
+    by_last_stage = {executor.stage_ids(runs[0])[-1]: runs for runs in trials}
+    return [executor.submit(runs) for last, runs in by_last_stage.items() if last not in known]
 
 
 def with_constant_lambda1(settings: Settings, order: Order, lambda1: float) -> Settings:

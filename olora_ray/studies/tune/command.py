@@ -3,12 +3,13 @@
 import logging
 
 from olora_ray.execution.opening import open_backend
+from olora_ray.runs.shipped import SPACES, names_in
 from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.studies.session import Session
 from olora_ray.studies.study import Study
-from olora_ray.studies.tune import problems
+from olora_ray.studies.tune import problems, spaces
 from olora_ray.studies.tune.fresh_seeds import FreshSeeds
 from olora_ray.studies.tune.order_search import OrderSearch
 from olora_ray.studies.tune.schedule_search import ScheduleSearch
@@ -37,6 +38,15 @@ def tune(arguments: TuneArguments) -> Study:
             search.name,
             counted(search.problems[0].streams, "run"),
         )
+        is_users_own = arguments.space is not None and str(arguments.space) not in names_in(SPACES)
+        for problem in search.firsts:
+            session.planner.plan(problem.baseline_runs()[0])  # Bad data is the first thing to say.
+            spaces.check_ranges_act(problem, session.planner, is_users_own=is_users_own)
+            if problem.others:
+                names = ", ".join(member.order.name for member in problem.pool)
+                log.info("Orders %s hold the same tasks, so they share budget and evidence.", names)
+        for line in spaces.description(search.problems[0], races_kinds=search.strategy.races_kinds):
+            log.info("%s", line)
         with session.running(search.workload()) as runner:
             search.run(runner)
     if arguments.dry_run:

@@ -1,5 +1,6 @@
 """The paragraphs that sum up a search for schedules."""
 
+import textwrap
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -8,12 +9,13 @@ from olora_ray.data.orders import Order
 from olora_ray.domain.examples import Split
 from olora_ray.domain.labels import CONTENDERS, TRANSFERRED, Label
 from olora_ray.runs.run import RunSummary
-from olora_ray.search.problem import Problem, TrialResult, is_complete
+from olora_ray.search.problem import Contest, Problem, TrialResult, is_complete
 from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
 from olora_ray.studies.tune.winners import how_to_replay, schedule_names, winner_on
 from olora_ray.utils.pareto import on_front
+from olora_ray.utils.text import counted
 
 
 def accuracy_on(trial: TrialResult, order: Order) -> float:
@@ -31,6 +33,42 @@ def best_schedule(session: Session, problem: Problem, order: Order, best: Best) 
     table = summary.schedules(order, run.settings, problem.published[order], names)
     heading = f"Best schedule for {order}{session.inputs.caveat}: {scores}."
     return f"{heading}\n{table}\n{how_to_replay(session, run, best)}"
+
+
+def why_it_won(problem: Problem) -> str:
+    """Say whether one value for all tasks is the answer, and on what evidence."""
+    assert problem.winner is not None
+    winner, contest, published = problem.winner, problem.contest, problem.baseline
+    sentences = []
+    if problem.space.is_constant(winner[0].run.settings):
+        sentences.append("One value for all tasks is the answer.")
+        if contest and not contest.winner:
+            sentences.append(f"A per-task schedule did not clearly beat it{_outcome(contest)}")
+        else:
+            sentences.append("Within this budget, no per-task schedule was shown to beat it.")
+    elif contest and contest.winner and contest.winner[0].run_id == winner[0].run_id:
+        sentences.append(f"This schedule beat the best constant{_outcome(contest)}")
+    else:
+        sentences.append("This call held no contest between it and the best constant.")
+    is_ahead = (
+        published
+        and is_complete(published)
+        and accuracy_on(published, problem.order) > accuracy_on(winner, problem.order)
+    )
+    if is_ahead and not problem.space.contains(problem.published[problem.order]):
+        sentences.append("The published schedule scored higher, but lies outside the space.")
+    return textwrap.fill(" ".join(sentences), 100)
+
+
+def _outcome(contest: Contest) -> str:
+    seeds = counted(contest.seeds, "fresh seed")
+    if contest.lead is None:
+        return f": on {seeds}, a run failed."
+    return (
+        f" in a contest with {seeds}: {contest.lead.mean:+z.1f} on validation, with a standard "
+        f"error of {contest.lead.standard_error:.1f}. That counts the rows, and a training noise "
+        f"of {contest.noise:.1f} points a task."
+    )
 
 
 def confirmation(

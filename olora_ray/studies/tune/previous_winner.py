@@ -28,7 +28,10 @@ def keep_previous_winner(
         raise
     found = problem.winner
     value = problem.objective.value
-    may_stay = not strategy.replaces_winner
+    # If it is one of this search's own trials, the search has already weighed it.
+    tried = {runner.stage_ids(trial[0].run)[-1] for trial in problem.ended}
+    is_weighed = previous and runner.stage_ids(previous[0].run)[-1] in tried
+    may_stay = not (strategy.replaces_winner or is_weighed)
     if previous and (found is None or (may_stay and value(previous) >= value(found))):
         problem.winner = previous
     runs = [result.run for result in problem.winner or []]
@@ -56,10 +59,14 @@ def _previous_winner(
     names = {"lambda1", "lambda2", "rank", *problem.space.names}
     values = {name: row[name] for name in names if row.get(name) is not None}
     settings = problem.space.base.updated(values, f"run {run_id}")
+    if not (strategy.chooses_order or problem.space.contains(settings)):
+        return None
     runs = problem.runs(
         settings, row["label"], role=row["role"], trial=row["trial"], matrix=row["matrix"]
     )
     if row["role"] == "baseline":
+        if not problem.space.contains(problem.published[problem.order]):
+            return None
         runs = problem.baseline_runs()
     elif order != problem.order:
         runs = [replace(run, order=order) for run in runs]

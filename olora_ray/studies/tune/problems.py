@@ -1,5 +1,6 @@
 """From the arguments of `tune` to its strategy, and the problems that the strategy is given."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -57,7 +58,23 @@ def make_problems(
     for problem in problems:
         _check(problem)
         strategy.check(problem)
+    if strategy.pools_orders:
+        _pool(problems)
     return problems
+
+
+def _pool(problems: Sequence[Problem]) -> None:
+    """Give each problem the later ones that hold the same tasks, to be searched together.
+
+    A ramp or a step belongs to the positions of one order, so such a space pools nothing.
+    """
+    by_tasks = defaultdict(list)
+    for problem in problems:
+        kinds = problem.space.branches.values() or [problem.space]
+        if all(rule.shape in ("free", "constant") for k in kinds for rule in k.rules.values()):
+            by_tasks[frozenset(problem.order.tasks)].append(problem)
+    for first, *others in by_tasks.values():
+        first.others = others
 
 
 def _problem(

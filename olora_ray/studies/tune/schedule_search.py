@@ -10,12 +10,14 @@ from olora_ray.execution.runner import Runner
 from olora_ray.methods.forms import OLORA
 from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.settings import Settings
+from olora_ray.search.constants import label_of
+from olora_ray.search.contest import LADDER_RUNGS, rounds, settle
 from olora_ray.search.problem import Problem
 from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
 from olora_ray.studies.tune import output
-from olora_ray.studies.tune.best_constants import SWEEP, ConstantSweep, with_constant_lambda1
+from olora_ray.studies.tune.best_constants import SWEEP, best_constants, with_constant_lambda1
 from olora_ray.studies.tune.search import Search
 from olora_ray.studies.tune.winners import save_winner, schedule_names, winner_on
 from olora_ray.utils.errors import InputError
@@ -63,12 +65,13 @@ class ScheduleSearch(Search):
                     text.append(output.pareto_front(problem, caveat))
                 for order in problem.published:
                     text.append(output.best_schedule(session, problem, order, winners[order.name]))
+                    text.append(output.why_it_won(problem))
                     text += output.confirmation(report, confirmed, order, caveat)
         is_confirmed = bool(self.fresh_seeds.seeds)
         return [*text, output.transfer(self.problems, confirmed, is_confirmed, caveat)]
 
     def explain_no_winner(self) -> None:
-        trials = [t for problem in self.problems for t in (*problem.ended, problem.baseline) if t]
+        trials = [t for problem in self.problems for t in problem.ended or [problem.baseline] if t]
         errors = [next((result.error for result in t if result.error), None) for t in trials]
         summary.require_success(errors)
 
@@ -81,7 +84,7 @@ class ScheduleSearch(Search):
             objective=first.objective.spelled(),
             match=first.match,
             keep_share=first.keep_share,
-            cells=self._other_cells,
+            cells=self.cells,
         )
 
     def _known_runs(self) -> list[Run]:
@@ -107,18 +110,38 @@ class ScheduleSearch(Search):
             stages += contenders * seeds * sum(map(len, problem.published))
             is_swept = self.strategy.tries_constants(problem) >= len(SWEEP)
             sweeps = constants - 1 if is_swept else constants
-            stages += sweeps * len(SWEEP) * _stages_of_a_trial(problem)
+            passes = sweeps * len(SWEEP) if problem in self.firsts else int(sweeps > 0)
+            if not self.strategy.replaces_winner:  # The contest, and constants to hold it with.
+                has_constant = self.strategy.tries_constants(problem) or self.strategy.races_kinds
+                passes += 2 * rounds(problem) + (0 if has_constant else LADDER_RUNGS)
+            stages += passes * _stages_of_a_trial(problem)
         return stages
+
+    def _settle(self, problem: Problem, runner: Runner) -> None:
+        if self.strategy.replaces_winner:
+            return
+        if not self.fresh_seeds.seeds:
+            settle(problem, runner, may_train=False)
+            return
+        swept: set[str] = set()
+        while problem.winner and (winner := problem.winner[0].run.settings).form not in swept:
+            # Confirmation needs these constants anyway. Trying them now lets one of them win.
+            swept.add(winner.form)
+            best_constants(problem, winner, runner)
+            settle(problem, runner, may_train=True)
 
     def _find_rivals(self, runner: Runner) -> None:
         won = [(p, p.winner[0].run.settings) for p in self.problems if p.winner]
-        if self.fresh_seeds.seeds:
-            # All sweeps are started before any is waited for, so that they train side by side.
-            sweeps = [ConstantSweep(problem, winner, runner) for problem, winner in won]
-            for (problem, winner), sweep in zip(won, sweeps, strict=True):
-                for label, settings in ({Label.WINNER: winner} | sweep.best()).items():
-                    self._rivals += [(o, problem.on(o, settings), label) for o in problem.published]
-                self._rivals += _controls(problem)
+        for problem, winner in won if self.fresh_seeds.seeds else []:
+            first = next(first for first in self.firsts if problem in first.pool)
+            rivals = best_constants(first, problem.on(first.order, winner), runner)
+            rivals = {label: first.on(problem.order, own) for label, own in rivals.items()}
+            held = problem.best_constant[0].run.settings if problem.best_constant else None
+            if held and held.form == winner.form and label_of(held) == Label.CONSTANT:
+                rivals[Label.BEST_CONSTANT] = held
+            for label, settings in ({Label.WINNER: winner} | rivals).items():
+                self._rivals += [(o, problem.on(o, settings), label) for o in problem.published]
+            self._rivals += _controls(problem)
         for problem, winner in won:
             for order in self.orders:
                 if order not in problem.published:

@@ -7,6 +7,7 @@ for given orders, or the order itself.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from olora_ray.data.orders import Order
@@ -44,6 +45,12 @@ class Search(ABC):
     """The value of `--cells`."""
     _confirms_on_all_rows: bool = field(default=True, init=False)
 
+    @property
+    def firsts(self) -> list[Problem]:
+        """The first problem of each pool, which is the one that the strategy is called with."""
+        pooled = [other for problem in self.problems for other in problem.others]
+        return [problem for problem in self.problems if problem not in pooled]
+
     def identity(self) -> Identity:
         """Describe the study. Its seeds and budget are no facts, since more of them extend it."""
         first = self.problems[0]
@@ -57,7 +64,7 @@ class Search(ABC):
             "shared": len(first.published) > 1 or None,
             "match": first.match,
             "keep_share": first.keep_share,
-            "cells": self._other_cells,
+            "cells": self.cells,
         }
         named = [problem.space.base.named() for problem in self.problems]
         return Identity("tune", self.orders, self._fingerprint(), named, facts)
@@ -69,8 +76,6 @@ class Search(ABC):
     def continue_in(self, folder: StudyFolder) -> None:
         """Keep to the rules under which the study began, so that it finds its stages again."""
         self._confirms_on_all_rows = folder.confirms_on_all_rows
-        for problem in self.problems:
-            problem.in_rounds = self.cells != "all" and folder.scores_in_rounds
 
     def workload(self) -> Workload:
         first = self.problems[0]
@@ -146,6 +151,9 @@ class Search(ABC):
     def _most_stages_after(self) -> int:
         """Count the most stages that follow the search itself."""
 
+    def _settle(self, problem: Problem, runner: Runner) -> None:  # noqa: B027 (optional)
+        """Check the winners that the strategy has left in a pool, and replace any lucky one."""
+
     def _find_rivals(self, runner: Runner) -> None:  # noqa: B027 (optional)
         """Train whatever it takes to know the schedules that the winners are compared with."""
 
@@ -172,17 +180,12 @@ class Search(ABC):
             order, seed, settings.model_copy(update=changes), "confirmation", label, (split,)
         )
 
-    @property
-    def _other_cells(self) -> str | None:
-        """The value of `--cells`, unless it is the default."""
-        return None if self.cells == "rounds" else self.cells
-
     def _solve_all(self, runner: Runner) -> None:
-        if len(self.problems) == 1:  # In this thread, where a debugger and Ctrl-C find it.
+        if len(self.firsts) == 1:  # In this thread, where a debugger and Ctrl-C find it.
             self._solve(self.problems[0], runner)
             return
-        with ThreadPoolExecutor(len(self.problems)) as threads:
-            futures = [threads.submit(self._solve, problem, runner) for problem in self.problems]
+        with ThreadPoolExecutor(len(self.firsts)) as threads:
+            futures = [threads.submit(self._solve, problem, runner) for problem in self.firsts]
             try:
                 for future in futures:
                     future.result()
@@ -194,5 +197,8 @@ class Search(ABC):
 
     def _solve(self, problem: Problem, runner: Runner) -> None:
         own = {name: getattr(problem.space.base, name) for name in self.strategy.settings}
-        with keep_previous_winner(problem, runner, self.strategy):
+        with ExitStack() as previous_winners:
+            for member in problem.pool:
+                previous_winners.enter_context(keep_previous_winner(member, runner, self.strategy))
             self.strategy.search(problem, runner, **own)
+            self._settle(problem, runner)
