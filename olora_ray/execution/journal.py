@@ -100,6 +100,8 @@ def _frozen(problem: Problem, trial: TrialResult) -> FrozenTrial:
         distributions={name: _distribution(span) for name, span, _ in searched},
         intermediate_values={p: problem.objective.value(trial, p) for p in scored},
         user_attrs={"label": run.label, "run_ids": [result.run_id for result in trial]},
+        # Optuna's `best_trial` passes over a trial that breaks a constraint, as the search does.
+        constraints={"outside the space": float(not problem.space.contains(run.settings))},
     )
 
 

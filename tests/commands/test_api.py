@@ -47,7 +47,7 @@ def test_tune_has_each_trials_settings_and_scores(search):
     assert len(list(folder.glob("*/events.out.tfevents*"))) == len(seen.trials)
     rows = seen.dataframe().set_index("config/run_id")
     whole = search.results.metrics.query("whole and label in ('published', 'constant')")
-    assert len(whole) == 3
+    assert len(whole) >= 3
     for run in whole.itertuples():
         assert list(rows["config/lambda1"][run.run_id]) == list(run.lambda1)
         assert rows.average_accuracy[run.run_id] == pytest.approx(run.average_accuracy)

@@ -143,5 +143,6 @@ def test_a_search_in_which_every_run_fails_exits_with_1(store, no_report):
 def test_every_shipped_space_is_searched(store, no_report, space):
     choice = "--method" if space in METHODS else "--space"  # A method's own is its default.
     store(TUNE, choice, space, "--strategy", "joint", "--trials", 2, "--confirm", 0)
-    assert store.table("runs").status.tolist() == ["complete"] * 3
+    trials = 2 if space == "plasticity" else 3  # Its proposal has epochs for two.
+    assert store.table("runs").status.tolist() == ["complete"] * trials
     assert store.table("stages").query("position == 3").checksum.is_unique

@@ -168,7 +168,7 @@ class Search(ABC):
     def _confirmation_run(self, order: Order, seed: int, settings: Settings, label: str) -> Run:
         """Make a run that follows the search. On test it chooses nothing, so it holds no rows out.
 
-        Without fresh seeds no test row is read, and the run is scored as the search was.
+        Without fresh seeds no test row is scored, and the run is scored as the search was.
         """
         base = self.problems[0].space.base
         split: Split = "test" if self.fresh_seeds.seeds else "validation"
