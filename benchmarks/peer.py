@@ -15,7 +15,7 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from olora_ray.data.metrics import matches
+from olora_ray.data.ascii_metrics import matches
 from olora_ray.domain.examples import Examples, Tokens
 from olora_ray.methods.base import State
 from olora_ray.settings.declarations import Precision, StageSettings

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from olora_ray.data.base import Source
+from olora_ray.data.benchmarks import superni
 from olora_ray.data.benchmarks.olora import AuthorsTask
 from olora_ray.data.custom.task import OwnTask, part_files
 from olora_ray.data.tasks import Part, Row, Task
@@ -46,7 +47,9 @@ class Folder(Source):
                 family = place.parent.parent.name
                 self._opened[name] = AuthorsTask(family, name, place.with_stem)
             else:
-                self._opened[name] = OwnTask(self._folder, name, None if place.is_dir() else place)
+                file = None if place.is_dir() else place
+                published = name in superni.TASKS or self._folder.resolve().name == "Long_Sequence"
+                self._opened[name] = OwnTask(self._folder, name, file, published)
         return self._opened[name]
 
 

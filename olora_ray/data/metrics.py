@@ -1,63 +1,86 @@
-"""The built-in metrics, which score one answer: exact match, ROUGE-L and token F1."""
+"""The built-in metrics, which score one answer in any script: exact match, ROUGE-L and token F1."""
 
-import re
-import string
+import unicodedata
 from collections import Counter
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
-from olora_ray.plugins.registry import metric
+from olora_ray.data import ascii_metrics
+from olora_ray.data.words import without_numbering, words
+from olora_ray.domain.evaluation import Metric
+from olora_ray.plugins.registry import METRICS, metric
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(a|an|the)\b")
+_ARTICLES = ("a", "an", "the")
 
 
-def normalise(text: str) -> str:
-    """Lower-case, remove ASCII punctuation and collapse white space."""
-    return " ".join(text.lower().translate(_NO_PUNCTUATION).split())
+def scorer_of(used: Metric) -> Callable[[str, str], float]:
+    """Return the function that scores a prediction against one answer."""
+    if not used.unicode and used.name in ascii_metrics.SCORERS:
+        return ascii_metrics.SCORERS[used.name]
+    return partial(METRICS[used.name].score, **dict(used.settings))
+
+
+def normalise(text: str, unicode: bool = True) -> str:
+    """Return what exact match compares of a text."""
+    return " ".join(words(text)) if unicode else ascii_metrics.normalise(text)
 
 
 @metric("exact")
 def matches(prediction: str, answer: str) -> bool:
-    """Tell whether two texts are equal after `normalise`.
-
-    An answer that is all punctuation, like MNLI's `-` for "no agreed label", matches nothing.
-    """
-    return normalise(prediction) == normalise(answer) != ""
+    """Tell whether two texts have the same words, numbers and symbols."""
+    return words(prediction) == words(answer) != []
 
 
 @metric("rouge_l")
 def rouge_l(prediction: str, answer: str) -> float:
-    """Return the F-measure of the longest common subsequence of stems, as `rouge-score` does."""
+    """Return the F-measure of the longest common subsequence of words. English ones are stemmed."""
     return float(_rouge().score(answer, prediction)["rougeL"].fmeasure)
 
 
 @metric("f1")
 def token_f1(prediction: str, answer: str) -> float:
-    """Return the F-measure of the shared words other than articles, as SQuAD does."""
-    said, wanted = (Counter(_ARTICLE.sub(" ", normalise(t)).split()) for t in (prediction, answer))
+    """Return the F-measure of the shared words other than English articles."""
+    said, wanted = (
+        Counter(word for word in words(without_numbering(text)) if word not in _ARTICLES)
+        for text in (prediction, answer)
+    )
     if not (said and wanted):
         return float(matches(prediction, answer))
     return 2 * (said & wanted).total() / (said.total() + wanted.total())
 
 
+class _Stems:
+    """A tokenizer for `rouge-score`, whose own would drop all but a to z and digits."""
+
+    def __init__(self) -> None:
+        from rouge_score.tokenizers import DefaultTokenizer
+
+        self._english = DefaultTokenizer(use_stemmer=True)
+
+    def tokenize(self, text: str) -> list[str]:
+        return [
+            self._english.tokenize(word)[0] if word.isascii() and word.isalpha() else word
+            for word in words(without_numbering(text))
+        ]
+
+
 @cache
 def _rouge() -> Any:
-    from rouge_score import rouge_scorer, tokenizers
+    from rouge_score.rouge_scorer import RougeScorer
 
-    # Left to make this tokenizer itself, it would set up the root logger to say so.
-    stems = tokenizers.DefaultTokenizer(use_stemmer=True)
-    return rouge_scorer.RougeScorer(["rougeL"], tokenizer=stems)
+    return RougeScorer(["rougeL"], tokenizer=_Stems())
 
 
 def could_match(start: str, answer: str) -> bool:
     """Tell whether a text that begins with `start` could still match `answer`. False is certain.
 
-    Later tokens can still complete a half-decoded character, move a space or turn a final
-    sigma into a medial one, so the comparison is blind to all three.
+    Later tokens can still complete a half-decoded character, add an accent or decide whether a
+    dash is a sign. So only bare letters and digits are compared, which serves both scorers.
     """
-    return _letters(answer).startswith(_letters(start.rstrip("\ufffd")))
+    return _letters(answer).startswith(_letters(start))
 
 
 def _letters(text: str) -> str:
-    return normalise(text).casefold().replace(" ", "")
+    apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return "".join(filter(str.isalnum, apart))

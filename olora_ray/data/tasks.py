@@ -54,6 +54,11 @@ class Task:
     """Each value of the label column, with the label that it stands for."""
     frame: tuple[str, ...] = ()
     """What goes before and after a row's text, where the prompt is not the benchmark's."""
+    unicode: bool = False
+    """Whether scoring reads every script, sign and symbol.
+
+    It is False for the published benchmarks, and where the ASCII scorers suit all answers.
+    """
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "options", tuple(self.options))  # JSON brings back lists.
@@ -91,18 +96,18 @@ class Task:
         return found.span(1) if found else (0, len(text))
 
 
-def check_labels(labels: Sequence[Any], where: str, advice: str = "") -> None:
+def check_labels(labels: Sequence[Any], where: str, advice: str = "", *, unicode: bool) -> None:
     """Refuse labels that exact match would score wrongly."""
     seen: dict[str, str] = {}
     for label in labels:
-        if not isinstance(label, str) or not normalise(label):
+        if not isinstance(label, str) or not (plain := normalise(label, unicode)):
             problem = f"label {quote(label)} must be text, and not all punctuation"
-        elif normalise(label) in seen:
+        elif plain in seen:
             problem = (
-                f"labels {quote(seen[normalise(label)])} and {quote(label)} cannot be told apart, "
+                f"labels {quote(seen[plain])} and {quote(label)} cannot be told apart, "
                 "since scoring ignores letter case and punctuation"
             )
         else:
-            seen[normalise(label)] = label
+            seen[plain] = label
             continue
         raise InputError(f"{where}: {problem}.\n{advice}".strip())

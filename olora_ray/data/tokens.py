@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from olora_ray.data.metrics import normalise, rouge_l
+from olora_ray.data.metrics import normalise
 from olora_ray.data.prompts import END, Frame, frame_of
 from olora_ray.data.tasks import Row, Task
 from olora_ray.domain.evaluation import EXACT
@@ -18,7 +18,6 @@ from olora_ray.utils.errors import InputError, quote
 
 _MIN_ROW_TOKENS = 8
 _CHARACTERS_AT_ONCE = 200_000  # A tokenizer takes about 60 bytes for each.
-_ANSWERS_CHECKED = 200
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +57,6 @@ def tokenise(
     spelt = dict(zip(labels, _answers(labels, tokenizer, decoder_only, chat), strict=True))
     if scored and task.metric == EXACT:
         _check_answers(task, rows, spelt, tokenizer, settings.max_target_tokens)
-    elif scored and task.metric == "rouge_l":
-        _check_for_words(task, labels)
     limit, end = settings.max_target_tokens, tokenizer.eos_token_id
     targets = {k: np.array([*own[:-1][: limit - 1], end], np.int32) for k, own in spelt.items()}
     table = _permutation(tokenizer, task.permutation) if task.permutation else None
@@ -192,17 +189,6 @@ def _answers(
                 yield tokens if tokens[-1:] == [end] else [*(t for t in tokens if t != end), end]
 
 
-def _check_for_words(task: Task, labels: Sequence[str]) -> None:
-    """Warn of answers in which ROUGE-L finds no word."""
-    sample = labels[:: max(len(labels) // _ANSWERS_CHECKED, 1)]
-    if lost := [label for label in sample if not rouge_l(label, label)]:
-        log.warning(
-            "warning: %s: ROUGE-L sees only a to z and digits, so %.0f%% of the answers, such as "
-            "%s, always score 0. `metric: f1` reads any script.",
-            *(task.name, 100 * len(lost) / len(sample), quote(lost[0])),
-        )
-
-
 def _check_answers(
     task: Task, rows: Sequence[Row], answers: dict[str, list[int]], tokenizer: Any, limit: int
 ) -> None:
@@ -212,7 +198,7 @@ def _check_answers(
     for (label, tokens), spelt in zip(answers.items(), spellings, strict=True):
         if len(tokens) > limit:
             hopeless[label] = f"takes {len(tokens)} tokens, but max_target_tokens is {limit}"
-        elif normalise(spelt) != normalise(label):
+        elif normalise(spelt, task.unicode) != normalise(label, task.unicode):
             hopeless[label] = f"is spelt {quote(spelt)} by the model's tokenizer"
     for label in task.options:
         if label in hopeless:

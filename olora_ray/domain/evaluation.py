@@ -23,6 +23,8 @@ class Metric:
     tag: str = ""
     """A plug-in's version."""
     settings: tuple[tuple[str, Any], ...] = ()
+    unicode: bool = False
+    """Whether a built-in metric reads every script, sign and symbol, or only ASCII words."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ class Evaluation:
             rows_id=self.rows,
             scoring=self.scoring,
             max_new_tokens=self.max_new_tokens,
-            metric=None if self.metric == Metric() else metric,
+            metric=None if self.metric.name == EXACT else metric,
             revision=self.revision,
+            unicode=self.metric.unicode,
         )
 
 

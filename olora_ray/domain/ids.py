@@ -118,9 +118,10 @@ def evaluation_id(
     max_new_tokens: int,
     metric: tuple[str, str, Sequence[tuple[str, Any]]] | None,
     revision: int,
+    unicode: bool = False,
 ) -> str:
     """Name a way to score some rows. `metric` is (name, plug-in tag, settings), unless exact."""
-    optional = *_if_any(metric), *_if_any(revision)
+    optional = *_if_any(metric), *_if_any(revision), *(["unicode"] if unicode else [])
     return digest(task, split, rows_id, scoring, max_new_tokens, *optional)
 
 

@@ -13,12 +13,11 @@ from olora_ray.backbone.batch import IGNORED, Batch, Rows, padded
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Encoded, Model
 from olora_ray.backbone.team import Team
-from olora_ray.data.metrics import could_match, matches
+from olora_ray.data.metrics import could_match, scorer_of
 from olora_ray.domain.evaluation import EXACT, Answers, Evaluation, Metric
 from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
 from olora_ray.engine.memory import within_memory
-from olora_ray.plugins.registry import METRICS
 
 _EXTRA_PASSES = 2
 """How many teacher-forced passes may extend an undecided answer before it is decoded."""
@@ -44,11 +43,11 @@ def score(
     shares = team.gather(within_memory(attempt, share, lengths, budget))
     by_row = {row: result for results in shares for row, result in results.items()}
     texts, losses = zip(*(by_row[row] for row in range(len(examples))), strict=True)
-    valid = None
+    valid, exact = None, Metric(unicode=evaluation.metric.unicode)
     if evaluation.scoring == "generate" and examples.options:
-        valid = np.array([any(matches(text, o) for o in examples.options) for text in texts])
+        valid = np.array([score_of(exact, text, examples.options) for text in texts], dtype=bool)
     right = list(map(examples.right_answers, range(len(examples))))
-    correct = np.array(list(map(partial(score_of, Metric()), texts, right)), dtype=bool)
+    correct = np.array(list(map(partial(score_of, exact), texts, right)), dtype=bool)
     scores = None
     if evaluation.metric.name != EXACT:
         scores = np.array(list(map(partial(score_of, evaluation.metric), texts, right)))
@@ -59,7 +58,7 @@ def score(
 
 def score_of(metric: Metric, prediction: str, answers: Sequence[str]) -> float:
     """Return the prediction's best score against any of the right answers."""
-    score = partial(METRICS[metric.name].score, **dict(metric.settings))
+    score = scorer_of(metric)
     values = [float(score(prediction, answer)) for answer in answers]
     for value in values:
         if not 0 <= value <= 1:

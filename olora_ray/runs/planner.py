@@ -7,6 +7,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from olora_ray.data.tasks import Task
 from olora_ray.domain import ids
 from olora_ray.domain.evaluation import EXACT, Evaluation, Metric
 from olora_ray.domain.examples import Split
@@ -269,16 +270,16 @@ def evaluation_of(
     how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
     if settings.shows_rows and model.is_decoder_only:  # In revision 0 they had no end tokens.
         how = replace(how, revision=1)
+    metric = metric_of(datasets.task(task), settings)
     if split == "watched":
-        return replace(how, scoring="likeliest")
-    if (name := datasets.task(task).metric) == EXACT:
-        return how
-    return replace(how, scoring="generate", metric=metric_of(name, settings))
+        return replace(how, scoring="likeliest", metric=Metric(unicode=metric.unicode))
+    return replace(how, scoring=how.scoring if metric.name == EXACT else "generate", metric=metric)
 
 
-def metric_of(name: str, settings: Settings) -> Metric:
-    own = tuple((key, getattr(settings, key)) for key in METRICS[name].settings)
-    return Metric(name, METRICS[name].tag, own)
+def metric_of(task: Task, settings: Settings) -> Metric:
+    spec = METRICS[task.metric]
+    own = tuple((key, getattr(settings, key)) for key in spec.settings)
+    return Metric(task.metric, spec.tag, own, task.unicode)
 
 
 def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:

@@ -23,7 +23,7 @@ def needed_accuracy(planner: Planner, settings: Settings, task: str) -> float:
     """
     rows = planner.datasets.rows(task, "validation", settings)
     [(usual, _)] = Counter(row.label for row in rows).most_common(1)
-    metric = metric_of(planner.datasets.task(task).metric, settings)
+    metric = metric_of(planner.datasets.task(task), settings)
     share = fmean(score_of(metric, usual, (row.label, *row.others)) for row in rows)
     return 100 * (share + math.sqrt(share * (1 - share) / len(rows)))
 

@@ -94,7 +94,8 @@ class TrainedRun:
         """Return a task's metric, with the settings that the run had for it."""
         name = self.tasks[task].metric
         spec = self.registered(METRICS, name)
-        return Metric(name, spec.tag, tuple((key, self.row[key]) for key in spec.settings))
+        own = tuple((key, self.row[key]) for key in spec.settings)
+        return Metric(name, spec.tag, own, self.tasks[task].unicode)
 
     def registered(self, registry: Registry[C], name: str) -> C:
         """Return the run's method or one of its metrics. A plug-in must be loaded and unedited."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from olora_ray.data.custom.task import entry_of, text_of
-from olora_ray.data.metrics import matches, normalise
+from olora_ray.data.metrics import normalise
 from olora_ray.data.readers.files import read_table
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Nested, Table, find_column
@@ -46,6 +46,7 @@ def read_questions(
     names = _tasks(table, run, task, path)
     sources = {name: _text_columns(table, run.tasks[name], columns, path) for name in set(names)}
     labelled = {name: _named(table, run.tasks[name].label_column.casefold()) for name in sources}
+    options = {n: [normalise(o, own.unicode) for o in own.options] for n, own in run.tasks.items()}
     texts, answers, strays = [], [], []
     for index, (row, name) in enumerate(zip(table, names, strict=True)):
         own = run.tasks[name]
@@ -61,8 +62,8 @@ def read_questions(
         texts.append(text_of(dict(zip(sources[name], values, strict=True))))
         labels = [own.label_of(value) or value for value in given]
         answers.append(labels)
-        for label in filter(normalise, labels[:1] if own.options else ()):
-            if not any(matches(label, option) for option in own.options):
+        for label in labels[:1] if own.options else ():
+            if normalise(label, own.unicode) not in ("", *options[name]):
                 where = f"{table.unit} {table.places[index]}"
                 strays.append(f"{where} has {quote(label)}, but {name} has {quote(own.options)}")
     if strays:

@@ -4,9 +4,12 @@ from dataclasses import asdict
 import datasets
 import pytest
 
+from olora_ray.data.metrics import scorer_of
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
 from olora_ray.data.tasks import Row, Task
+from olora_ray.runs.planner import metric_of
+from olora_ray.runs.settings import Settings
 from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of
 
@@ -95,7 +98,7 @@ def test_a_label_in_other_letter_case_is_the_listed_one(tmp_path):
     assert source.rows("pie", "test")[0].label == "True"
 
 
-@pytest.mark.parametrize(("one", "other"), [("+1", "-1"), ("C", "C++"), ("1.0", "10"), ("a", "A")])
+@pytest.mark.parametrize(("one", "other"), [("no", "no."), ("a", "A"), ("5", "５")])
 def test_labels_that_scoring_confuses_are_refused_until_named(tmp_path, one, other):
     with pytest.raises(InputError, match="cannot be told apart"):
         own(tmp_path, train=labelled(one, other)).task("pie")
@@ -110,19 +113,17 @@ def test_the_task_is_known_without_reading_a_test_row(tmp_path):
     assert len(source.rows("pie", "train")) == 2
 
 
-@pytest.mark.parametrize(
-    ("answers", "warning"),
-    [
-        (["Paris", "paris.", "Rome"], None),
-        (["1.5", "15"], "'1.5' counts as right for '15'"),
-        (["yes", "?"], "'?' is all punctuation"),
-    ],
-)
-def test_free_text_has_no_options_and_warns_of_blurred_answers(tmp_path, caplog, answers, warning):
-    source = own(tmp_path, "answers: text\nmetric: exact", labelled(*answers))
-    assert source.task("pie").options == ()
-    assert [row.label for row in source.rows("pie", "train")] == answers
-    assert warning in caplog.text if warning else not caplog.text
+@pytest.mark.parametrize("yaml", ["family: f", "answers: text"])
+@pytest.mark.parametrize(("one", "other"), [("+1", "-1"), ("C", "C++"), ("1.0", "10"), ("A", "A-")])
+def test_a_task_tells_signs_points_and_symbols_apart(tmp_path, yaml, one, other):
+    score = scorer_of(metric_of(own(tmp_path, yaml, labelled(one, other)).task("pie"), Settings()))
+    assert (score(one, one), score(other, other), score(one, other)) == (1, 1, 0)
+
+
+def test_the_ascii_scorer_can_be_asked_for(tmp_path):
+    task = own(tmp_path, "answers: text\nscorer: ascii", labelled("5", "-5")).task("pie")
+    assert scorer_of(metric_of(task, Settings()))("5", "-5")
+    assert "unicode" not in task.record()
 
 
 def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
@@ -153,7 +154,7 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
         ("lables: [a, b]", ROWS, "Did you mean labels?"),
         ("labels: good, bad", ROWS, "must be a list such as"),
         ("labels: [good, baad]", ROWS, "line 3: label 'bad' is not among.*Did you mean baad"),
-        ("labels: {good: '+', bad: x}", ROWS, "not all punctuation"),
+        ("labels: {good: '+', bad: x}\nscorer: ascii", ROWS, "not all punctuation"),
         ("answers: free", ROWS, "'labels' or 'text'"),
         ("answers: text\nlabels: [a, b]", ROWS, "no effect"),
         ("config: en", ROWS, "no effect without dataset"),

@@ -18,7 +18,7 @@ FILES = {
     "a-file": "",
     "empty/notes.txt": "",
     "tasks/good/train.csv": ROWS,
-    "tasks/signs/train.csv": "text,label\nup,+1\ndown,-1\n",
+    "tasks/signs/train.csv": "text,label\nup,Yes\ndown,yes.\n",
     "tasks/single/train.csv": "text,label\nsame,a\nsame,b\n",
     "tasks/badtest/train.csv": ROWS,
     "tasks/badtest/test.csv": "text,label\nnew,c\n",

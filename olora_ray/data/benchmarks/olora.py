@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from olora_ray.data.ascii_metrics import can_score
 from olora_ray.data.base import Source
 from olora_ray.data.benchmarks.download import Download
 from olora_ray.data.readers.files import read_table
@@ -29,6 +30,7 @@ class AuthorsTask:
 
     def __init__(self, family: str, name: str, path: Callable[[str], Path]) -> None:
         self._family, self._name, self._path = family, name, path
+        self.is_published = name in BENCHMARK
 
     @property
     def has_test(self) -> bool:
@@ -37,8 +39,10 @@ class AuthorsTask:
     @cached_property
     def task(self) -> Task:
         path = self._path("labels")
-        check_labels(labels := _read_array(path), str(path))
-        added = Task(self._name, self._family, INSTRUCTIONS.get(self._family, ""))
+        labels = _read_array(path)
+        unicode = not (self.is_published or can_score(map(str, labels)))
+        check_labels(labels, str(path), unicode=unicode)
+        added = Task(self._name, self._family, INSTRUCTIONS.get(self._family, ""), unicode=unicode)
         return replace(BENCHMARK.get(self._name, added), options=tuple(labels))
 
     def rows(self, part: Part) -> list[Row]:

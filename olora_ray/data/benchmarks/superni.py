@@ -31,7 +31,9 @@ class SuperNI(Source):
     def __init__(self, download: Download | None = None) -> None:
         url = os.environ.get("OLORA_RAY_SUPERNI_URL") or URL
         self._download = download or Download(url, cache_folder() / NAME / COMMIT, TASKS)
-        self._tasks = {name: OwnTask(self._download.folder, name, None) for name in TASKS}
+        self._tasks = {
+            name: OwnTask(self._download.folder, name, None, published=True) for name in TASKS
+        }
         self._fetch = cache(partial(self._download.fetch, ""))
 
     def task_names(self) -> list[str]:

@@ -4,9 +4,8 @@ import logging
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from olora_ray.data.metrics import normalise
 from olora_ray.data.readers.table import Table
 from olora_ray.utils.errors import quote
 
@@ -48,21 +47,3 @@ def warn_of_lists_as_text(where: str, answers: Sequence[str]) -> None:
             "right answers, save the rows as JSON Lines or Parquet.",
             *(where, quote(answers[0])),
         )
-
-
-def warn_of_blurred_answers(where: str, answers: Iterable[str]) -> None:
-    """Warn if exact match, which ignores punctuation, would misjudge a free-text answer."""
-    spellings: dict[str, str] = {}
-    for answer in answers:
-        plain, spelling = normalise(answer), " ".join(answer.lower().rstrip(".!?").split())
-        if not plain:
-            log.warning("warning: %s: %s is all punctuation: never right.", where, quote(answer))
-            return
-        if (other := spellings.setdefault(plain, spelling)) != spelling:
-            log.warning(
-                "warning: %s: scoring ignores punctuation, so %s counts as right for %s.",
-                where,
-                quote(other),
-                quote(answer),
-            )
-            return

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from olora_ray.data.ascii_metrics import can_score
 from olora_ray.data.custom import doubts
 from olora_ray.data.custom.task_file import TaskFile
 from olora_ray.data.readers.files import SUFFIXES, read_table, reading, table_of
@@ -32,8 +33,8 @@ class Entry(NamedTuple):
 class OwnTask:
     """A user's task, defined by `<folder>/<name>.yaml`, `<folder>/<name>/train.csv`, or both."""
 
-    def __init__(self, folder: Path, name: str, file: Path | None) -> None:
-        self._folder, self._name = folder, name
+    def __init__(self, folder: Path, name: str, file: Path | None, published: bool = False) -> None:
+        self._folder, self._name, self._published = folder, name, published
         self._file = file or folder / f"{name}.yaml"
         content = read_mapping(file, as_text=True) if file else {}  # A label `01` is not 1.
         self._given = validate(TaskFile, content, str(self._file))
@@ -58,7 +59,7 @@ class OwnTask:
         return Task(
             self._name, keys.family, instruction, options, keys.list_labels, passage,
             metric=metric, text_columns=keys.text, label_column=keys.label,
-            cells=tuple(self._labels.items()), frame=keys.frame(),
+            cells=tuple(self._labels.items()), frame=keys.frame(), unicode=self._unicode(options),
         )  # fmt: skip
 
     def rows(self, part: Part) -> list[Row]:
@@ -81,8 +82,6 @@ class OwnTask:
             )
         if not self._labels:
             doubts.warn_of_lists_as_text(table.where, [row.label for row in rows])
-            if self.task.metric == "exact":
-                doubts.warn_of_blurred_answers(table.where, (row.label for row in rows))
         return rows
 
     def _label(self, answer: str, table: Table, index: int) -> str:
@@ -117,9 +116,14 @@ class OwnTask:
         if not self._keys.labels:
             firsts = [next(iter(entry.answers), "") for entry in self._train_entries]
             doubts.warn_of_stray_labels(self._train, firsts, self._keys.label)
-        advice = f"Give them names in {self._file}, as in `labels: {{+1: good, -1: bad}}`."
-        check_labels(list(dict.fromkeys(labels.values())), where, advice)
+        advice = f"Give them names in {self._file}, as in `labels: {{Yes: yes, YES: yes, No: no}}`."
+        options = tuple(dict.fromkeys(labels.values()))
+        check_labels(options, where, advice, unicode=self._unicode(options))
         return labels
+
+    def _unicode(self, options: tuple[str, ...]) -> bool:
+        answers = options or (answer for entry in self._train_entries for answer in entry.answers)
+        return not (self._published or self._keys.scorer == "ascii" or can_score(answers))
 
     def _passage(self) -> str:
         """Return the pattern of the column that is shortened first: by default, the longest."""

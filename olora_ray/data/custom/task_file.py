@@ -62,6 +62,7 @@ class TaskFile(Strict):
     family: str = "custom"
     list_labels: bool = True
     metric: str = "exact"
+    scorer: Literal["unicode", "ascii"] = "unicode"
     columns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     prompt: str = ""
 
