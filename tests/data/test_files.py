@@ -1,5 +1,10 @@
+import bz2
 import csv
+import gzip
 import json
+import lzma
+import zipfile
+from contextlib import suppress
 
 import datasets
 import pandas as pd
@@ -10,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from olora_ray.data.readers import files
 from olora_ray.data.readers.files import read_table
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import MAX_ROW_CHARACTERS, find_column
@@ -56,7 +62,10 @@ def test_fields_stay_as_typed(tmp_path, suffix):
 @given(st.lists(st.text('a1 ,;\t\n\r"\\é\u2028', max_size=8), min_size=1, max_size=4))
 def test_any_text_survives_a_file(tmp_path_factory, suffix, texts):
     rows = [{"text": text, "label": "x"} for text in texts]
-    assert read_table(save(tmp_path_factory.mktemp("rows") / f"rows{suffix}", rows)) == rows
+    path = save(tmp_path_factory.mktemp("rows") / f"rows{suffix}", rows)
+    assert read_table(path, Header(quotes="paired")) == rows
+    with suppress(InputError):  # Left to itself, the reader may refuse but never misread.
+        assert read_table(path) == rows
 
 
 def test_numbers_stay_text_far_down_a_file(tmp_path):
@@ -113,14 +122,16 @@ def test_an_edited_file_is_read_anew(tmp_path):
         ("a.xlsx", b"PK\x03\x04", "not a whole Excel workbook"),
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
-        (
-            "a.tsv",
-            'text\tlabel\na\tx\n"b\tx\nc\ty\nd"\ty\ne\ty\n',
-            "line 3: a quote opens .* line 5",
-        ),
+        ("a.csv", 'text,label\na,x\n"b,x\nc,y\nd",y\ne,y\n', "line 3: a quote opens .* line 5"),
+        ("a.csv", 'text,label\n"why,so\nhow,thus\n5",far\n', "line 2: a quote opens .* line 4"),
+        ("a.tsv", 'text\tlabel\n"why\tso\n5"\tfar\n', "(?s)line 2: a quote.*`quotes: literal`"),
+        ("a.csv.gz", "text,label", "cannot be unpacked"),
+        ("a.csv.gz", gzip.compress(b"text,label\na,b\n", mtime=0)[:-9], "cannot be unpacked"),
+        ("a.jsonl.zst", "{}", "cannot be unpacked"),
+        ("a.parquet.gz", "", "must end in"),
         ("a.csv", 'label,text\nx,a\ny,"b\nx,c"\n', "line 3: a quote opens"),
         ("a.csv", "text,label\na,b,c\nd,e,f\n", "line 2 has 3 fields"),
-        ("a.tsv", 'text\tlabel\n"open\ta\nnext\tb\nsay "x"\tc\n', "must be in quotes"),
+        ("a.tsv", 'text\tlabel\n"open\ta\nnext\tb\nsay "x"\tc\td\n', "must be in quotes"),
         ("a.csv", 'text,label\na,b\n"open,c\nd,e\n', "must be in quotes"),
         ("a.csv", "text,text\na,b\n", "names 'text' 2 times"),
         ("a.csv", "text\nok\ncafé".encode("cp1252"), "line 3 is not UTF-8"),
@@ -176,6 +187,56 @@ def test_each_row_knows_its_line(tmp_path, name, content):
     assert read(tmp_path, name, content).places == [2, 5]
 
 
-def test_a_field_that_may_have_swallowed_rows_is_never_silent(tmp_path, caplog):
-    assert len(read(tmp_path, "a.csv", 'text,label\n"Dear you,\nso long",x\nb,y\n')) == 2
-    assert "lines 2 to 3 are one row" in caplog.text
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "Dear you,\nso long",
+        "well, well\nso, so",
+        "1,000 cats\n2,000 dogs",
+        "1 Elm St, 2\nOslo, NO\nx",
+    ],
+)
+def test_a_cell_of_several_lines_is_read_without_a_word(tmp_path, caplog, cell):
+    rows = [{"text": cell, "label": "x"}, {"text": "b", "label": "y"}]
+    assert read_table(save(tmp_path / "a.csv", rows)) == rows
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.sampled_from(["a", '"a', 'a"', '"a" b', 'a "b"']), min_size=2, max_size=12))
+def test_no_row_is_lost_to_a_quote(tmp_path_factory, separator, fields):
+    rows = [list(pair) for pair in zip(fields[::2], fields[1::2], strict=False)]
+    path = tmp_path_factory.mktemp("rows") / "a.csv"
+    path.write_text("".join(separator.join(row) + "\n" for row in [["text", "label"], *rows]))
+    assert [list(row.values()) for row in read_table(path, Header(quotes="literal"))] == rows
+    with suppress(InputError):
+        assert len(read_table(path)) == len(rows)
+
+
+@pytest.mark.parametrize("texts", [['"Go," he said', "b", '"c"'], ['"open', "b", 'is 5"', "d"]])
+def test_the_quotes_of_a_tsv_file_are_text_if_they_do_not_pair_up(tmp_path, texts):
+    content = "text\tlabel\n" + "".join(f"{text}\t{n}\n" for n, text in enumerate(texts))
+    assert [row["text"] for row in read(tmp_path, "a.tsv", content)] == texts
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl"])
+def test_a_compressed_file_gives_the_same_rows(tmp_path, suffix):
+    content = save(tmp_path / f"a{suffix}", CLEAN).read_bytes()
+    packed = {"gz": gzip.compress(content), "bz2": bz2.compress(content)}
+    packed |= {"xz": lzma.compress(content), "zst": pa.compress(content, "zstd", asbytes=True)}
+    for ending, data in packed.items():
+        assert read(tmp_path, f"a{suffix}.{ending}", data) == CLEAN
+    with zipfile.ZipFile(path := tmp_path / f"a{suffix}.zip", "w") as archive:
+        archive.writestr("a", content)
+    assert read_table(path) == CLEAN
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b", content)
+    with pytest.raises(InputError, match="must hold one file, but holds 2"):
+        read_table(path)
+
+
+def test_the_limit_on_size_holds_for_what_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="unpacks to over 1,000 bytes"):
+        read(tmp_path, "a.csv.gz", gzip.compress(b"text\n" * 1000))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from olora_ray.data.base import Source
 from olora_ray.data.readers.files import SUFFIXES, read_table, reading, table_of
+from olora_ray.data.readers.packed import format_of
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Table, find_column
 from olora_ray.data.tasks import Part, Row, Task
@@ -59,7 +60,7 @@ class General(Source):
             with reading(f"dataset {name} cannot be loaded", advice) as datasets:
                 return name, table_of(datasets.load_dataset(name, config, split=split), name)
         paths = sorted(self._folder.iterdir())
-        own = [p for p in paths if p.name.lower().startswith(task) and p.suffix.lower() in SUFFIXES]
+        own = [p for p in paths if p.name.lower().startswith(task) and format_of(p) in SUFFIXES]
         if len(own) != 1:
             raise InputError(
                 f"--general: {self._folder} has {len(own)} files of rows whose names start with "

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from olora_ray.data.readers.nested import answers_in, exchange_in
+from olora_ray.data.readers.quotes import Quotes
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Nested, Table
 from olora_ray.utils.errors import quote
@@ -64,6 +65,7 @@ class TaskFile(Strict):
     metric: str = "exact"
     scorer: Literal["unicode", "ascii"] = "unicode"
     columns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    quotes: Quotes = "auto"
     prompt: str = ""
 
     @model_validator(mode="after")
@@ -84,7 +86,9 @@ class TaskFile(Strict):
         """Return what is known of the header. Well-known columns count only if none is named."""
         usual = [name for known in _KNOWN_COLUMNS for name in known]
         is_named = bool({"text", "label"} & self.model_fields_set)
-        return Header([*self.text, self.label, *([] if is_named else usual)], self.columns)
+        return Header(
+            [*self.text, self.label, *([] if is_named else usual)], self.columns, self.quotes
+        )
 
     def frame(self) -> tuple[str, ...]:
         """Return the parts of `prompt` before and after the row's text, or nothing without one."""

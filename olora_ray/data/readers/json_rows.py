@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from olora_ray.data.readers.nested import is_chat
+from olora_ray.data.readers.packed import format_of
 from olora_ray.data.readers.table import Number, Table, check_distinct, check_size, field_of
 from olora_ray.data.readers.text_lines import lines_of
 from olora_ray.utils.errors import InputError, quote
@@ -22,10 +23,11 @@ _NOT_SPACE = re.compile(r"\S")
 _ITEM = re.compile(r"[^\s,]")
 
 
-def read_json(path: Path) -> Table:
-    if path.suffix.lower() == ".jsonl":
+def read_json(path: Path, size: int) -> Table:
+    """Read a JSON or JSON Lines file, which has `size` bytes when it is unpacked."""
+    if format_of(path) != ".json":
         text = "".join(lines_of(path))
-    elif path.stat().st_size <= MAX_DOCUMENT_BYTES:
+    elif size <= MAX_DOCUMENT_BYTES:
         text = "".join(lines_of(path, MAX_DOCUMENT_BYTES))
     else:
         raise InputError(f"{path} has over {MAX_DOCUMENT_BYTES:,} bytes. Save it as JSON Lines.")

@@ -1,7 +1,6 @@
 """Read rows under a header, as spreadsheets save them: CSV, TSV and Excel."""
 
 import csv
-import logging
 import threading
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,9 +9,19 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from olora_ray.data.readers.packed import format_of
+from olora_ray.data.readers.quotes import (
+    Line,
+    QuoteError,
+    Quotes,
+    is_one_row_per_line,
+    literal_rows,
+    paired_rows,
+)
 from olora_ray.data.readers.table import (
     MAX_ROW_CHARACTERS,
     MAX_ROWS,
+    Absent,
     Table,
     check_distinct,
     check_size,
@@ -26,11 +35,6 @@ _TITLE_ROWS = 10
 _LINES_LOOKED_AT = 1000
 _FIELD_LIMIT_LOCK = threading.Lock()
 
-log = logging.getLogger(__name__)
-
-Line = tuple[int, list[str]]
-"""The number of the line on which a row starts, and the row's fields."""
-
 
 class Header(NamedTuple):
     """What is known of a file's columns beforehand."""
@@ -39,6 +43,7 @@ class Header(NamedTuple):
     """Names to expect. The header is the first row with the most of them, below any title."""
     given: Sequence[str] = ()
     """The names of all columns, for a file that has no header."""
+    quotes: Quotes = "auto"
 
     @property
     def depth(self) -> int:
@@ -71,14 +76,27 @@ def read_csv(path: Path, header: Header) -> Table:
     if not top:
         return Table(str(path))
     # Spreadsheets separate by the custom of their locale, whatever the file is called.
-    separators = "\t,;" if path.suffix.lower() == ".tsv" else ",;\t"
+    separators = "\t,;" if format_of(path) == ".tsv" else ",;\t"
     first = [pair for pair in top if pair[1].strip(' ,;\t"\r\n')][: header.depth]
     starts = [(n, text, _separator(text, separators)) for n, text in first or top[:1]]
     start, _, separator = max(starts, key=lambda s: header.matches(_split(*s[1:])))
-    spans: list[Line] = []
-    table = _table(Table(str(path)), _records(path, start, separator, spans), header)
-    _check_quotes(table, spans, separator)
-    return table
+
+    def rest() -> Iterator[str]:
+        return islice(lines_of(path), start - 1, None)
+
+    if header.quotes != "literal":
+        try:
+            rows = paired_rows(rest(), start, separator, check=header.quotes == "auto")
+            return _table(Table(str(path)), rows, header)
+        except QuoteError as error:
+            is_open = header.quotes == "auto" and separator == "\t" and not error.may_be_meant
+            if not (is_open and is_one_row_per_line(rest(), separator)):
+                raise InputError(
+                    f'{path}, {error}.\nA field that holds {separator!r} or starts with " must be '
+                    "in quotes, with its own quotes doubled. In a task file, `quotes: literal` "
+                    "makes each line a row, and `quotes: paired` trusts fields of several lines."
+                ) from None
+    return _table(Table(str(path)), literal_rows(rest(), start, separator), header)
 
 
 def read_excel(path: Path, header: Header) -> Table:
@@ -117,37 +135,6 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:MAX_ROW_CHARACTERS].rstrip("\r\n")], delimiter=separator))
 
 
-def _records(path: Path, start: int, separator: str, spans: list[Line]) -> Iterator[Line]:
-    """Yield the rows from line `start` on.
-
-    If a row spans several lines that each look like a row, append those lines to `spans`.
-    """
-    taken: list[str] = []
-
-    def noted(line: str) -> str:
-        taken.append(line)
-        return line
-
-    number, width = start, 0
-    lines = map(noted, islice(lines_of(path), start - 1, None))
-    try:
-        for fields in csv.reader(lines, delimiter=separator, strict=True):
-            width = width or len(fields)
-            own = [line for line in taken if line.strip()]
-            if len(own) > 1 and all(line.count(separator) >= width - 1 for line in own):
-                spans.append((number, list(taken)))
-            yield number, fields
-            number += len(taken)
-            taken.clear()
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number}: {error}.\n{_quoting_advice(separator)}") from None
-
-
-def _quoting_advice(separator: str) -> str:
-    field = f'A field that holds {separator!r} or starts with "'
-    return f"{field} must be in quotes, with its own quotes doubled."
-
-
 def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
     filled = (line for line in lines if any(map(str.strip, line[1])))
     start, names = (0, list(header.given)) if header.given else next(filled, (0, []))
@@ -161,35 +148,9 @@ def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
                 f"{table.where}, {table.unit} {number} has {len(fields)} fields, but {source} "
                 f"names {quote(names)}.\nA field that holds the separator must be in quotes."
             )
-        table.add(number, dict(zip(names, chain(fields, repeat("")), strict=False)))
+        table.add(number, dict(zip(names, chain(fields, repeat(Absent())), strict=False)))
     for index, name in enumerate(names):
         if name == f"column {index + 1}" and not any(row[name] for row in table):
             for row in table:
                 del row[name]
     return table
-
-
-def _check_quotes(table: Table, spans: list[Line], separator: str) -> None:
-    """Refuse or warn of rows that a stray quote may have merged.
-
-    A stray quote opens a field that the next quote closes, and makes one row of all between. That
-    is taken as certain if each of those lines starts or ends with a label of other rows.
-    """
-    if not (spans and table):
-        return
-    columns = list(table[0])
-    starts, ends = ({row[columns[n]].strip() for row in table} - {""} for n in (0, -1))
-    for number, lines in spans:
-        rows = [line.strip().split(separator) for line in lines if line.strip()]
-        is_known = all(r[-1] in ends for r in rows[:-1]) or all(r[0] in starts for r in rows[1:])
-        if len(columns) > 1 and is_known:
-            raise InputError(
-                f"{table.where}, line {number}: a quote opens a field that swallows the rows up to "
-                f"line {number + len(lines) - 1}.\n{_quoting_advice(separator)}"
-            )
-    number, lines = max(spans, key=lambda span: len(span[1]))
-    log.warning(
-        "warning: %s: lines %d to %d are one row, as a quoted field spans them (%d such). "
-        "If they are rows of their own, a stray quote has swallowed them.",
-        *(table.where, number, number + len(lines) - 1, len(spans)),
-    )

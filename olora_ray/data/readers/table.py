@@ -1,9 +1,10 @@
 """Rows as they were read: each field is the text that was typed, and each row knows its line."""
 
 import json
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 from olora_ray.utils.errors import InputError, quote, suggest
 from olora_ray.utils.yaml_files import MAX_DEPTH
@@ -23,6 +24,20 @@ class Table(list[dict[str, str]]):
         self.places: list[int] = []
         self.definition: str | None = None
         """The instruction that a SuperNI file has beside its rows."""
+        self._shards: list[tuple[int, str, str]] = []
+        """For a joined table, the first index, `where` and `unit` of each of its parts."""
+
+    @classmethod
+    def joined(cls, shards: Sequence["Table"], columns: Sequence[str]) -> Self:
+        """Put tables one after the other. Each row still knows its own file."""
+        whole = cls(f"{shards[0].where} and the {len(shards) - 1} after it")
+        whole.definition = shards[0].definition
+        check_size(whole.where, sum(map(len, shards)), len(columns))
+        for shard in shards:
+            whole._shards.append((len(whole), shard.where, shard.unit))
+            whole.extend({name: row.get(name, "") for name in columns} for row in shard)
+            whole.places += shard.places
+        return whole
 
     def add(self, place: int, row: dict[str, str]) -> None:
         """Append a row unless it is empty. Refuse a row or a table that is too large."""
@@ -37,13 +52,19 @@ class Table(list[dict[str, str]]):
 
     def at(self, index: int) -> str:
         """Say where a row is, such as "train.csv, line 12"."""
-        return f"{self.where}, {self.unit} {self.places[index]}"
+        shard = bisect_right(self._shards, index, key=lambda shard: shard[0])
+        where, unit = self._shards[shard - 1][1:] if shard else (self.where, self.unit)
+        return f"{where}, {unit} {self.places[index]}"
 
 
 class Nested(str):
     """A field that is a list or an object. As a string it is JSON, and `value` is the original."""
 
     value: Any
+
+
+class Absent(str):
+    """The empty field of a line that ends before the last column."""
 
 
 class Number(str):

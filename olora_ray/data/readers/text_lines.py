@@ -2,8 +2,10 @@
 
 from collections.abc import Generator
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 
+from olora_ray.data.readers.packed import unpacked
 from olora_ray.data.readers.table import MAX_ROW_CHARACTERS
 from olora_ray.utils.errors import InputError
 
@@ -12,7 +14,10 @@ _LONGEST = 8 * MAX_ROW_CHARACTERS  # JSON spells a letter in up to six.
 
 def lines_of(path: Path, longest: int = _LONGEST) -> Generator[str]:
     """Yield each line with its line end unchanged. Refuse one that is too long or not UTF-8."""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+    with (
+        unpacked(path) as stream,
+        TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="") as file,
+    ):
         for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
             if len(line) > longest:
                 raise InputError(
