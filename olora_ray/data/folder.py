@@ -5,7 +5,9 @@ from pathlib import Path
 from olora_ray.data.base import Source
 from olora_ray.data.benchmarks import superni
 from olora_ray.data.benchmarks.olora import AuthorsTask
-from olora_ray.data.custom.task import OwnTask, part_files
+from olora_ray.data.custom.layouts import is_long_sequence
+from olora_ray.data.custom.task import OwnTask
+from olora_ray.data.readers.shards import part_files
 from olora_ray.data.tasks import Part, Row, Task
 from olora_ray.utils.errors import InputError, choose
 
@@ -48,7 +50,7 @@ class Folder(Source):
                 self._opened[name] = AuthorsTask(family, name, place.with_stem)
             else:
                 file = None if place.is_dir() else place
-                published = name in superni.TASKS or self._folder.resolve().name == "Long_Sequence"
+                published = name in superni.TASKS or is_long_sequence(self._folder)
                 self._opened[name] = OwnTask(self._folder, name, file, published)
         return self._opened[name]
 

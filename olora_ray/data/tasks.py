@@ -14,6 +14,14 @@ from olora_ray.utils.errors import InputError, quote
 Part = Literal["train", "test"]
 
 
+class Turn(NamedTuple):
+    """One turn of a chat."""
+
+    role: str
+    """As the file names it, such as `user` or `human`."""
+    text: str
+
+
 class Row(NamedTuple):
     """One example: a text and its right answer."""
 
@@ -23,6 +31,8 @@ class Row(NamedTuple):
     label: str
     others: tuple[str, ...] = ()
     """Further answers that are right too. A model learns `label` alone."""
+    turns: tuple[Turn, ...] = ()
+    """The turns that `text` writes out, if it is a chat of more than one."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +69,21 @@ class Task:
 
     It is False for the published benchmarks, and where the ASCII scorers suit all answers.
     """
+    choice_columns: tuple[str, ...] = ()
+    """The columns of a row's choices, which follow its text under the letters A, B and so on."""
+    choice_answers: str = ""
+    """How the label column names the right choice: `letter`, `text`, `from0` or `from1`."""
+    turn_columns: tuple[tuple[str, str], ...] = ()
+    """The columns of the turns before a row's text, each after `system`, `tools` or `history`."""
+    turn_keys: tuple[str, ...] = ()
+    """The keys of a chat's turns that are read besides role and content, such as `tool_calls`."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "options", tuple(self.options))  # JSON brings back lists.
-        object.__setattr__(self, "text_columns", tuple(self.text_columns))
-        object.__setattr__(self, "frame", tuple(self.frame))
-        object.__setattr__(self, "cells", tuple(map(tuple, self.cells)))
+        # JSON brings back lists.
+        for name in ("options", "text_columns", "frame", "choice_columns", "turn_keys"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        for name in ("cells", "turn_columns"):
+            object.__setattr__(self, name, tuple(map(tuple, getattr(self, name))))
 
     @cached_property
     def id(self) -> str:

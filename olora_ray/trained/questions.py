@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from olora_ray.data.custom.task import entry_of, text_of
+from olora_ray.data.custom.choices import letter_of
+from olora_ray.data.custom.entries import Reading
 from olora_ray.data.metrics import normalise
 from olora_ray.data.readers.files import read_table
 from olora_ray.data.readers.sheets import Header
@@ -45,21 +46,25 @@ def read_questions(
         raise InputError(f"{path} already has a column {quote(taken)}. Rename or remove it.")
     names = _tasks(table, run, task, path)
     sources = {name: _text_columns(table, run.tasks[name], columns, path) for name in set(names)}
-    labelled = {name: _named(table, run.tasks[name].label_column.casefold()) for name in sources}
+    readings = {name: _reading(table, run.tasks[name], text) for name, text in sources.items()}
     options = {n: [normalise(o, own.unicode) for o in own.options] for n, own in run.tasks.items()}
     texts, answers, strays = [], [], []
     for index, (row, name) in enumerate(zip(table, names, strict=True)):
         own = run.tasks[name]
         read = list(sources[name].values())
         try:
-            values, given = entry_of(row, read, labelled[name] or _named(table, "label"))
+            entry = readings[name].entry(row)
         except ValueError as error:
             raise InputError(f"{table.at(index)}: {error}.") from None
-        if not any(values):
+        if not any(entry.fields):
             raise InputError(f"{table.at(index)}: its {quote(read[0])} is empty.")
-        if not (own.text_columns or any(isinstance(row[column], Nested) for column in read)):
-            values = tuple(row[column] for column in read)  # A benchmark's text is not cleaned.
-        texts.append(text_of(dict(zip(sources[name], values, strict=True))))
+        if own.text_columns or any(isinstance(row[column], Nested) for column in read):
+            texts.append(entry.text)
+        else:  # A benchmark's text is not cleaned.
+            texts.append(readings[name].joined(tuple(row[column] for column in read)))
+        given = entry.answers
+        if entry.choices:
+            given = [letter_of(a, entry.choices, own.choice_answers) or a for a in given]
         labels = [own.label_of(value) or value for value in given]
         answers.append(labels)
         for label in labels[:1] if own.options else ():
@@ -74,6 +79,11 @@ def read_questions(
             strays[0],
         )
     return Questions(table, texts, names, answers)
+
+
+def _reading(table: Table, task: Task, text: dict[str, str]) -> Reading:
+    label = _named(table, task.label_column.casefold()) or _named(table, "label")
+    return Reading.of(task, table, text, label)
 
 
 def _text_columns(table: Table, task: Task, given: Sequence[str], path: Path) -> dict[str, str]:

@@ -6,6 +6,7 @@ import pytest
 
 from olora_ray.data.benchmarks.general import General
 from olora_ray.data.prompts import prompt
+from olora_ray.data.tasks import Row
 from olora_ray.utils.errors import InputError
 
 SHARED = Path(__file__).parents[3] / "shared" / "general"
@@ -60,7 +61,7 @@ def test_a_bad_question_is_refused(tmp_path, row, cause):
 
 def test_an_instruction_without_an_output_is_passed_over(tmp_path):
     rows = [{"instruction": "Add.", "input": "1 2", "output": answer} for answer in ("", "3")]
-    assert read(tmp_path, "alpaca", rows, "train") == [(1, "Add.\n1 2", "3", ())]
+    assert read(tmp_path, "alpaca", rows, "train") == [Row(1, "Add.\n1 2", "3")]
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the real rows are not at hand")

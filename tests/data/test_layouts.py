@@ -11,7 +11,7 @@ from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
 from olora_ray.data.tasks import Row
 from olora_ray.utils.errors import InputError
-from tests.data.folders import folder_of
+from tests.data.folders import folder_of, lines
 from tests.findings.pages import ROOT
 
 SHARED = ROOT.parent / "shared"
@@ -29,10 +29,6 @@ def task_of(tmp_path, name, content, yaml=None):
     files = {f"t/{name}": content} | ({"t.yaml": yaml} if yaml else {})
     source = open_source(folder_of(tmp_path, files))
     return source.task("t"), source.rows("t", "train")
-
-
-def lines(rows):
-    return "".join(json.dumps(row) + "\n" for row in rows)
 
 
 def turns(*texts, keys=("role", "content"), roles=("user", "assistant")):
@@ -76,6 +72,7 @@ def test_earlier_turns_are_the_text_and_long_answers_get_rouge(tmp_path):
     chat = [{"role": "system", "content": "Be kind."}, *turns("a", "b", "c", "one two three four")]
     task, [row] = task_of(tmp_path, "train.jsonl", lines([{"messages": chat}]))
     assert row.text == "system: Be kind.\nuser: a\nassistant: b\nuser: c"
+    assert [turn.role for turn in row.turns] == ["system", "user", "assistant", "user"]
     assert (row.label, task.metric) == ("one two three four", "rouge_l")
 
 
@@ -91,22 +88,8 @@ def test_a_nested_field_is_never_its_json(tmp_path):
 
 
 def test_a_task_file_names_the_columns_of_a_file_without_a_header(tmp_path):
-    yaml = "columns: [label, title, text]\nlabels: {1: cat, 2: dog}"
+    yaml = "columns: [label, title, text]\nignore: title\nlabels: {1: cat, 2: dog}"
     assert task_of(tmp_path, "train.csv", '"1","A","purr"\n"2","B","bark"\n', yaml)[1] == PETS
-
-
-def test_stray_labels_are_named_with_their_lines(tmp_path, caplog):
-    rows = [f"{n},{'ab'[n % 2]}" for n in range(20)]
-    task_of(tmp_path, "train.csv", "\n".join(["text,label", *rows]))
-    assert not caplog.text
-    task_of(tmp_path, "train.csv", "\n".join(["text,label", *rows, "text,label", "x,NaN"]))
-    assert "'label' (line 22), 'NaN' (line 23)" in caplog.text
-
-
-def test_free_text_under_exact_match_gets_a_warning_that_names_metric(tmp_path, caplog):
-    task, _ = task_of(tmp_path, "train.csv", "text,label\na,b c\n", "answers: text")
-    assert task.metric == "exact"
-    assert "`metric: rouge_l`" in caplog.text
 
 
 def test_supernis_orders_hold_its_tasks_and_go_by_their_names():

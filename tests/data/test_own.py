@@ -142,7 +142,9 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
     assert source("").rows("hub", "train") == [Row(0, "train 1", "ok"), Row(1, "train 2", "no")]
     assert not source("").has_test("hub")
     assert source("test: validation").rows("hub", "test")[0] == Row(0, "validation 1", "no")
-    with pytest.raises(InputError, match="split test of copy, row 1: column 'label' is empty"):
+    with pytest.raises(
+        InputError, match=r"(?s)split test of copy has no answers.*`test: validation`"
+    ):
         source("test: test").rows("hub", "test")
     with pytest.raises(InputError, match=r"split dev of copy cannot be loaded.*validation"):
         source("test: dev").rows("hub", "test")
@@ -163,6 +165,13 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
         ("text: []", ROWS, "text cannot be"),
         ("train: gone.csv", ROWS, "gone.csv is not a file"),
         ("text: !!python/object/apply:os.getcwd []", ROWS, "text cannot be|not valid YAML"),
+        ("where: {part: a}", ROWS, "where names the column 'part'"),
+        ("where: {text: a}", ROWS, "no rows that `where`"),
+        ("choices: c\nanswers: text", ROWS, "the answer is a letter"),
+        ("train: pie/x*.csv", ROWS, "no file of rows there"),
+        (None, "text,label\na,\nb,\n", "has no answers"),
+        (None, labelled("['a']", "['b']"), "looks like a list.*`answers: text`"),
+        (None, labelled(*["good", "bad"] * 11, "goood"), "line 24: .* misspelling of 'good'"),
         ("- a list", ROWS, "key: value"),
         (None, "review,label\na,b\n", "no column 'text'.*review"),
         (None, "1,a\n2,b\n", "For a file with no header, `columns"),

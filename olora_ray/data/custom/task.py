@@ -2,216 +2,182 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from olora_ray.data.ascii_metrics import can_score
-from olora_ray.data.custom import doubts
-from olora_ray.data.custom.task_file import TaskFile
-from olora_ray.data.readers.files import SUFFIXES, read_table, reading, table_of
-from olora_ray.data.readers.nested import answers_in, exchange_in, text_in, tidy
-from olora_ray.data.readers.table import Table, find_column
+from olora_ray.data.custom import answers, doubts
+from olora_ray.data.custom.choices import fitting_notations, letter_of
+from olora_ray.data.custom.contents import Contents
+from olora_ray.data.custom.entries import Entry
+from olora_ray.data.custom.layouts import is_long_sequence
+from olora_ray.data.custom.task_file import TaskFile, as_yaml
+from olora_ray.data.readers.nested import tidy
+from olora_ray.data.readers.table import Nested, find_column
 from olora_ray.data.tasks import Part, Row, Task, check_labels
 from olora_ray.plugins.registry import METRICS
 from olora_ray.utils.errors import InputError, choose, quote, suggest
 from olora_ray.utils.yaml_files import read_mapping, validate
 
 MAX_LABELS = 1000
+_NOTATIONS = {"text": "a choice's text", "from0": "0 is A", "from1": "1 is A"}
 
 log = logging.getLogger(__name__)
-
-
-class Entry(NamedTuple):
-    """A row as it was read: the text of each text column, and its answers as they are written."""
-
-    texts: tuple[str, ...]
-    answers: list[str]
 
 
 class OwnTask:
     """A user's task, defined by `<folder>/<name>.yaml`, `<folder>/<name>/train.csv`, or both."""
 
     def __init__(self, folder: Path, name: str, file: Path | None, published: bool = False) -> None:
+        """Read the task file. The rows are read when they are needed.
+
+        Args:
+            published: it is one of SAPT's tasks, which keep the scorer that they came with.
+        """
         self._folder, self._name, self._published = folder, name, published
         self._file = file or folder / f"{name}.yaml"
         content = read_mapping(file, as_text=True) if file else {}  # A label `01` is not 1.
         self._given = validate(TaskFile, content, str(self._file))
+        self._contents = Contents(folder, name, self._file, self._given)
 
     @property
     def has_test(self) -> bool:
-        return self._place("test") is not None
+        return self._contents.places.has("test")
 
     @cached_property
     def task(self) -> Task:
-        keys = self._keys
-        options = tuple(dict.fromkeys(self._labels.values()))
-        passage = self._passage() if len(keys.text) > 1 else None
-        instruction = keys.instruction.strip()
-        metric = choose(keys.metric, METRICS, "metric", str(self._file))
-        if not options and "metric" not in keys.model_fields_set:
-            log.warning(
-                "warning: %s has free-text answers, and exact match gives a close one no credit. "
-                "To change or confirm that, write `metric: rouge_l`, f1 or exact in %s.",
-                *(self._name, self._file),
-            )
-        return Task(
-            self._name, keys.family, instruction, options, keys.list_labels, passage,
-            metric=metric, text_columns=keys.text, label_column=keys.label,
-            cells=tuple(self._labels.items()), frame=keys.frame(), unicode=self._unicode(options),
+        labels = self._labels()
+        options = tuple(dict.fromkeys(labels.values()))
+        unicode = self._needs_unicode(options)
+        advice = f"Merge or rename them in {self._file}, as in `labels: {{Yes: yes, YES: yes}}`."
+        check_labels(options, self._source_of_labels, advice, unicode=unicode)
+        return replace(
+            self._contents.outline, options=options, cells=tuple(labels.items()), unicode=unicode,
+            passage=self._passage(), metric=self._metric(), choice_answers=self._notation(),
         )  # fmt: skip
 
     def rows(self, part: Part) -> list[Row]:
-        table = self._train if part == "train" else self._read("test")
-        entries = self._train_entries if part == "train" else self._entries(table)
-        rows, empty = [], []
-        for index, (texts, answers) in enumerate(entries):
-            if not answers:
-                empty.append(str(table.places[index]))
-                continue
-            labels = [self._label(answer, table, index) for answer in answers]
-            text = text_of(dict(zip(self._keys.text, texts, strict=True)))
-            rows.append(Row(index, text, labels[0], tuple(labels[1:])))
-        if not rows:
-            raise InputError(f"{table.where}: no instance has an output.")
-        if empty:
-            count = f"{len(empty)}, the first of them number {empty[0]}"
+        task, table, rows = self.task, self._contents.table(part), []
+        for index, entry in self._contents.answered(part).items():
+            try:
+                first, *others = (self._label(task, answer, entry) for answer in entry.answers)
+            except ValueError as error:
+                raise InputError(f"{table.at(index)}: {error}") from None
+            rows.append(Row(index, entry.text, first, tuple(others), entry.turns))
+        if unlabelled := self._contents.entries(part).keys() - {row.id for row in rows}:
             log.warning(
-                "warning: %s: instances with no output are left out: %s.", table.where, count
+                "%s: left out %d of %d %s rows, for lack of an answer. The first is %s.",
+                *(self._name, len(unlabelled), len(unlabelled) + len(rows), part),
+                table.at(min(unlabelled)),
             )
-        if not self._labels:
-            doubts.warn_of_lists_as_text(table.where, [row.label for row in rows])
         return rows
 
-    def _label(self, answer: str, table: Table, index: int) -> str:
-        if (label := self.task.label_of(answer)) is None:
-            known = f"in {self._file}" if self._keys.labels else "in the training rows"
-            raise InputError(
-                f"{table.at(index)}: label {quote(answer)} is not among those {known}.\n"
-                f"{suggest(answer, self._labels)} Or list it under labels in {self._file.name}."
+    def _label(self, task: Task, answer: str, entry: Entry) -> str:
+        """Return the label that an answer stands for. Raises `ValueError`."""
+        if entry.choices:
+            if letter := letter_of(answer, entry.choices, task.choice_answers):
+                return letter
+            raise ValueError(
+                f"the answer {quote(answer)} names none of its {len(entry.choices)} choices, under "
+                f"`choice_answers: {task.choice_answers}`.\nCorrect it, or set that key in "
+                f"{self._file} to letter, text, from0 or from1. If they are no choices, write "
+                f"there `ignore: {as_yaml(task.choice_columns)}`."
+            )
+        if (label := task.label_of(answer)) is None:
+            known = f"in {self._file}" if self._given.labels else "in the training rows"
+            raise ValueError(
+                f"label {quote(answer)} is not among those {known}.\n"
+                f"{suggest(answer, dict(task.cells))} Or list it under labels in "
+                f"{self._file.name}. There, `missing: {as_yaml([answer])}` leaves such rows out, "
+                "and `answers: text` makes all answers free text."
             )
         return label
 
-    @cached_property
-    def _keys(self) -> TaskFile:
-        """The keys of the task file, completed by what the training rows imply."""
-        return self._given.completed(self._train, self._folder)
+    @property
+    def _source_of_labels(self) -> str:
+        return str(self._file) if self._given.labels else self._contents.table("train").where
 
     @cached_property
+    def _is_free_text(self) -> bool:
+        keys, table = self._contents.keys, self._contents.table("train")
+        if keys.choices or keys.labels or "answers" in keys.model_fields_set:
+            return keys.answers == "text" and not keys.choices
+        if answers.are_prose(self._contents.firsts):
+            return True
+        label = find_column(table, keys.label, table.where)
+        return any(isinstance(row[label], Nested) for row in table)
+
     def _labels(self) -> dict[str, str]:
-        """The label that each value of the label column stands for. Test rows add none."""
-        if self._keys.answers == "text":
+        """Return the label that each value of the label column stands for. Test rows add none."""
+        entries = self._contents.answered("train").values()
+        if self._contents.keys.choices:
+            letters = {choice.letter for entry in entries for choice in entry.choices}
+            return {letter: letter for letter in sorted(letters)}
+        labels = {tidy(value): tidy(label) for value, label in self._given.labels.items()}
+        if not (labels or self._published):
+            doubts.check_answers(self._contents, are_labels=not self._is_free_text)
+        if self._is_free_text:
             return {}
-        where = str(self._file)
-        labels = {tidy(value): tidy(label) for value, label in self._keys.labels.items()}
-        if not labels:
-            where, found = self._train.where, {a for e in self._train_entries for a in e.answers}
-            labels = {value: value for value in sorted(found)}
+        labels = labels or {a: a for a in sorted({a for entry in entries for a in entry.answers})}
         if not 2 <= (count := len(set(labels.values()))) <= MAX_LABELS:
             raise InputError(
-                f"{where}: a task has 2 to {MAX_LABELS:,} different labels, not {count:,}.\n"
-                f"If the answers are free text, write `answers: text` in {self._file}."
+                f"{self._source_of_labels}: a task has 2 to {MAX_LABELS:,} different labels, not "
+                f"{count:,}.\nIf the answers are free text, write `answers: text` in {self._file}."
             )
-        if not self._keys.labels:
-            firsts = [next(iter(entry.answers), "") for entry in self._train_entries]
-            doubts.warn_of_stray_labels(self._train, firsts, self._keys.label)
-        advice = f"Give them names in {self._file}, as in `labels: {{Yes: yes, YES: yes, No: no}}`."
-        options = tuple(dict.fromkeys(labels.values()))
-        check_labels(options, where, advice, unicode=self._unicode(options))
         return labels
 
-    def _unicode(self, options: tuple[str, ...]) -> bool:
-        answers = options or (answer for entry in self._train_entries for answer in entry.answers)
-        return not (self._published or self._keys.scorer == "ascii" or can_score(answers))
+    def _metric(self) -> str:
+        if "metric" in self._given.model_fields_set:
+            return choose(self._given.metric, METRICS, "metric", str(self._file))
+        firsts = self._contents.firsts
+        is_superni = self._contents.table("train").definition is not None
+        if is_superni and self._published:
+            return "exact" if self._given.labels or is_long_sequence(self._folder) else "rouge_l"
+        if not self._is_free_text or answers.are_few(firsts):
+            return "exact"
+        return "rouge_l" if is_superni or answers.are_long(firsts) else "exact"
 
-    def _passage(self) -> str:
+    def _needs_unicode(self, options: tuple[str, ...]) -> bool:
+        """Tell whether the ASCII scorers would misjudge an answer. If not, stored scores stand."""
+        if self._published or self._given.scorer != "auto":
+            return self._given.scorer == "unicode"
+        if options:
+            return not can_score(options)
+        entries = list(self._contents.answered("train").values())
+        with suppress(InputError):  # A command that scores the test rows reports it.
+            entries += self._contents.answered("test").values()
+        return not can_score(answer for entry in entries for answer in entry.answers)
+
+    def _notation(self) -> str:
+        """Return how the label column names the right choice."""
+        if not self._contents.keys.choices:
+            return ""
+        if self._given.choice_answers != "auto":
+            return self._given.choice_answers
+        entries = self._contents.answered("train").values()
+        fitting = fitting_notations([(a, e.choices) for e in entries for a in e.answers])
+        if len(fitting) > 1:
+            offers = " or ".join(f"`choice_answers: {n}` ({_NOTATIONS[n]})" for n in fitting)
+            raise InputError(
+                f"{self._source_of_labels}: answers such as {quote(self._contents.firsts[0])} can "
+                f"name a choice in more than one way.\nWrite in {self._file} {offers}."
+            )
+        return fitting[0]
+
+    def _passage(self) -> str | None:
         """Return the pattern of the column that is shortened first: by default, the longest."""
-        columns, entries = self._keys.text, self._train_entries
-        sizes = {c: sum(len(entry.texts[n]) for entry in entries) for n, c in enumerate(columns)}
-        name = self._keys.passage or max(columns, key=sizes.__getitem__)
-        following = columns[columns.index(name) + 1 :]
-        end = rf"\n{re.escape(following[0])}: " if following else ""
-        return rf"(?:^|\n){re.escape(name)}: (.*){end}"
-
-    @cached_property
-    def _train(self) -> Table:
-        return self._read("train")
-
-    @cached_property
-    def _train_entries(self) -> list[Entry]:
-        return list(self._entries(self._train))
-
-    def _read(self, part: Part) -> Table:
-        keys, place = self._given, self._place(part)
-        if place is None:
-            raise InputError(
-                f"{self._file}: task {self._name} has no {part} rows.\n"
-                f"Write `{part}: FILE` there, or save them as {self._name}/{part}.csv."
-            )
-        if isinstance(place, Path):
-            return read_table(place, keys.header())
-        where, local = f"{self._file}: split {place} of {keys.dataset}", self._folder / keys.dataset
-        with reading(f"{where} cannot be loaded") as datasets:
-            name, revision = str(local) if local.is_dir() else keys.dataset, keys.revision or None
-            dataset = datasets.load_dataset(
-                name, keys.config or None, split=place, revision=revision
-            )
-            return table_of(dataset, where)
-
-    def _entries(self, table: Table) -> Iterator[Entry]:
-        keys = self._keys
-        try:
-            *texts, label = (find_column(table, n, table.where) for n in (*keys.text, keys.label))
-        except InputError as error:
-            raise InputError(
-                f"{error}\nKeys text and label of {self._file} choose columns. For a file with no "
-                "header, `columns: [label, text]` there names them."
-            ) from None
-        for index, row in enumerate(table):
-            try:
-                entry = entry_of(row, texts, label)
-            except ValueError as error:
-                raise InputError(f"{table.at(index)}: {error}.") from None
-            # SuperNI itself has a few instances with no answer. `rows` passes over them.
-            if not ((entry.answers or table.definition is not None) and any(entry.texts)):
-                empty = keys.label if any(entry.texts) else keys.text[0]
-                problem = "has no question and answer" if texts == [label] else "is empty"
-                raise InputError(f"{table.at(index)}: column {quote(empty)} {problem}.")
-            yield entry
-
-    def _place(self, part: Part) -> Path | str | None:
-        """Return where a part's rows are: a file, the name of a dataset's split, or None."""
-        given: str = getattr(self._given, part)
-        if self._given.dataset:
-            return given or ("train" if part == "train" else None)
-        if given:
-            return self._folder / Path(given).expanduser()
-        found = part_files(self._folder / self._name, part)
-        if len(found) > 1:
-            raise InputError(f"{found[0]} and {found[1]} both hold {part} rows. Keep only one.")
-        return found[0] if found else None
-
-
-def entry_of(row: Mapping[str, str], texts: list[str], label: str | None) -> Entry:
-    """Read a row from its text and label columns. If they are one column, that holds a chat.
-
-    Raises `ValueError` with the cause.
-    """
-    if texts == [label]:
-        text, answer = exchange_in(row[texts[0]])
-        return Entry((text,), [answer] if answer else [])
-    return Entry(tuple(text_in(row[c]) for c in texts), answers_in(row[label]) if label else [])
-
-
-def text_of(fields: Mapping[str, str]) -> str:
-    """Return a row's text, given the value of each text column."""
-    if len(fields) == 1:
-        return next(iter(fields.values()))
-    return "\n".join(f"{column}: {value}" for column, value in fields.items())
-
-
-def part_files(folder: Path, part: Part) -> list[Path]:
-    """Find the files in `folder` that could hold a part, such as `train.csv`."""
-    names = {f"{part}{suffix}" for suffix in SUFFIXES}
-    return sorted(path for path in folder.glob("*") if path.name.lower() in names)
+        keys, entries = self._contents.keys, self._contents.answered("train").values()
+        if keys.turn_columns or (len(keys.text) == 1 and not keys.choices):
+            return None
+        fields = {name: [entry.fields[n] for entry in entries] for n, name in enumerate(keys.text)}
+        # A column that never changes, like one instruction for all rows, tells no rows apart.
+        varying = [name for name, own in fields.items() if len(set(own)) > 1]
+        if keys.choices and not varying:
+            return None
+        name = keys.passage or max(varying or keys.text, key=lambda n: sum(map(len, fields[n])))
+        start = rf"(?:^|\n){re.escape(name)}: " if len(keys.text) > 1 else ""
+        if following := keys.text[keys.text.index(name) + 1 :]:
+            return rf"{start}(.*)\n{re.escape(following[0])}: "
+        return rf"{start}(.*)\nA\. " if keys.choices else rf"{start}(.*)"

@@ -44,6 +44,8 @@ class Header(NamedTuple):
     given: Sequence[str] = ()
     """The names of all columns, for a file that has no header."""
     quotes: Quotes = "auto"
+    may_repeat: bool = False
+    """Skip a row that is the header again, as files that were pasted together have it."""
 
     @property
     def depth(self) -> int:
@@ -138,19 +140,28 @@ def _split(line: str, separator: str) -> list[str]:
 def _table(table: Table, lines: Iterable[Line], header: Header) -> Table:
     filled = (line for line in lines if any(map(str.strip, line[1])))
     start, names = (0, list(header.given)) if header.given else next(filled, (0, []))
+    written = _bare(names)
     names = [name.strip() or f"column {index + 1}" for index, name in enumerate(names)]
     check_size(table.where, 0, len(names))
     check_distinct(names, f"{table.where}: its header")
+    blank = Absent() if table.unit == "line" else ""  # A workbook saves no empty cells.
     for number, fields in filled:
+        if header.may_repeat and _bare(fields) == written:
+            continue
         if any(map(str.strip, fields[len(names) :])):
             source = f"the header in {table.unit} {start}" if start else "`columns`"
             raise InputError(
                 f"{table.where}, {table.unit} {number} has {len(fields)} fields, but {source} "
                 f"names {quote(names)}.\nA field that holds the separator must be in quotes."
             )
-        table.add(number, dict(zip(names, chain(fields, repeat(Absent())), strict=False)))
+        table.add(number, dict(zip(names, chain(fields, repeat(blank)), strict=False)))
     for index, name in enumerate(names):
         if name == f"column {index + 1}" and not any(row[name] for row in table):
             for row in table:
                 del row[name]
     return table
+
+
+def _bare(fields: Sequence[str]) -> str:
+    """Join fields without what can differ between two copies of a header."""
+    return "\t".join(field.strip('\ufeff" ') for field in fields).rstrip().casefold()

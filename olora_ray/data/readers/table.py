@@ -95,16 +95,23 @@ def check_distinct(names: Iterable[str], where: str) -> None:
             raise InputError(f"{where} names {quote(name)} {count} times.")
 
 
+def column_named(table: Table, name: str) -> str | None:
+    """Return the column that `name` means in any letter case, or None if there is not just one."""
+    if name in table[0]:
+        return name
+    found = [column for column in table[0] if column.casefold() == name.casefold()]
+    return found[0] if len(found) == 1 else None
+
+
 def find_column(table: Table, name: str, where: str) -> str:
     """Return the column that `name` means, in any letter case."""
-    columns = list(table[0])
-    found = [name] if name in columns else [c for c in columns if c.casefold() == name.casefold()]
-    if len(found) != 1:
+    if (found := column_named(table, name)) is None:
+        columns = list(table[0])
         raise InputError(
             f"{where} has no column {quote(name)}; its header names {quote(columns)}.\n"
             + suggest(name, columns[:20])
         )
-    return found[0]
+    return found
 
 
 def _text(value: Any, depth: int = 0) -> str:
