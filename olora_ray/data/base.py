@@ -26,6 +26,13 @@ class Source(ABC):
     def has_test(self, task: str) -> bool:
         return True
 
+    def overlap_rows(self, task: str) -> int | None:
+        """Count the rows that were left out to keep training and test rows apart.
+
+        None means that the task's split is used as it is.
+        """
+        return None
+
     def subjects(self, task: str) -> list[str]:
         """Return the subject of each test row, or nothing if the task has no subjects."""
         return []

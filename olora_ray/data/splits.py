@@ -20,7 +20,7 @@ def carve(
     """Return training and validation rows, stratified by label, with no passage on both sides."""
 
     def passage(row: Row) -> bytes:
-        return _hash(_plain(row.text[slice(*task.passage_span(row.text))]))
+        return _hash(passage_of(task, row))
 
     shuffled = sorted(rows, key=lambda row: (passage(row), _hash(row.text), row.label))
     count = min(validation_rows, max(int(len(rows) * MAX_VALIDATION_SHARE), 1))
@@ -53,6 +53,11 @@ def leaked(train_rows: Sequence[Row], test_rows: Sequence[Row]) -> int:
     """Count the test rows whose text is that of a training row, ignoring case and spacing."""
     seen = {_plain(row.text) for row in train_rows}
     return sum(_plain(row.text) in seen for row in test_rows)
+
+
+def passage_of(task: Task, row: Row) -> str:
+    """Return a row's passage, without differences of letter case and spacing."""
+    return _plain(row.text[slice(*task.passage_span(row.text))])
 
 
 def _plain(text: str) -> str:

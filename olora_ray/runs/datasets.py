@@ -123,7 +123,9 @@ class Datasets:
     def _test_rows(self, task: str, count: int | None) -> list[Row]:
         rows = self._rows(task, "test")
         if shared := splits.leaked(self._rows(task, "train"), rows):
-            log.warning("warning: %d test rows of %s are also training rows.", shared, task)
+            log.warning(
+                "%s keeps its split, in which %d test rows are training rows.", task, shared
+            )
         return splits.sample(rows, count)
 
 

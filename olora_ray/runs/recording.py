@@ -126,6 +126,7 @@ def _run(
         "method_version": method_class(planned.base.method).version,
         "plugins": plugin_tags(planner, run),
         "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
+        "overlap_rows": list(map(planner.datasets.source.overlap_rows, run.order.tasks)),
         "prelude_rows_id": planned.stages[0].rows if run.settings.prelude else None,
         "chat_frame": planner.model(run.settings.model).chat_frame if is_chat else None,
         "task_order": run.order.name,

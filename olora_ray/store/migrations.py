@@ -229,3 +229,8 @@ def tasks_of_study(files: Files, study: str) -> tuple[dict[str, Record], str]:
     """Read the task definitions of runs that have no `task_ids`. Also returns their file's name."""
     name = f"studies/{study}/tasks.json"
     return (files.read_json(name) or {}).get("tasks", {}), name
+
+
+def has_early_task_defaults(run: Mapping[str, Any]) -> bool:
+    """Say whether a run is from before choices and turns were read, and test rows kept apart."""
+    return run.get("overlap_rows") is None

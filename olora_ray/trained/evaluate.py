@@ -20,7 +20,7 @@ from olora_ray.runs.planner import evaluation_of
 from olora_ray.runs.recording import score_row
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import EXECUTION, PromptSettings, StageSettings
-from olora_ray.store import tables
+from olora_ray.store import migrations, tables
 from olora_ray.store.stages import Job, StageStore
 from olora_ray.store.studies import read_study
 from olora_ray.studies.arguments import EvaluateArguments
@@ -82,13 +82,21 @@ def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:
 def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
     """Open the tasks of `--data`, or else those that the run was trained from."""
     if arguments.data is not None:
-        return open_source(arguments.data)
+        return _folder(arguments.data, run)
     if run.row["data_source"] in BUILT_IN_SOURCES:
         return BUILT_IN_SOURCES[run.row["data_source"]]()
     folder = (read_study(run.files, run.row["study"]) or {}).get("inputs", {}).get("data")
     if folder and Path(folder).expanduser().is_dir():
-        return open_source(folder)
+        return _folder(folder, run)
     raise InputError(f"run {run.id} read its tasks from a folder. Say where they are with --data.")
+
+
+def _folder(folder: str | Path, run: TrainedRun) -> Source:
+    """Open a folder of tasks. An early run's own tasks are read by the defaults of its time."""
+    source = open_source(folder)
+    if source.name == run.row["data_source"] and migrations.has_early_task_defaults(run.row):
+        return open_source(folder, trained=run.tasks)
+    return source
 
 
 def _settings(arguments: EvaluateArguments, run: TrainedRun) -> Settings:

@@ -4,8 +4,11 @@ import pytest
 
 from olora_ray import analysis, api
 from olora_ray.__main__ import main
+from olora_ray.store import tables
+from olora_ray.store.files import Files
 from olora_ray.trained.lookup import find_run
 from olora_ray.trained.questions import read_questions
+from tests.data.folders import own_task
 
 MANY = {"train_rows": 100, "epochs": 3}
 
@@ -110,3 +113,31 @@ def test_the_same_command_restores_truncated_weights(lab, command, method, caplo
     after = lab(command, **same).results
     assert after.stages.checksum.tolist() == before.stages.checksum.tolist()
     assert all(find_run(str(lab.results), winner).weights(task) for task in ("CB", "RTE"))
+
+
+def questions(numbers):
+    return [
+        {"question": f"which {n}?", "choices": ["cat", "dog"], "answer": n % 2, "system": "Pick."}
+        for n in numbers
+    ]
+
+
+def test_predict_shows_choices_and_turns_and_the_tables_count_shared_rows(lab):
+    source = own_task(lab.data, questions(range(20)), test=questions(range(17, 23)))
+    study = own(lab, tasks="t")
+    assert study.results.runs.overlap_rows.map(list).tolist() == [[3]]
+    asked = read_questions(lab.data / "t/test.jsonl", find_run(str(lab.results), "best"), None, [])
+    assert asked.texts[0] == "system: Pick.\nuser: which 17?\nA. cat\nB. dog"
+    assert asked.answers == [[row.label] for row in source.rows("t", "test")]
+
+
+def test_a_run_from_before_choices_were_read_is_evaluated_as_it_was_trained(lab):
+    early = "ignore: [choices, system]\nscorer: ascii\noverlap: keep"
+    own_task(lab.data, questions(range(20)), early, test=questions(range(20)))
+    study = own(lab, tasks="t")
+    (lab.data / "t.yaml").unlink()
+    files, (run,) = Files(lab.results), study.run_ids
+    rows, notes = tables.read_part(files, "runs", run)
+    tables.write_part(files, "runs", run, rows.drop_columns("overlap_rows"), notes)
+    scores = api.evaluate("best", tasks="t", results=lab.results, local=True)
+    assert scores.eval_id.item() == study.results.scores.query("split == 'test'").eval_id.item()

@@ -10,6 +10,7 @@ from typing import Any
 from olora_ray.data.ascii_metrics import can_score
 from olora_ray.data.base import Source
 from olora_ray.data.benchmarks.download import Download
+from olora_ray.data.overlap import Overlap
 from olora_ray.data.readers.files import read_table
 from olora_ray.data.tasks import Part, Row, Task, check_labels
 from olora_ray.utils.errors import InputError, quote, suggest
@@ -30,7 +31,8 @@ class AuthorsTask:
 
     def __init__(self, family: str, name: str, path: Callable[[str], Path]) -> None:
         self._family, self._name, self._path = family, name, path
-        self.is_published = name in BENCHMARK
+        self._published = name in BENCHMARK
+        self.overlap: Overlap = "keep" if self._published else "auto"
 
     @property
     def has_test(self) -> bool:
@@ -40,10 +42,14 @@ class AuthorsTask:
     def task(self) -> Task:
         path = self._path("labels")
         labels = _read_array(path)
-        unicode = not (self.is_published or can_score(map(str, labels)))
+        unicode = not (self._published or can_score(map(str, labels)))
         check_labels(labels, str(path), unicode=unicode)
         added = Task(self._name, self._family, INSTRUCTIONS.get(self._family, ""), unicode=unicode)
         return replace(BENCHMARK.get(self._name, added), options=tuple(labels))
+
+    def read_as(self, trained: Task) -> None:
+        """Use a stored task's prompt and scorer, and the split as it is."""
+        self.task, self.overlap = trained, "keep"
 
     def rows(self, part: Part) -> list[Row]:
         path = self._path(part)

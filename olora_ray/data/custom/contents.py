@@ -20,7 +20,11 @@ Entries = dict[int, Entry]
 class Contents:
     """What the files of a task hold. Each is read once, when it is first needed."""
 
-    def __init__(self, folder: Path, name: str, file: Path, given: TaskFile) -> None:
+    def __init__(
+        self, folder: Path, name: str, file: Path, given: TaskFile, trained: Task | None = None
+    ) -> None:
+        """`trained` is a stored task, whose choice of columns stands."""
+        self._trained = trained
         self._folder, self._name, self.file, self.given = folder, name, file, given
         self.places = Places(folder, name, file, given)
         self.table = cache(self.places.read)
@@ -36,6 +40,8 @@ class Contents:
     @cached_property
     def outline(self) -> Task:
         """The task as far as it is known before its answers are read."""
+        if self._trained:
+            return self._trained
         keys, table = self.keys, self.table("train")
         named = (column_named(table, name) for name in (*keys.text, keys.label, *keys.history))
         found = {key for c in filter(None, named) for row in table for key in turn_keys_in(row[c])}
@@ -91,7 +97,8 @@ class Contents:
             raise InputError(f"{error}\n{advice}") from None
         if label is None:
             raise self._unlabelled(part, f"it has no column {quote(task.label_column)}")
-        columns.check_columns(table, self.given, self.keys, self.file)
+        if not self._trained:
+            columns.check_columns(table, self.given, self.keys, self.file)
         return Reading.of(task, table, text, label)
 
     def _read_entries(self, part: Part) -> Iterator[tuple[int, Entry]]:

@@ -14,6 +14,7 @@ from olora_ray.data.custom.contents import Contents
 from olora_ray.data.custom.entries import Entry
 from olora_ray.data.custom.layouts import is_long_sequence
 from olora_ray.data.custom.task_file import TaskFile, as_yaml
+from olora_ray.data.overlap import Overlap
 from olora_ray.data.readers.nested import tidy
 from olora_ray.data.readers.table import Nested, find_column
 from olora_ray.data.tasks import Part, Row, Task, check_labels
@@ -34,7 +35,7 @@ class OwnTask:
         """Read the task file. The rows are read when they are needed.
 
         Args:
-            published: it is one of SAPT's tasks, which keep the scorer that they came with.
+            published: it is one of SAPT's tasks, which keep their scorer and their split.
         """
         self._folder, self._name, self._published = folder, name, published
         self._file = file or folder / f"{name}.yaml"
@@ -45,6 +46,10 @@ class OwnTask:
     @property
     def has_test(self) -> bool:
         return self._contents.places.has("test")
+
+    @property
+    def overlap(self) -> Overlap:
+        return "keep" if self._published and self._given.overlap == "auto" else self._given.overlap
 
     @cached_property
     def task(self) -> Task:
@@ -57,6 +62,22 @@ class OwnTask:
             self._contents.outline, options=options, cells=tuple(labels.items()), unicode=unicode,
             passage=self._passage(), metric=self._metric(), choice_answers=self._notation(),
         )  # fmt: skip
+
+    def read_as(self, trained: Task) -> None:
+        """Read the rows as a stored task did, which had only its text and label columns.
+
+        The task file still says where the rows are, and may choose another metric.
+        """
+        given = self._given.model_fields_set
+        keys = {
+            "text": trained.text_columns, "label": trained.label_column, "overlap": "keep",
+            "answers": "labels" if trained.cells else "text", "labels": dict(trained.cells),
+            "missing": self._given.missing, "choices": (), "system": (), "tools": (), "history": (),
+        }  # fmt: skip
+        self._given = self._given.model_copy(update=keys)
+        self._contents = Contents(self._folder, self._name, self._file, self._given, trained)
+        metric = self._metric() if "metric" in given else trained.metric
+        self.task = replace(trained, metric=metric, unicode=self._given.scorer == "unicode")
 
     def rows(self, part: Part) -> list[Row]:
         task, table, rows = self.task, self._contents.table(part), []

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from olora_ray.data.overlap import Overlap
 from olora_ray.data.readers.quotes import Quotes
 from olora_ray.utils.errors import quote
 from olora_ray.utils.yaml_files import Strict
@@ -59,6 +60,7 @@ class TaskFile(Strict):
     scorer: Literal["auto", "unicode", "ascii"] = "auto"
     columns: Names = ()
     quotes: Quotes = "auto"
+    overlap: Overlap = "auto"
     prompt: str = ""
 
     @model_validator(mode="after")
