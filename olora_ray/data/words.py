@@ -12,7 +12,7 @@ _WORD = regex.compile(
     | [\p{L}\p{N}] .*? \b
     | (?!`)[\p{S}\#%]                                        # as in C++, x < 1 and 5%
     | (?<=\d\ ?) [-*/] (?=\ ?\d)                             # an operator
-    | (?<=\p{L}) - (?!\S)                                    # as in the grade A-
+    | (?<=[\p{L}\d]) - (?!\S)                                # as in the grade A-
     """,
     regex.WORD | regex.VERBOSE,
 )

@@ -56,11 +56,19 @@ def test_a_probable_blank_is_refused_until_it_is_listed_or_left_out(tmp_path, ma
     assert mark in own_task(tmp_path, rows, str(error.value).split("`")[-2]).task("t").options
 
 
-def test_nan_as_free_text_is_refused_until_it_is_meant(tmp_path):
-    rows = rows_of(["1", float("nan")], "question", "answer")
-    with pytest.raises(InputError, match="`missing: \\[\\]`"):
+@pytest.mark.parametrize("mark", ["NaN", "#DIV/0!", "n/a"])
+def test_a_probable_blank_in_free_text_is_refused_until_it_is_meant(tmp_path, mark):
+    rows = rows_of(["1", mark, "2"], "question", "answer")
+    with pytest.raises(InputError, match=r"`missing: \[\]`"):
         own_task(tmp_path, rows).task("t")
-    assert own_task(tmp_path, rows, "missing: []").rows("t", "train")[1].label == "NaN"
+    assert own_task(tmp_path, rows, "missing: []").rows("t", "train")[1].label == mark
+
+
+def test_labels_that_score_alike_are_refused_with_the_mapping_that_merges_them(tmp_path):
+    rows = rows_of(["Yes", "yes.", "no"])
+    with pytest.raises(InputError, match="cannot be told apart") as error:
+        own_task(tmp_path, rows).task("t")
+    assert own_task(tmp_path, rows, offered(error)).task("t").options == ("Yes", "no")
 
 
 @pytest.mark.parametrize("header", [",text,label", "\ufeff,Text,LABEL"])

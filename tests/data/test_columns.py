@@ -22,7 +22,7 @@ def chat(*texts):
     "rest",
     [
         lambda n: {"choices": PETS, "answer": n, "subject": "pets"},
-        lambda n: {"options": PETS, "answer": n + 1},
+        lambda n: {"options": PETS, "answer": n + 1.0},
         lambda n: {"options": '["cat", "dog", "eel"]', "answer": PETS[n], "answer_idx": n},
         lambda n: {"A": "cat", "B": "dog", "C": "eel", "D": "", "Answer": "abc"[n]},
         lambda n: {"option1": "cat", "option2": "dog", "option3": "eel", "label": n + 1},

@@ -17,7 +17,9 @@ def are_long(answers: Sequence[str]) -> bool:
 
 def are_few(answers: Sequence[str]) -> bool:
     """Tell whether the same few answers recur, so that a near miss is simply another answer."""
-    return len(set(answers)) <= min(_FEW_ANSWERS, len(answers) / _ROWS_FOR_EACH)
+    return len({a.casefold().rstrip(".") for a in answers}) <= min(
+        _FEW_ANSWERS, len(answers) / _ROWS_FOR_EACH
+    )
 
 
 def are_prose(answers: Sequence[str]) -> bool:

@@ -80,6 +80,7 @@ def letter_of(answer: str, choices: Sequence[Choice], notation: str) -> str | No
         answer = answer.strip("().").upper()
     else:
         first = int(notation.removeprefix("from"))
+        answer = answer.removesuffix(".0")  # pandas saves whole numbers so if any is missing.
         names = {str(LETTERS.index(choice.letter) + first): choice.letter for choice in choices}
     return names.get(answer)
 

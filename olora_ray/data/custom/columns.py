@@ -30,6 +30,7 @@ _COUNTERS = ("#", "no", "no.", "nr", "num", "number", "row", "line", "ind", "key
 _CONSTANTS = ("lang", "language", "version", "year")
 _MOST_WORDS = 8
 _SHARE_APART = 0.8
+_SAMPLE = 1000
 _VERDICTS = ("label", "kto_tag")
 _TRUE, _FALSE = ("true", "1", "1.0"), ("false", "0", "0.0")
 
@@ -118,7 +119,7 @@ def _is_bookkeeping(table: Table, column: str, keys: TaskFile) -> bool:
     has_questions = bool(keys.choices) or keys.answers == "text"
     is_group = name in _GROUPS and has_questions and _texts_differ(table, column, keys)
     is_title = name == "title" and keys.text == ("context", "question")  # As SQuAD has it.
-    is_short = median(map(length_in_words, values)) <= _MOST_WORDS
+    is_short = median(map(length_in_words, values[:_SAMPLE])) <= _MOST_WORDS
     return is_short and (is_group or is_title or _has_bookkeeping_name(column))
 
 

@@ -9,7 +9,8 @@ from olora_ray.data.custom.contents import Contents
 from olora_ray.data.custom.task_file import as_yaml
 from olora_ray.utils.errors import InputError, quote
 
-_BLANKS = ("NaN", "nan", "#N/A", "<NA>", "\\N")
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+_BLANKS = ("NaN", "nan", "<NA>", "\\N", *_SHEET_ERRORS)
 _MAYBE_BLANKS = ("na", "n/a", "none", "null")
 _LIST = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
 
@@ -30,7 +31,7 @@ def check_answers(contents: Contents, *, are_labels: bool) -> None:
             "If it lists right answers, save the rows as JSON Lines or Parquet. To learn it as it "
             f"is typed, write `answers: text` in {file}."
         )
-    blanks = _blank_labels(firsts) if are_labels else sorted(set(firsts) & set(_BLANKS))
+    blanks = _blank_labels(firsts) if are_labels else _blank_texts(firsts)
     if blanks and (are_labels or "missing" not in given):
         missing = sorted({*blanks, *(contents.missing & contents.written)})
         raise InputError(
@@ -44,6 +45,14 @@ def check_answers(contents: Contents, *, are_labels: bool) -> None:
             f"{at(pair[0])}: label {quote(pair[0])} looks like a misspelling of {quote(pair[1])}.\n"
             f"Correct it. If it is a label of its own, write `{as_labels()}` in {file}."
         )
+
+
+def _blank_texts(answers: Sequence[str]) -> list[str]:
+    """List the free-text answers that probably stand for "no answer", like `n/a` among numbers."""
+    wordy = {answer for answer in answers if not any(map(str.isdigit, answer))}
+    are_numbers = len(wordy) == 1 and 2 * answers.count(min(wordy)) < len(answers)
+    among_numbers = {a for a in wordy if are_numbers and a.casefold() in _MAYBE_BLANKS}
+    return sorted(among_numbers | set(_BLANKS).intersection(answers))
 
 
 def _blank_labels(labels: Sequence[str]) -> list[str]:

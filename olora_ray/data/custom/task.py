@@ -14,6 +14,7 @@ from olora_ray.data.custom.contents import Contents
 from olora_ray.data.custom.entries import Entry
 from olora_ray.data.custom.layouts import is_long_sequence
 from olora_ray.data.custom.task_file import TaskFile, as_yaml
+from olora_ray.data.metrics import normalise
 from olora_ray.data.overlap import Overlap
 from olora_ray.data.readers.nested import tidy
 from olora_ray.data.readers.table import Nested, find_column
@@ -56,7 +57,9 @@ class OwnTask:
         labels = self._labels()
         options = tuple(dict.fromkeys(labels.values()))
         unicode = self._needs_unicode(options)
-        advice = f"Merge or rename them in {self._file}, as in `labels: {{Yes: yes, YES: yes}}`."
+        advice = (
+            f"Rename them in {self._file}, or merge them:\n\n  labels: {_merged(labels, unicode)}"
+        )
         check_labels(options, self._source_of_labels, advice, unicode=unicode)
         return replace(
             self._contents.outline, options=options, cells=tuple(labels.items()), unicode=unicode,
@@ -202,3 +205,10 @@ class OwnTask:
         if following := keys.text[keys.text.index(name) + 1 :]:
             return rf"{start}(.*)\n{re.escape(following[0])}: "
         return rf"{start}(.*)\nA\. " if keys.choices else rf"{start}(.*)"
+
+
+def _merged(labels: dict[str, str], unicode: bool) -> str:
+    """Write a mapping for `labels` that gives one spelling to the labels that score alike."""
+    first = {normalise(label, unicode): label for label in reversed(labels.values())}
+    pairs = ((value, first[normalise(label, unicode)]) for value, label in labels.items())
+    return f"{{{', '.join(f'{as_yaml(value)}: {as_yaml(label)}' for value, label in pairs)}}}"

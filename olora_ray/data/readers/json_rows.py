@@ -34,7 +34,10 @@ def read_json(path: Path, size: int) -> Table:
     try:
         return _table(path, list(_values(path, text)))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON: {error.msg}.\nCorrect that line. JSON "
+            "has double quotes, and no comments, code fences or commas after the last entry."
+        ) from None
     except RecursionError:
         raise InputError(f"{path}: a row may be nested at most {MAX_DEPTH} levels deep.") from None
     except UnicodeEncodeError as error:

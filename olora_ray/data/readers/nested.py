@@ -12,7 +12,7 @@ from olora_ray.data.tasks import Turn
 from olora_ray.utils.errors import quote
 
 _TURN = (("role", "content"), ("from", "value"))  # OpenAI's keys, and ShareGPT's.
-_ASSISTANT = ("assistant", "gpt", "model", "bot", "function_call")
+_ASSISTANT = ("assistant", "gpt", "model", "bot", "ai", "function_call")
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking")
 _CALLS = ("tool_calls", "function_call")
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -127,7 +127,7 @@ def _keys_of_turn(value: Any) -> tuple[str, ...]:
 
 
 def _is_assistant(turn: dict[str, Any]) -> bool:
-    return turn[_keys_of_turn(turn)[0]].casefold() in _ASSISTANT
+    return turn[_keys_of_turn(turn)[0]].strip().casefold() in _ASSISTANT
 
 
 def _is_unwanted(turn: dict[str, Any]) -> bool:
