@@ -76,6 +76,7 @@ class OwnTask:
             "text": trained.text_columns, "label": trained.label_column, "overlap": "keep",
             "answers": "labels" if trained.cells else "text", "labels": dict(trained.cells),
             "missing": self._given.missing, "choices": (), "system": (), "tools": (), "history": (),
+            "quotes": "paired",
         }  # fmt: skip
         self._given = self._given.model_copy(update=keys)
         self._contents = Contents(self._folder, self._name, self._file, self._given, trained)
