@@ -21,19 +21,23 @@ class Decoding(Protocol):
 
 
 def greedy(
-    decoding: Decoding, limit: int, end: int, stops: Sequence[Callable[[Tensor, Any], Tensor]]
+    decoding: Decoding,
+    limit: int,
+    ends: Sequence[int],
+    stops: Sequence[Callable[[Tensor, Any], Tensor]],
 ) -> Tensor:
-    """Return the greedy tokens: (rows, at most `limit`), padded with the token `end`.
+    """Return the greedy tokens: (rows, at most `limit`), padded with the first of `ends`.
 
-    `stops` are stopping criteria as transformers has them.
+    Any of `ends` ends a row. `stops` are stopping criteria as transformers has them.
     """
     tokens = decoding.logits(None).argmax(dim=-1)
+    end, every_end = ends[0], tokens.new_tensor(ends)
     answers = tokens.new_full((len(tokens), limit), end)
     rows = torch.arange(len(tokens), device=tokens.device)
     going = torch.ones_like(rows, dtype=torch.bool)
     for step in range(limit):
         answers[rows, step] = tokens.where(going, end)
-        going &= tokens != end
+        going &= (tokens[:, None] != every_end).all(dim=1)
         for stop in stops:
             going &= ~stop(answers[:, : step + 1], None)[rows]
         kept = going.nonzero()[:, 0]

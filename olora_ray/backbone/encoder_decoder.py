@@ -11,6 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from olora_ray.backbone import t5
 from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.backbone.decoding import Decoding
+from olora_ray.backbone.generation import shifted
 from olora_ray.backbone.model import Encoded, Layer, Model
 from olora_ray.backbone.t5_decoding import T5Decoding
 
@@ -21,7 +22,7 @@ class EncoderDecoder(Model):
     keeps_sources = True
 
     def logits(self, encoded: Encoded, targets: Tensor) -> Tensor:
-        inputs = self._shifted(targets)
+        inputs = shifted(self.network, targets)
         with self.autocast():
             if self._is_t5:
                 return t5.logits(self.network, encoded.states, encoded.mask, inputs).float()
@@ -61,24 +62,15 @@ class EncoderDecoder(Model):
         with self.autocast():
             return self.network(
                 **embedded.inputs,
-                decoder_input_ids=self._shifted(targets),
+                decoder_input_ids=shifted(self.network, targets),
                 use_cache=False,
                 **options,
             )
 
-    def _shifted(self, targets: Tensor) -> Tensor:
-        """Return the decoder's inputs: the targets, moved one place to the right."""
-        if own := getattr(self.network, "prepare_decoder_input_ids_from_labels", None):
-            shifted: Tensor = own(targets)
-            return shifted
-        config = self.network.config
-        shifted = pad(targets[:, :-1], (1, 0), value=config.decoder_start_token_id)
-        return shifted.where(shifted != IGNORED, config.pad_token_id)
-
     def _start(self, rows: int) -> Tensor:
         """Return the decoder's first input: (rows, 1). For mBART it is the answer's last token."""
         ends = torch.full((rows, 1), self.tokenizer.eos_token_id, device=self.device)
-        return self._shifted(ends)
+        return shifted(self.network, ends)
 
     @property
     def _is_t5(self) -> bool:

@@ -1,6 +1,8 @@
 """Find and replace the layers of a network, whatever its family calls them."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -14,11 +16,14 @@ ALL_LINEAR = "all-linear"
 
 # Layers that give queries, keys and values at once. In a state-space model it is `in_proj`.
 _FUSED = ("c_attn", "query_key_value", "qkv_proj", "Wqkv", "wqkv", "W_pack", "qkv", "in_proj")
+# The same in layers of linear attention or recurrence, which hybrid models mix with attention.
+_FUSED_IN_HYBRIDS = ("in_proj_qkv", "in_proj_qkvz", "linear_x")
 _OTHER_NAMES = {
-    "q": ("query", "q_lin", "query_proj", "wq", "q_b_proj", *_FUSED),
-    "k": ("key", "k_lin", "key_proj", "wk", "kv_b_proj", *_FUSED),
-    "v": ("value", "v_lin", "value_proj", "wv", "kv_b_proj", *_FUSED),
+    "q": ("query", "q_lin", "query_proj", "wq", "q_b_proj", *_FUSED, *_FUSED_IN_HYBRIDS),
+    "k": ("key", "k_lin", "key_proj", "wk", "kv_b_proj", *_FUSED, *_FUSED_IN_HYBRIDS),
+    "v": ("value", "v_lin", "value_proj", "wv", "kv_b_proj", *_FUSED, *_FUSED_IN_HYBRIDS),
 }
+_BLOCK = re.compile(r".*?\.\d+(?=\.)")
 
 
 def projections(network: Any, endings: Collection[str] | None = None) -> dict[str, nn.Linear]:
@@ -37,6 +42,51 @@ def projections(network: Any, endings: Collection[str] | None = None) -> dict[st
     return {name: layer for name, layer in layers.items() if f".{name}".endswith(wanted)}
 
 
+def blocks(layers: Iterable[str]) -> dict[str, list[str]]:
+    """Group the names of layers by the numbered block that holds them, such as `model.layers.3`."""
+    groups = defaultdict(list)
+    for name in layers:
+        if block := _BLOCK.match(name):
+            groups[block[0]].append(name)
+    return dict(groups)
+
+
+def used_by_text(network: Any, weights: Iterable[str], *, generates: bool = True) -> list[str]:
+    """Keep the names of the weights that bear on a text's answer, or else on its embedding."""
+    parts = [network]
+    if not generates and network.config.is_encoder_decoder:
+        parts = [network.get_encoder()]
+    elif generates and is_multimodal(network):
+        parts = [network.get_decoder(), network.get_output_embeddings()]
+    used = {layer for part in parts for layer in part.modules()}
+    return [
+        name
+        for name in weights
+        if network.get_submodule(name.rpartition(".")[0]) in used and not name.startswith("pooler.")
+    ]
+
+
+def position_limit(network: Any, side: str) -> int | None:
+    """Return how many tokens the "encoder" or the "decoder" reads. T5 and others have no limit.
+
+    A network with one stack gives the same for both.
+    """
+    config, stack = network.config, network
+    if config.is_encoder_decoder:
+        stack = network.get_encoder() if side == "encoder" else network.get_decoder()
+        config = getattr(config, side, config)
+    config = getattr(config, "text_config", config)
+    names = f"max_{side}_position_embeddings", "max_position_embeddings", "max_seq_len"
+    limits = [getattr(config, name, None) for name in (*names, "max_target_positions")]
+    limit: int | None = next((limit for limit in limits if limit and limit > 0), None)
+    for name, table in stack.named_modules():
+        # RoBERTa and its kin count positions from after the index of their padding.
+        is_table = name.endswith("position_embeddings") and isinstance(table, nn.Embedding)
+        if limit and is_table and table.padding_idx is not None:
+            return min(limit, int(table.num_embeddings - table.padding_idx - 1))
+    return limit
+
+
 def embedding_width(network: Any) -> int:
     """Return the width of an embedded token, which is also that of a soft prompt's vectors."""
     return int(network.get_input_embeddings().embedding_dim)
@@ -49,14 +99,28 @@ def is_multimodal(network: Any) -> bool:
 
 
 def family_names(network: Any, names: Sequence[str]) -> tuple[str, ...]:
-    """Translate names such as `q` into the model's own, such as `q_proj`, `query` or `c_attn`."""
+    """Translate names such as `q` into the model's own, such as `q_proj`, `query` or `c_attn`.
+
+    In a hybrid model, blocks of another kind add their own name for that layer.
+    """
     if ALL_LINEAR in names:
         others = family_names(network, [name for name in names if name != ALL_LINEAR])
         return tuple(sorted({*_all_linear(network), *others}))
-    own = {name.rpartition(".")[2] for name in projections(network)}
-    candidates = ((name, f"{name}_proj", *_OTHER_NAMES.get(name, ())) for name in names)
-    found = [next((name for name in one if name in own), one[0]) for one in candidates]
+    layers = projections(network)
+    groups = [layers, *blocks(layers).values()]
+    endings = [{name.rpartition(".")[2] for name in group} for group in groups]
+    found = [own for name in names for own in _own_names(name, endings)]
     return tuple(found if found == list(names) else dict.fromkeys(found))
+
+
+def _own_names(name: str, groups: Sequence[set[str]]) -> list[str]:
+    """Return enough of the usual names for `name` that each group which has any of them has one."""
+    usual = name, f"{name}_proj", *_OTHER_NAMES.get(name, ())
+    found: list[str] = []
+    for group in groups:
+        if group.isdisjoint(found):
+            found += [one for one in usual if one in group][:1]
+    return found or [name]
 
 
 def _all_linear(network: Any) -> set[str]:

@@ -7,9 +7,12 @@ from typing import Any
 
 import torch
 from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     AutoModel,
     AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
 )
@@ -18,10 +21,13 @@ from transformers.utils.logging import set_tqdm_hook
 from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
+from olora_ray.backbone.layers import used_by_text
 from olora_ray.backbone.model import Model
 from olora_ray.backbone.stock import as_stock, checked
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.settings.declarations import Precision
+from olora_ray.utils.errors import StudyError
+from olora_ray.utils.text import listed
 
 
 @contextmanager
@@ -42,7 +48,12 @@ def _hidden_bar(make: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
 
 def auto_class(config: Any) -> Any:
     """Return the class of transformers that loads a model with this configuration."""
-    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    if config.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM
+    kind = type(config)
+    if kind in MODEL_FOR_CAUSAL_LM_MAPPING or kind not in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return AutoModelForCausalLM
+    return AutoModelForImageTextToText  # Such as LLaVA, whose text model has no class of its own.
 
 
 def wrap(network: Any, tokenizer: Any, precision: Precision, device: torch.device) -> Model:
@@ -92,12 +103,19 @@ def _read(base: ModelSpec, device: torch.device, *, generates: bool = True) -> t
     kind = AutoModel
     if generates:
         kind = auto_class(AutoConfig.from_pretrained(base.source, **options))
-    network = kind.from_pretrained(
+    network, report = kind.from_pretrained(
         base.source,
         # Keep the stored type for bf16: a 7B model would take 28 GB in fp32.
         dtype="auto" if base.precision == "bf16" else torch.float32,
         use_safetensors=True,
         device_map=device if device.type == "cuda" else None,  # Straight onto the GPU.
+        use_kernels=False,  # On a GPU, it would fetch code from the Hub and run that instead.
+        output_loading_info=True,
         **options,
     )
+    if missing := used_by_text(network, report["missing_keys"], generates=generates):
+        raise StudyError(
+            f"{base.source} lacks {listed(sorted(missing))}, which would hold random values.\n"
+            "Train again, from a model that has all its weights."
+        )
     return network, AutoTokenizer.from_pretrained(base.source, **options)

@@ -15,6 +15,7 @@ from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
 from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
+from olora_ray.backbone.generation import end_tokens, until_end
 from olora_ray.backbone.layers import fuse_operations, replace_conv1d
 from olora_ray.domain.examples import Tokens
 from olora_ray.settings.declarations import Precision
@@ -68,6 +69,7 @@ class Model(ABC):
         self, network: Any, tokenizer: Any, precision: Precision, device: torch.device
     ) -> None:
         self.tokenizer = tokenizer
+        self.end_tokens = end_tokens(network, tokenizer)
         self.precision = precision
         self.device = device
         replace_conv1d(network)
@@ -167,18 +169,19 @@ class Model(ABC):
     ) -> list[list[int]]:
         """Return each row's new tokens, decoded greedily or sampled among the `top_k`.
 
-        The checkpoint's own settings for generation are ignored.
+        Of the checkpoint's own settings for generation, only the end tokens count.
         """
-        end = self.tokenizer.eos_token_id
+        # A sample is a row to train on, so it ends only as training has taught it to.
+        ends = self.end_tokens[:1] if top_k else self.end_tokens
         with self.autocast():
             if not top_k and (decoding := self.decoding(encoded)):
-                rows = greedy(decoding, limit, end, stops).tolist()
+                rows = greedy(decoding, limit, ends, stops).tolist()
             else:
-                options = {"do_sample": True, "top_k": top_k} if top_k else {}
-                options |= {"max_new_tokens": limit, "eos_token_id": end, "pad_token_id": end}
-                self.network.generation_config = GenerationConfig(**options)
+                options: dict[str, Any] = {"do_sample": True, "top_k": top_k} if top_k else {}
+                options |= {"eos_token_id": list(ends), "pad_token_id": ends[0]}
+                self.network.generation_config = GenerationConfig(max_new_tokens=limit, **options)
                 rows = self._generate(encoded)
-        return [row[: row.index(end) + 1] if end in row else row for row in rows]
+        return [until_end(row, ends) for row in rows]
 
     @abstractmethod
     def decoding(self, encoded: Encoded) -> Decoding | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import StoppingCriteria
 
 from olora_ray.backbone.batch import IGNORED, Batch, Rows, padded
+from olora_ray.backbone.generation import until_end
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Encoded, Model
 from olora_ray.backbone.team import Team
@@ -147,6 +148,7 @@ def _continue_undecided(
     sources are already encoded, another teacher-forced pass finds that token for less than it costs
     `generate` to fill its cache.
     """
+    starts = [until_end(start, model.end_tokens) for start in starts]
     texts = _texts(model, starts)
 
     def undecided(index: int) -> bool:
@@ -160,7 +162,7 @@ def _continue_undecided(
         targets = padded([[*starts[row], IGNORED] for row in rows]).to(model.device)
         guesses = model.logits(encoded[rows], targets).argmax(dim=-1).tolist()
         for row, guess in zip(rows, guesses, strict=True):
-            starts[row].append(guess[len(starts[row])])
+            starts[row] = until_end([*starts[row], guess[len(starts[row])]], model.end_tokens)
             [texts[row]] = _texts(model, [starts[row]])
         rows = list(filter(undecided, rows))
     if rows:

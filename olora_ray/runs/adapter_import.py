@@ -1,9 +1,8 @@
 """Read a user's PEFT LoRA as the state of a stage that comes before the first task."""
 
 import json
-import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,11 +34,13 @@ _NOT_PLAIN = (
 )
 # Other initialisations, such as PiSSA, also change the base weights, which the adapter lacks.
 _PLAIN_STARTS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+_MERGE = "Merge this adapter into its model with PEFT, and pass that as --model."
 
 _Rank = Annotated[int, Field(ge=1, strict=True)]
 _Alpha = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
-log = logging.getLogger(__name__)
+BaseWeights = Callable[[str, tuple[int, ...]], Iterable[Tensor]]
+"""Given a weight's name and shape, it reads what the base model may hold for it."""
 
 
 class _Scaling(BaseModel):
@@ -68,7 +69,10 @@ class _Scaling(BaseModel):
 
 
 def read_adapter(
-    folder: Path, network: Any, target_modules: Sequence[str] = StageSettings().target_modules
+    folder: Path,
+    network: Any,
+    target_modules: Sequence[str] = StageSettings().target_modules,
+    base_weights: BaseWeights = lambda name, shape: (),
 ) -> State:
     """Read the adapter that PEFT saved in `folder`, in fp32.
 
@@ -78,15 +82,16 @@ def read_adapter(
         network: the model that the adapter must fit. Its weights are not read.
         target_modules: the layers that the run adapts. The penalty stacks their factors, so all of
             them get the same rank, padded with zeros where the adapter has less or nothing.
+        base_weights: needed only if the adapter holds a copy of the embeddings or the head.
     """
     config = _read_config(folder)
     given = {key: config[key] for key in _Scaling.model_fields if config.get(key) is not None}
     scaling = validate(_Scaling, given, str(folder / CONFIG))
     layers = projections(network)
-    factors = _read_factors(folder / WEIGHTS, network)
+    factors = _read_factors(folder / WEIGHTS, network, base_weights)
     for name, pair in factors.items():
         _check_fit(folder, name, pair, _widths(network, name), scaling.total_rank(name))
-    _warn_of_other_model(folder, config, network)
+    _check_base_name(folder, config, network)
 
     scale = max((scaling.rank_and_scale(name)[1] for name in factors), key=abs) or 1.0
     pairs = {
@@ -128,13 +133,14 @@ def _read_config(folder: Path) -> dict[str, Any]:
         if not is_plain:
             raise InputError(
                 f"{path}: {key} is {quote(config.get(key))}, but --init-adapter takes only a "
-                "plain LoRA, which adds B·A to linear layers and changes nothing else.\n"
-                "Merge this adapter into its model with PEFT, and pass that as --model."
+                f"plain LoRA, which adds B·A to linear layers and changes nothing else.\n{_MERGE}"
             )
     return config
 
 
-def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
+def _read_factors(
+    path: Path, network: Any, base_weights: BaseWeights
+) -> dict[str, dict[str, Tensor]]:
     if not path.is_file():
         raise InputError(
             f"--init-adapter: {path.parent} has no {WEIGHTS}.\n"
@@ -149,11 +155,12 @@ def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
     factors: dict[str, dict[str, Tensor]] = {}
     for key, tensor in sorted(tensors.items()):
         if not (found := _FACTOR.fullmatch(key)):
-            if _is_frozen_copy(key, tensor, network):
+            if name := _embedding_or_head(key, network):
+                _check_is_unchanged(path, name, tensor, base_weights)
                 continue
             raise InputError(
                 f"{path} holds {quote(key)}, but a plain LoRA holds only the lora_A and lora_B "
-                "weights of linear layers."
+                f"weights of linear layers.\n{_MERGE}"
             )
         if not (tensor.is_floating_point() and tensor.float().isfinite().all()):
             raise InputError(f"{path}: {key} must hold finite floating-point numbers only.")
@@ -170,9 +177,18 @@ def _read_factors(path: Path, network: Any) -> dict[str, dict[str, Tensor]]:
 
 
 def _own_name(network: Any, name: str) -> str:
-    """Return our name for a layer. An adapter for the headless model lacks the first part."""
-    whole = f"{network.base_model_prefix}.{name}"
-    return whole if _widths(network, whole) and not _widths(network, name) else name
+    """Return our name for a layer.
+
+    An adapter for the headless model lacks the first part. One for a model that also takes images
+    may have a part more than its text model has, or have two parts swapped.
+    """
+    spellings = (
+        name,
+        f"{network.base_model_prefix}.{name}",
+        name.replace("language_model.", "", 1),
+        name.replace("language_model.model.", "model.language_model.", 1),
+    )
+    return next((one for one in spellings if _widths(network, one)), name)
 
 
 def _widths(network: Any, name: str) -> tuple[int, int] | None:
@@ -189,17 +205,26 @@ def _widths(network: Any, name: str) -> tuple[int, int] | None:
     return (layer.out_features, layer.in_features) if isinstance(layer, nn.Linear) else None
 
 
-def _is_frozen_copy(key: str, tensor: Tensor, network: Any) -> bool:
-    """Say whether a tensor is PEFT's copy of the frozen embeddings or head."""
+def _embedding_or_head(key: str, network: Any) -> str | None:
+    """Return our name for a saved weight of the embeddings or the head, and None for any other."""
     found = _FROZEN.fullmatch(key)
-    if not found:
-        return False
-    name = _own_name(network, found[1])
-    if not _widths(network, name):
-        return False
+    if not (found and _widths(network, name := _own_name(network, found[1]))):
+        return None
     layer = network.get_submodule(name)
     is_end = isinstance(layer, nn.Embedding) or layer is network.get_output_embeddings()
-    return is_end and tensor.shape == getattr(getattr(layer, found[2], None), "shape", None)
+    return f"{name}.{found[2]}" if is_end else None
+
+
+def _check_is_unchanged(path: Path, name: str, copy: Tensor, base_weights: BaseWeights) -> None:
+    """Refuse a copy of a weight that is not the model's own. It may be rounded to 16 bits."""
+    for own in base_weights(name, tuple(copy.shape)):
+        types = own.dtype, torch.bfloat16, torch.float16
+        if any(torch.equal(own.to(dtype).to(copy.dtype), copy) for dtype in types):
+            return
+    raise InputError(
+        f"{path} holds a {name} that is not the model's, so it was trained or resized. But "
+        f"--init-adapter takes only a LoRA, and would drop it.\n{_MERGE}"
+    )
 
 
 def _check_fit(
@@ -221,11 +246,18 @@ def _check_fit(
             )
 
 
-def _warn_of_other_model(folder: Path, config: dict[str, Any], network: Any) -> None:
-    """Warn if the adapter names another base model.
+def _check_base_name(folder: Path, config: dict[str, Any], network: Any) -> None:
+    """Refuse an adapter that names another base model, since shapes cannot tell T5 from FLAN-T5.
 
-    Shapes cannot tell T5 from FLAN-T5. It is no error, since another name may be that of a copy.
+    A folder's name says nothing of the model in it, so only a Hub model is compared.
     """
     theirs, ours = str(config.get("base_model_name_or_path") or ""), network.name_or_path
-    if theirs and ours and not Path(ours).is_dir() and Path(theirs).name != Path(ours).name:
-        log.warning("warning: %s was trained on %s, but the model is %s.", folder, theirs, ours)
+    if not (theirs and ours) or Path(ours).is_dir():
+        return
+    # The Hub's cache has paths such as models--google-t5--t5-large/snapshots/….
+    if Path(ours).name.casefold() not in re.split(r"[/\\]|--", theirs.casefold()):
+        raise InputError(
+            f"{folder / CONFIG}: base_model_name_or_path is {quote(theirs)}, but the model is "
+            f"{ours}, and an adapter fits only the weights that it was trained on.\n"
+            f'Give that model as --model. If the two are the same, write "{ours}" there.'
+        )

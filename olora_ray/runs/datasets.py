@@ -12,6 +12,7 @@ from olora_ray.data.sources import Source
 from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
 from olora_ray.domain.examples import Examples
+from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.settings import Settings
 from olora_ray.utils.errors import InputError, choose, quote
 from olora_ray.utils.text import printable
@@ -62,6 +63,7 @@ class Datasets:
                 scored=part != "prelude",
                 chat=model.chat_frame if prompts.chat_template else None,
             )
+            check_tokens(task, examples, model)
             self._ids[key] = self._add(examples)
             self._read.setdefault(task, {}).setdefault(part, examples)
         return self._ids[key]

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from olora_ray.domain.examples import Examples
 from olora_ray.methods import method_class
 from olora_ray.runs.settings import Settings
-from olora_ray.utils.errors import InputError
+from olora_ray.utils.errors import InputError, quote
 
 if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
@@ -19,11 +20,39 @@ def check_model(settings: Settings, model: "ModelInfo") -> None:
     if model.most_tokens and longest > model.most_tokens:
         raise InputError(
             f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
-            f"tokens in all, but {model.name} reads at most {model.most_tokens}."
+            f"tokens in all, but {model.name} reads at most {model.most_tokens}.\n"
+            + _how_to_shorten(settings, longest, model.most_tokens)
+        )
+    name = "max_source_tokens" if settings.prelude else "max_target_tokens"
+    answer = max(getattr(settings, name), settings.max_target_tokens)
+    if (most := model.most_answer_tokens) and answer > most:
+        name = name if getattr(settings, name) == answer else "max_target_tokens"
+        raise InputError(
+            f"{name} is {answer}, but {model.name} writes at most {most} tokens.\n"
+            f"Use --set {name}={most}."
         )
     if "target_modules" in settings.unused:
         # Counting its entries refuses a model that lacks the layers that the method builds on.
         method_class(settings.method).stored_entries(model.skeleton, settings.stage(1))
+
+
+def check_tokens(task: str, examples: Examples, model: "ModelInfo") -> None:
+    """Refuse rows with a token that was added to the tokenizer, and not to the model.
+
+    Many sound models have such a token, and never meet it. So the rows decide, not the tokenizer.
+    """
+    reads = getattr(model.skeleton.get_input_embeddings(), "num_embeddings", None)
+    writes = getattr(model.skeleton.get_output_embeddings(), "out_features", None)
+    answers = *examples.targets, *examples.option_tokens
+    for rows, size in ((examples.sources, reads), (answers, writes)):
+        token = max((int(row.max(initial=0)) for row in rows), default=0)
+        if size and token >= size:
+            raise InputError(
+                f"{task} has the token {quote(model.tokenizer.convert_ids_to_tokens(token))}, "
+                f"number {token:,}, but {model.name} has embeddings for only {size:,}.\n"
+                "Take it out of the rows or the chat template, or save the tokenizer that the "
+                "model was trained with into its folder."
+            )
 
 
 def check_takes_adapter(settings: Settings) -> None:
@@ -48,6 +77,15 @@ def lost_sharding(settings: Settings) -> str | None:
         f"optimizer={whole[0]} needs each matrix whole, so its stages train as under zero_stage=0, "
         f"and {asked} saves no memory there.\nUse --set optimizer=adamw or sgd to keep it."
     )
+
+
+def _how_to_shorten(settings: Settings, longest: int, most: int) -> str:
+    """Offer the longest prompts that fit, or name the other settings if there is no room left."""
+    rows = 1 + settings.demonstrations if settings.shows_rows else 1
+    room = settings.max_source_tokens + (most - longest) // rows
+    if room > 0:
+        return f"Use --set max_source_tokens={room}."
+    return "Lower it, and also max_target_tokens, prompt_length or demonstrations."
 
 
 def _longest_input(settings: Settings, model: "ModelInfo") -> int:

@@ -1,26 +1,44 @@
 """What the driver learns of a model without loading its weights."""
 
-import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel, AutoTokenizer
+from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.utils import httpx
+from transformers import AutoConfig, AutoModel, AutoTokenizer, GenerationConfig
 
 from olora_ray.backbone import demo_model as demo
-from olora_ray.backbone.layers import ALL_LINEAR, family_names, projections, replace_conv1d
+from olora_ray.backbone.checkpoint import Checkpoint
+from olora_ray.backbone.generation import end_tokens
+from olora_ray.backbone.layers import (
+    ALL_LINEAR,
+    blocks,
+    family_names,
+    position_limit,
+    projections,
+    replace_conv1d,
+)
 from olora_ray.backbone.loading import auto_class, quiet_loading
 from olora_ray.data.prompts import Frame, chat_frame
 from olora_ray.domain.ids import demo_model_revision
 from olora_ray.domain.stage import ModelSpec
+from olora_ray.runs import model_checks
 from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import folder_checksum
 from olora_ray.utils.errors import InputError, quote
+from olora_ray.utils.text import counted
+
+VOCABULARIES = (
+    *("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"),
+    *("tekken.json", "tiktoken.model", "vocab.json", "vocab.txt"),
+)
+"""The usual files from which a tokenizer is built."""
 
 _MAMBA_TYPES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
@@ -32,7 +50,7 @@ class ModelInfo:
     name: str
     """The name for the tables. A folder goes by the last part of its path."""
     revision: str
-    folder: Path | None
+    checkpoint: Checkpoint
     tokenizer: Any
     skeleton: Any
     """The network on the meta device: it has shapes, and no weights."""
@@ -45,15 +63,26 @@ class ModelInfo:
         return ModelSpec(self.name, self.revision, bool(self.folder), precision)
 
     @property
+    def folder(self) -> Path | None:
+        return None if self.checkpoint.commit else Path(self.checkpoint.source)
+
+    @property
     def is_decoder_only(self) -> bool:
         return not self.skeleton.config.is_encoder_decoder
 
-    @property
+    @cached_property
     def most_tokens(self) -> int | None:
         """The longest input that it reads. None for T5, whose relative positions set no limit."""
-        config = self.skeleton.config
-        config = config.get_text_config() if self.is_decoder_only else config
-        return getattr(config, "max_position_embeddings", None)
+        return position_limit(self.skeleton, "decoder" if self.is_decoder_only else "encoder")
+
+    @cached_property
+    def most_answer_tokens(self) -> int | None:
+        """The longest answer that its decoder has positions for."""
+        return position_limit(self.skeleton, "decoder")
+
+    @cached_property
+    def end_tokens(self) -> tuple[int, ...]:
+        return end_tokens(self.skeleton, self.tokenizer)
 
     @cached_property
     def linear_inputs(self) -> int:
@@ -72,10 +101,11 @@ class ModelInfo:
 
     def shapes(self, targets: Sequence[str]) -> list[tuple[int, int]]:
         """Return (out, in) of every projection that `targets` name, or refuse an unknown name."""
-        if ALL_LINEAR in targets and self.skeleton.config.model_type in _MAMBA_TYPES:
+        has_out_proj = any(name.endswith("out_proj") for name in self.targets(targets))
+        if has_out_proj and self.skeleton.config.model_type in _MAMBA_TYPES:
             raise InputError(
-                f"target_modules is {ALL_LINEAR}, but {self.name} has Mamba layers, whose out_proj "
-                "PEFT cannot adapt.\nName the layers, as in --set target_modules=in_proj."
+                f"target_modules is {', '.join(targets)}, but {self.name} has Mamba layers, whose "
+                "out_proj PEFT cannot adapt.\nName others, as in --set target_modules=in_proj."
             )
         for target in (names := self.targets(targets)):
             if not projections(self.skeleton, [target]):
@@ -87,12 +117,22 @@ class ModelInfo:
         layers = projections(self.skeleton, names).values()
         return [(layer.out_features, layer.in_features) for layer in layers]
 
+    def describe_targets(self, targets: Sequence[str]) -> str | None:
+        """Say where the adapters go, unless that is into every block and under the given names."""
+        names = self.targets(targets)
+        adapted = projections(self.skeleton, names)
+        some, every = len(blocks(adapted)), len(blocks(projections(self.skeleton)))
+        if names == tuple(targets) and some == every:
+            return None
+        return (
+            f"Adapters go on {', '.join(names)}: {counted(len(adapted), 'projection')}, in {some} "
+            f"of the {counted(every, 'layer')} of {self.name}."
+        )
+
 
 @quiet_loading()
-def inspect_model(
-    model: str, where: str = "--model", writes: bool = True, revision: str | None = None
-) -> ModelInfo:
-    """Read a model's configuration and tokenizer, and refuse one that we cannot train.
+def inspect_model(model: str, where: str = "--model", writes: bool = True) -> ModelInfo:
+    """Read a model's configuration, tokenizer and headers, and refuse one that we cannot train.
 
     Args:
         model: a folder, a Hub id, or the name of a demo model.
@@ -101,79 +141,132 @@ def inspect_model(
     """
     if model in demo.WIDTHS:
         return _demo(model)
-    folder, parts = Path(model).expanduser(), partial(_parts, where=where, writes=writes)
     try:
-        if not folder.is_dir():
-            # Files lie in a folder named for their commit, which needs no network once cached.
-            revision = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
-            return ModelInfo(model, revision, None, *parts(model, revision))
-        if not any(folder.glob("*.safetensors")):
-            raise InputError(
-                f"{where}: {folder} holds no .safetensors file.\n"
-                "Pickled weights are not read: save the model again with `save_pretrained`."
-            )
-        return ModelInfo(folder.resolve().name, folder_checksum(folder), folder, *parts(folder))
-    except (OSError, ValueError) as error:
+        checkpoint = _locate(model, where)
+        model_checks.check_is_no_adapter(checkpoint)
+        config = _config(checkpoint)
+        weights_name = getattr(config, "transformers_weights", None)
+        checkpoint = replace(checkpoint, weights_name=weights_name)
+        model_checks.check_is_not_quantised(checkpoint, config)
+        if writes:
+            model_checks.check_can_write(checkpoint, config)
+        skeleton = _skeleton(checkpoint, config, writes=writes)
+        model_checks.check_weights(checkpoint, skeleton, writes=writes)
+        tokenizer = _tokenizer(checkpoint)
+        if writes:
+            model_checks.check_can_spell(checkpoint, tokenizer, skeleton)
+        if checkpoint.commit:
+            return ModelInfo(model, checkpoint.commit, checkpoint, tokenizer, skeleton)
+        folder = Path(checkpoint.source)
+        name, revision = folder.resolve().name, folder_checksum(folder)
+        return ModelInfo(name, revision, checkpoint, tokenizer, skeleton)
+    except (OSError, ValueError, httpx.HTTPError) as error:
         raise InputError(
             f"{where}: {quote(model)} is neither a model folder nor a Hub model within reach.\n"
-            + str(error).strip().splitlines()[0]
+            + _first_line(error)
         ) from None
+
+
+@quiet_loading()
+def describe_model(base: ModelSpec, where: str) -> ModelInfo:
+    """Read the configuration and tokenizer of a model that passed its checks when it trained."""
+    checkpoint = Checkpoint(base.source, None if base.is_folder else base.revision, where)
+    skeleton = _skeleton(checkpoint, _config(checkpoint))
+    return ModelInfo(base.source, base.revision, checkpoint, _tokenizer(checkpoint), skeleton)
 
 
 @cache
 def _demo(name: str) -> ModelInfo:
     scratch = tempfile.TemporaryDirectory()
     demo.save(name, folder := Path(scratch.name, name))
-    revision = demo_model_revision(name, demo.VERSION)
-    return ModelInfo(name, revision, folder, *_parts(folder), scratch)
+    base = ModelSpec(str(folder), demo_model_revision(name, demo.VERSION), is_folder=True)
+    return replace(describe_model(base, "--model"), name=name, _scratch=scratch)
 
 
-def _parts(
-    source: str | Path, revision: str | None = None, where: str = "", writes: bool = True
-) -> tuple[Any, Any]:
-    options = {"revision": revision, "trust_remote_code": False}
-    config = AutoConfig.from_pretrained(source, **options)
-    if not writes:
-        with torch.device("meta"):
-            skeleton = AutoModel.from_config(config, trust_remote_code=False)
-        return AutoTokenizer.from_pretrained(source, **options), skeleton
-    if obstacle := _why_it_cannot_write(config):
-        raise InputError(
-            f"{where}: {source} cannot write answers: {obstacle}.\n"
-            "Give an encoder-decoder model such as a T5, or a decoder-only one such as a LLaMA."
-        )
-    with torch.device("meta"):
-        skeleton = auto_class(config).from_config(config, trust_remote_code=False)
-    replace_conv1d(skeleton)
-    tokenizer = AutoTokenizer.from_pretrained(source, **options)
-    if obstacle := _why_it_cannot_spell(tokenizer, skeleton):
-        raise InputError(f"{where}: the tokenizer of {source} {obstacle}.")
-    return tokenizer, skeleton
-
-
-def _why_it_cannot_write(config: Any) -> str | None:
-    kinds = auto_class(config)._model_mapping
-    if type(config) not in kinds:
-        return f"transformers has no {config.model_type} model that turns text into text"
-    # Transformers would put a new language head on it, and its answers would be noise.
-    saved = (getattr(config, "architectures", None) or ["ForCausalLM"])[0]
-    heads = ("ForCausalLM", "LMHeadModel", kinds[type(config)].__name__)
-    if not (config.is_encoder_decoder or saved.endswith(heads)):
-        return f"it was saved as a {saved}, with no head that predicts the next token"
-    is_encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not config.is_encoder_decoder
-    if is_encoder and not getattr(config, "is_decoder", False):
-        return "each of its tokens sees those that follow"
-    return None
-
-
-def _why_it_cannot_spell(tokenizer: Any, skeleton: Any) -> str | None:
-    if tokenizer.eos_token_id is None:
-        return "has no token to end an answer"
-    size = getattr(skeleton.get_input_embeddings(), "num_embeddings", math.inf)
-    if (used := max(tokenizer.vocab_size, tokenizer.eos_token_id + 1)) > size:
-        return f"has {used:,} tokens, but the model has embeddings for {size:,}"
+def _locate(model: str, where: str) -> Checkpoint:
+    if (folder := Path(model).expanduser()).is_dir():
+        return Checkpoint(str(folder), None, where)
     try:
-        tokenizer(text_target="a")
-    except (KeyError, ValueError, TypeError) as error:
-        return f"cannot encode an answer ({error!r}). A translator's needs `tgt_lang` in its config"
-    return None
+        # Files lie in a folder named for their commit, which needs no network once cached.
+        return Checkpoint(model, Path(hf_hub_download(model, "config.json")).parent.name, where)
+    except RemoteEntryNotFoundError:
+        raise _no_config(Checkpoint(model, None, where)) from None
+
+
+def _no_config(checkpoint: Checkpoint) -> InputError:
+    return checkpoint.refusal(
+        "has no config.json, so it is no model in the format of transformers",
+        "Give what `save_pretrained` wrote. GGUF is not read, and an adapter is --init-adapter's.",
+    )
+
+
+def _config(checkpoint: Checkpoint) -> Any:
+    if not checkpoint.find("config.json"):
+        raise _no_config(checkpoint)
+    try:
+        return AutoConfig.from_pretrained(checkpoint.source, **checkpoint.options)
+    except Exception as error:  # Each family validates its own fields, with errors of any type.
+        raise _unusable_config(checkpoint, error) from None
+
+
+def _unusable_config(checkpoint: Checkpoint, error: Exception) -> InputError:
+    return checkpoint.refusal(
+        f"has a config.json that transformers cannot use: {_first_line(error)}",
+        "Give a model that this version of transformers loads with no code of the model's own.",
+    )
+
+
+def _skeleton(checkpoint: Checkpoint, config: Any, *, writes: bool = True) -> Any:
+    kind = auto_class(config) if writes else AutoModel
+    try:
+        with torch.device("meta"):
+            skeleton = kind.from_config(config, trust_remote_code=False)
+    except Exception as error:  # The same holds for the layers that a family builds from them.
+        raise _unusable_config(checkpoint, error) from None
+    skeleton.name_or_path = checkpoint.source  # The text model of a larger one has none.
+    if writes:
+        replace_conv1d(skeleton)
+        skeleton.generation_config = _generation_config(checkpoint)
+    return skeleton
+
+
+def _generation_config(checkpoint: Checkpoint) -> Any:
+    """Read the settings for generation from the file that `from_pretrained` takes them from."""
+    own = checkpoint.find("generation_config.json")
+    name = "generation_config.json" if own else "config.json"
+    try:
+        return GenerationConfig.from_pretrained(
+            checkpoint.source, name, revision=checkpoint.commit, _from_model_config=not own
+        )
+    except (OSError, ValueError, TypeError) as error:
+        raise checkpoint.refusal(
+            f"has a {name} that transformers cannot use: {_first_line(error)}",
+            "Correct that file. Its `eos_token_id` says where an answer ends.",
+        ) from None
+
+
+def _tokenizer(checkpoint: Checkpoint) -> Any:
+    """Load the tokenizer. With no files, transformers may make up one that knows no word."""
+    missing = checkpoint.refusal(
+        "has no tokenizer: no tokenizer.json, tokenizer.model or other vocabulary",
+        "Save the one that it was trained with into its folder: "
+        "`AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)`.",
+    )
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(checkpoint.source, **checkpoint.options)
+    except Exception as error:  # The Rust library raises a bare `Exception`.
+        if not (file := next(filter(checkpoint.find, VOCABULARIES), None)):
+            raise missing from None
+        raise checkpoint.refusal(
+            f"has a tokenizer that cannot be built from its {file}: {_first_line(error)}",
+            "If that file is damaged, copy it again. In a git clone, run `git lfs pull`.",
+        ) from None
+    own = tokenizer.vocab_files_names.values()  # ByT5's needs none.
+    names = [name for name in own if name != "tokenizer_config.json"]
+    if names and not any(map(checkpoint.find, [*VOCABULARIES, *names])):
+        raise missing
+    return tokenizer
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or repr(error)

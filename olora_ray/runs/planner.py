@@ -23,7 +23,7 @@ from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import Precision, StageSettings
 from olora_ray.store.files import Files
-from olora_ray.store.models import upload
+from olora_ray.store.models import template_name, upload
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.utils.errors import InputError
 
@@ -58,12 +58,14 @@ class Planner:
         self.study, self.files, self.datasets = study, files, datasets
         self.model = cache(_inspect)
         self.shapes = cache(lambda model, targets: self.model(model).shapes(targets))
+        self._described_targets = cache(lambda model, of: self.model(model).describe_targets(of))
         self._hardware, self._init_adapter = hardware, init_adapter
         self._initial = cache(self._read_adapter)
         self._cached_plan = lru_cache(maxsize=1024)(self._plan)
         self._supplied: set[object] = set()
         self._warned_of_rank = False
         self._warn = cache(partial(log.warning, "warning: %s"))
+        self._say = cache(log.info)
         self._lock = threading.RLock()  # The searches of several orders share a planner.
 
     def plan(self, run: Run) -> PlannedRun:
@@ -82,6 +84,12 @@ class Planner:
                 if model.folder and model.revision not in self._supplied:
                     upload(self.files, model.folder, model.revision)
                     self._supplied.add(model.revision)
+            model = self.model(run.settings.model)
+            if model.folder and run.settings.chat_template:
+                name = template_name(model.revision, model.chat_frame)
+                if name not in self._supplied:
+                    self.files.write(name, model.tokenizer.get_chat_template().encode())
+                    self._supplied.add(name)
             if key in self._supplied:
                 return
             weights, checksum = self._initial(*key)
@@ -95,6 +103,12 @@ class Planner:
             name: self.model(getattr(settings, name), name, name == "extractor")
             for name in settings.helpers
         }
+
+    def _helper_revisions(self, settings: Settings) -> list[str]:
+        """Name the helpers. An extractor once wrote on past all but its first end token."""
+        helpers = self.helpers(settings)
+        ends = helpers["extractor"].end_tokens[1:] if "extractor" in helpers else ()
+        return [*(helper.revision for helper in helpers.values()), *map(str, ends)]
 
     def _plan(self, run: Run) -> PlannedRun:
         settings = run.settings
@@ -117,7 +131,7 @@ class Planner:
             method=family,
             method_version=method_class(family).version,
             adapter_checksum=initial,
-            helper_revisions=[helper.revision for helper in helpers.values()],
+            helper_revisions=self._helper_revisions(settings),
             plugin_tag=settings.method_spec.tag,
         )
         stages, acts = self._stages(run, prelude, root, after_adapter=bool(initial))
@@ -242,6 +256,8 @@ class Planner:
         if "target_modules" in settings.unused:
             return
         width = min(map(min, self.shapes(settings.model, settings.target_modules)))
+        if line := self._described_targets(settings.model, settings.target_modules):
+            self._say("%s", line)
         is_crowded = "constraint" not in settings.unused and sum(settings.rank) > width
         if is_crowded and not self._warned_of_rank:
             self._warned_of_rank = True
@@ -258,7 +274,8 @@ class Planner:
         from olora_ray.runs.adapter_import import read_adapter
 
         info = self.model(model)
-        state = read_adapter(self._init_adapter, info.skeleton, info.targets(targets))
+        base_weights = info.checkpoint.read_alike
+        state = read_adapter(self._init_adapter, info.skeleton, info.targets(targets), base_weights)
         weights = safetensors.torch.save(state)
         return weights, checksum_of(weights)
 
@@ -271,6 +288,8 @@ def evaluation_of(
     if settings.shows_rows and model.is_decoder_only:  # In revision 0 they had no end tokens.
         how = replace(how, revision=1)
     metric = metric_of(datasets.task(task), settings)
+    if len(model.end_tokens) > 1 and split != "watched":  # Only the first once ended an answer.
+        how = replace(how, revision=how.revision + 2)
     if split == "watched":
         return replace(how, scoring="likeliest", metric=Metric(unicode=metric.unicode))
     return replace(how, scoring=how.scoring if metric.name == EXACT else "generate", metric=metric)

@@ -3,17 +3,24 @@
 import hashlib
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pyarrow import fs
 
-from olora_ray.domain.ids import model_folder_revision
+from olora_ray.domain.ids import checksum_of, digest, model_folder_revision
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.store.files import Files
 from olora_ray.utils.cache import cache_folder
 
-_NEEDED = (".json", ".safetensors", ".model", ".txt")
+_HASHED = (".json", ".safetensors", ".model", ".txt")
+# These are copied too, but stay out of the checksum, which stage ids are built on. What they do to
+# a prompt reaches a stage's id through its tokens.
+_COMPANIONS = (
+    *("*.jinja", "additional_chat_templates/*.jinja", "*.spm", "*.tiktoken", "*.codes", "*.vocab"),
+    *("*.bpe", "*.tokenizer", "tokenizer.model.*", "LICENSE*", "NOTICE*"),
+)
 
 
 def folder_checksum(folder: Path) -> str:
@@ -27,10 +34,23 @@ def folder_checksum(folder: Path) -> str:
 
 def upload(files: Files, folder: Path, checksum: str) -> None:
     """Copy a model folder into the store, unless a whole copy is there."""
-    if files.read_json(f"models/{checksum}.json") is None:
+    record = files.read_json(f"models/{checksum}.json")
+    if record is None:
         for path in _model_files(folder):
             files.write(f"models/{checksum}/{path.name}", path.read_bytes())
-        files.write_json(f"models/{checksum}.json", {"name": folder.name})
+    companions = _companions(folder)
+    sums = {name: checksum_of(content) for name, content in companions.items()}
+    stored = (record or {}).get("companions", {})
+    if record is None or not sums.items() <= stored.items():
+        for name, content in companions.items():
+            files.write(f"models/{checksum}/{name}", content)
+        record = {"name": folder.name, "companions": stored | sums}
+        files.write_json(f"models/{checksum}.json", record)
+
+
+def template_name(checksum: str, frame: Sequence[str]) -> str:
+    """Name the chat template that gave a run its `frame`. The folder's own may be edited later."""
+    return f"models/{checksum}-{digest(frame)}.jinja"
 
 
 def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
@@ -48,7 +68,9 @@ def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
     stored = files.path(f"models/{base.revision}")
     if files.is_local:
         return replace(base, source=stored)
-    copy = cache_folder() / "models" / base.revision
+    companions = (files.read_json(f"models/{base.revision}.json") or {}).get("companions")
+    name = f"{base.revision}-{digest(companions)}" if companions else base.revision
+    copy = cache_folder() / "models" / name
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=copy.parent))
@@ -60,5 +82,14 @@ def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
     return replace(base, source=str(copy))
 
 
+def _companions(folder: Path) -> dict[str, bytes]:
+    paths = {path for pattern in _COMPANIONS for path in folder.glob(pattern) if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in sorted(paths)
+        if path.suffix not in _HASHED
+    }
+
+
 def _model_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_file() and path.suffix in _NEEDED)
+    return sorted(path for path in folder.iterdir() if path.is_file() and path.suffix in _HASHED)

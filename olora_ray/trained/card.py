@@ -7,9 +7,12 @@ from statistics import fmean
 import pandas as pd
 
 from olora_ray.analysis.formats import as_markdown, markdown_text
+from olora_ray.backbone.generation import greedy_settings
+from olora_ray.backbone.loading import auto_class
 from olora_ray.data.prompts import prompt
 from olora_ray.domain.evaluation import EXACT
 from olora_ray.domain.stage import ModelSpec
+from olora_ray.runs.models import ModelInfo
 from olora_ray.settings.declarations import StageSettings
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS
@@ -22,12 +25,20 @@ _FACTS = [
     *("method_version", "plugins"),
     *(f"{library}_version" for library in LIBRARIES),
 ]
+_WITHOUT_END = "inputs = {k: row[:, :-1] for k, row in inputs.items()}  # drop the end token"
 
 
-def text(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
-    """Write the model card. `base` is an adapter's base model, and None for a merged model."""
+def text(
+    run: TrainedRun, model: ModelInfo, base: ModelSpec | None = None, rank: int | None = None
+) -> str:
+    """Write the model card.
+
+    Args:
+        base: where an adapter's base model is found. None for a merged model.
+        rank: that of a LoRA.
+    """
     sections = {
-        "Use": _use(run, base, decoder_only),
+        "Use": _use(run, model, base) + (_rank(rank) if rank else ""),
         "Prompts": _prompts(run),
         "Accuracy": _accuracy(run),
         "Training": _training(run),
@@ -68,10 +79,16 @@ def _opening(run: TrainedRun) -> str:
     return opening
 
 
-def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
-    kind = "AutoModelForCausalLM" if decoder_only else "AutoModelForSeq2SeqLM"
+def _use(run: TrainedRun, model: ModelInfo, base: ModelSpec | None) -> str:
+    decoder_only, greedy = model.is_decoder_only, greedy_settings(model.skeleton, model.tokenizer)
+    kind = auto_class(model.skeleton.config).__name__
+    settings = ", ".join(f"{name}={value}" for name, value in greedy.items())
     answer = 'tokens[0, inputs["input_ids"].shape[1] :]' if decoder_only else "tokens[0]"
-    lines = ["import torch", f"from transformers import {kind}, AutoTokenizer", ""]
+    lines = [
+        "import torch",
+        f"from transformers import {kind}, AutoTokenizer, GenerationConfig",
+        "",
+    ]
     source = "folder"
     if base:
         lines.insert(1, "from peft import PeftModel")
@@ -79,14 +96,17 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     example = _prompt(run, run.learned[-1])
     example = example.rstrip(" ") if decoder_only and not run.chat_frame else example
     plain = ", add_special_tokens=False" if run.chat_frame else ""
+    adds_end = model.tokenizer("a").input_ids[-1] == model.tokenizer.eos_token_id
     lines += [
         'folder = "."  # where this file is',
-        f"tokenizer = AutoTokenizer.from_pretrained({source})",
-        f"model = {kind}.from_pretrained({source}, dtype=torch.float32)",
+        "tokenizer = AutoTokenizer.from_pretrained(folder)",
+        f"model = {kind}.from_pretrained({source}, dtype=torch.float32, use_kernels=False)",
+        f"model.generation_config = GenerationConfig({settings})  # greedy, as it was scored",
         *(["model = PeftModel.from_pretrained(model, folder)"] if base else []),
         "",
         f"prompt = {example!r}",
         f'inputs = tokenizer(prompt, return_tensors="pt"{plain})',
+        *([_WITHOUT_END] if decoder_only and not run.chat_frame and adds_end else []),
         f"tokens = model.generate(**inputs, max_new_tokens={run.prompts.max_target_tokens})",
         f"print(tokenizer.decode({answer}, skip_special_tokens=True))",
     ]
@@ -95,6 +115,13 @@ def _use(run: TrainedRun, base: ModelSpec | None, decoder_only: bool) -> str:
     if run.row.get("prompt_length"):
         return code
     return f"{code}\n{warning}: rounding would erase much of what was learned.\n"
+
+
+def _rank(rank: int) -> str:
+    return (
+        f"\nEvery adapted layer has rank {rank} and scale 1: `r` and `lora_alpha` are both {rank}. "
+        f"A server must allow that rank, as vLLM does with a `--max-lora-rank` of {rank} or more.\n"
+    )
 
 
 def _prompt(run: TrainedRun, task: str) -> str:

@@ -29,10 +29,9 @@ def export(arguments: ExportArguments) -> Export:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
             write = write_merged if arguments.merged else write_adapter
             write(trained, Path(draft))
-            paths = sorted(Path(draft).iterdir())
-            for path in paths:  # safetensors writes files that only their owner can read.
+            for path in Path(draft).glob("*.safetensors"):  # Only their owner could read them.
                 shutil.copymode(Path(draft, "README.md"), path)
-            for path in paths:
+            for path in sorted(Path(draft).iterdir()):
                 path.rename(folder / path.name)
     except OSError as error:
         raise InputError(f"--to: {folder} cannot be written: {error.strerror or error}.") from None

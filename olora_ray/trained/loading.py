@@ -11,7 +11,7 @@ from olora_ray.backbone.loading import load
 from olora_ray.backbone.model import Model
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.methods.base import State
-from olora_ray.runs.models import ModelInfo, inspect_model
+from olora_ray.runs.models import ModelInfo, describe_model
 from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import on_this_machine
 from olora_ray.trained.lookup import TrainedRun
@@ -32,8 +32,7 @@ def untrained(run: TrainedRun, precision: Precision, device: torch.device) -> Mo
 def model_info(run: TrainedRun) -> ModelInfo:
     """Inspect the exact revision of the model that a run started from."""
     with _base_of(run) as base:
-        revision = None if base.is_folder else base.revision
-        info = inspect_model(base.source, f"run {run.id}", revision=revision)
+        info = describe_model(base, f"run {run.id}")
     return replace(info, stored_chat_frame=run.chat_frame)
 
 

@@ -5,8 +5,7 @@ is one LoRA, whose rank is the sum of the ranks and whose own scale is 1. Soft p
 prompt-tuning adapter.
 """
 
-import re
-from collections import Counter
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,10 @@ import torch
 from peft import LoraConfig, PromptTuningConfig
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.nn.functional import pad
+from transformers import GenerationConfig
 
+from olora_ray.backbone.generation import greedy_settings
 from olora_ray.backbone.layers import restore_conv1d
 from olora_ray.backbone.loading import quiet_loading
 from olora_ray.backbone.team import Team
@@ -24,10 +26,17 @@ from olora_ray.methods.base import State
 from olora_ray.methods.parts.adapters import adapted, joined
 from olora_ray.methods.parts.prompts import OnePrompt
 from olora_ray.runs.adapter_import import WEIGHTS
-from olora_ray.store.models import on_this_machine
+from olora_ray.runs.models import VOCABULARIES, ModelInfo
+from olora_ray.store.models import on_this_machine, template_name
 from olora_ray.trained import card, loading
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.utils.errors import InputError
+
+_OF_TOKENIZER = (*VOCABULARIES, "merges.txt", "special_tokens_map.json", "added_tokens.json")
+_OF_MODEL = (
+    *("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"),
+    *("LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE", "NOTICE.txt"),
+)
 
 
 def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
@@ -42,7 +51,7 @@ def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
 
 
 def write_adapter(run: TrainedRun, folder: Path) -> None:
-    """Write a run as one PEFT adapter, with its model card."""
+    """Write a run as one PEFT adapter, with its tokenizer and model card."""
     history = loading.history(run)
     base = on_this_machine(run.files, run.base)
     is_prompt = bool(run.row.get("prompt_length"))
@@ -50,14 +59,32 @@ def write_adapter(run: TrainedRun, folder: Path) -> None:
         _check_is_a_sum_of_adapters(run, history)
     model = loading.model_info(run)
     config, tensors = _prompt(run, history) if is_prompt else _lora(history, model.skeleton)
-    decoder_only = model.is_decoder_only
-    config.task_type = "CAUSAL_LM" if decoder_only else "SEQ_2_SEQ_LM"
+    config.task_type = "CAUSAL_LM" if model.is_decoder_only else "SEQ_2_SEQ_LM"
     config.base_model_name_or_path = base.source
     config.inference_mode = True
     config.revision = None if base.is_folder else base.revision
     config.save_pretrained(folder)
     save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
-    (folder / "README.md").write_text(card.text(run, base, decoder_only), encoding="utf-8")
+    _write_tokenizer(run, model, folder)
+    text = card.text(run, model, base, rank=None if is_prompt else config.r)
+    (folder / "README.md").write_text(text, encoding="utf-8")
+
+
+def _write_tokenizer(run: TrainedRun, model: ModelInfo, folder: Path) -> None:
+    """Write the tokenizer with the run's chat template, and the files that other readers need.
+
+    Transformers saves only what it reads itself, while llama.cpp reads `tokenizer.model`.
+    """
+    model.tokenizer.save_pretrained(folder)
+    if run.chat_frame and (own := run.files.read(template_name(run.base.revision, run.chat_frame))):
+        (folder / "chat_template.jinja").write_bytes(own)
+    _copy_missing(model, [*_OF_TOKENIZER, *model.tokenizer.vocab_files_names.values()], folder)
+
+
+def _copy_missing(model: ModelInfo, names: Sequence[str], folder: Path) -> None:
+    for name in names:
+        if not (folder / name).exists() and (path := model.checkpoint.find(name)):
+            shutil.copyfile(path, folder / name)
 
 
 @torch.no_grad()
@@ -83,21 +110,19 @@ def _check_is_a_sum_of_adapters(run: TrainedRun, history: Sequence[State]) -> No
 
 
 def _lora(history: Sequence[State], network: Any) -> tuple[Any, State]:
+    """Pad all layers to one rank, since vLLM and llama.cpp do not read PEFT's `rank_pattern`."""
     factors = combined(history)
-    ranks = {name: len(a) for name, (a, _) in factors.items()}
-    [(rank, _)] = Counter(ranks.values()).most_common(1)
-    others = {f"^{re.escape(name)}": own for name, own in ranks.items() if own != rank}
+    rank = max(len(a) for a, _ in factors.values())
     config = LoraConfig(
         target_modules=list(factors),
         r=rank,
         lora_alpha=rank,
-        rank_pattern=others,
-        alpha_pattern=others,
         fan_in_fan_out=not factors.keys().isdisjoint(network.conv1d_names),
     )
     config.target_modules = list(factors)  # PEFT makes it a set, which has no stable order.
     tensors = {}
-    for name, pair in factors.items():
+    for name, (a, b) in factors.items():
+        pair = pad(a, (0, 0, 0, rank - len(a))), pad(b, (0, rank - len(a)))
         for side, factor in zip("AB", pair, strict=True):
             key = (
                 f"lora_embedding_{side}" if _is_embedding(network, name) else f"lora_{side}.weight"
@@ -139,8 +164,13 @@ def write_merged(run: TrainedRun, folder: Path) -> None:
         factors = (a.T, b.T) if _is_embedding(model.network, name) else (b, a)
         weight.copy_(weight.addmm(*factors))
     restore_conv1d(model.network)
+    info = loading.model_info(run)
+    # The base's settings may sample or force a length, and so give other answers than were scored.
+    settings = greedy_settings(model.network, model.tokenizer)
+    start = model.network.generation_config.bos_token_id
+    model.network.generation_config = GenerationConfig(bos_token_id=start, **settings)
     with quiet_loading():  # Saving shows a progress bar too.
         model.network.save_pretrained(folder)
-    model.tokenizer.save_pretrained(folder)
-    text = card.text(run, None, not model.network.config.is_encoder_decoder)
-    (folder / "README.md").write_text(text, encoding="utf-8")
+    _write_tokenizer(run, info, folder)
+    _copy_missing(info, _OF_MODEL, folder)
+    (folder / "README.md").write_text(card.text(run, info), encoding="utf-8")

@@ -1,6 +1,7 @@
 """Helpers for text that is shown to users."""
 
 import re
+from collections.abc import Sequence
 
 
 def printable(text: object) -> str:
@@ -12,6 +13,11 @@ def short(name: object, most: int = 16) -> str:
     """Shorten a name by dropping its middle, since similar names often differ at their end."""
     text = printable(name)
     return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Write the first few names, and an ellipsis if there are more."""
+    return ", ".join([*map(printable, names[:most]), *(["…"] if len(names) > most else [])])
 
 
 def counted(count: int, noun: str) -> str:

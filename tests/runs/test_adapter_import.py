@@ -100,16 +100,18 @@ def test_an_adapter_of_another_model_is_refused(tmp_path):
         read_adapter(saved(tmp_path), tiny.network().encoder)
 
 
-def test_another_model_of_the_same_shape_gets_a_warning(tmp_path, caplog):
+@pytest.mark.parametrize(
+    "name", ["t5-large", "/data/T5-large", "hub/models--google-t5--t5-large/snapshots/150e"]
+)
+def test_another_model_of_the_same_shape_is_refused(tmp_path, name):
     path = saved(tmp_path) / CONFIG
-    named = {"base_model_name_or_path": "t5-large"}
-    path.write_text(json.dumps(json.loads(path.read_text()) | named))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"base_model_name_or_path": name}))
     network = tiny.network()
-    for network.name_or_path in ("google-t5/t5-large", "google/flan-t5-large"):
+    network.name_or_path = "google-t5/t5-large"
+    assert read_adapter(tmp_path, network)
+    network.name_or_path = "google/flan-t5-large"
+    with pytest.raises(InputError, match="but the model is google/flan-t5-large"):
         read_adapter(tmp_path, network)
-    assert caplog.messages == [
-        f"warning: {tmp_path} was trained on t5-large, but the model is google/flan-t5-large."
-    ]
 
 
 def test_other_files_are_refused_unread(tmp_path):

@@ -18,3 +18,23 @@ def test_a_worker_gets_a_model_folder_without_its_pickles(files, tmp_path_factor
         "config.json": "config.json",
         "model.safetensors": "model.safetensors",
     }
+
+
+def test_companion_files_travel_and_follow_edits_but_rename_nothing(
+    files, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    folder = tmp_path_factory.mktemp("model")
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "config.json").write_text("{}")
+    upload(files, folder, checksum := folder_checksum(folder))
+    base = ModelSpec("model", checksum, is_folder=True)
+    on_this_machine(files, base)
+    names = "chat_template.jinja", "additional_chat_templates/tools.jinja", "source.spm"
+    for text in ("first", "edited"):
+        for name in names:
+            (folder / name).write_text(text)
+        assert folder_checksum(folder) == checksum
+        upload(files, folder, checksum)
+        copy = Path(on_this_machine(files, base).source)
+        assert {(copy / name).read_text() for name in names} == {text}

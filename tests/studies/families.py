@@ -2,7 +2,8 @@
 
 import torch
 import transformers
-from transformers import AutoConfig, ByT5Tokenizer
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoConfig, ByT5Tokenizer, Qwen2Tokenizer
 
 from olora_ray.backbone.loading import auto_class
 from olora_ray.testing.tiny import TOKENIZER
@@ -19,6 +20,11 @@ _BART = {"d_model": 32, "decoder_start_token_id": 0, "forced_eos_token_id": None
     for name, size in {"layers": 1, "attention_heads": 4, "ffn_dim": 32}.items()
 }
 _VISION = _MLP | {"image_size": 16, "patch_size": 8}
+_HYBRID = _LLAMA | {"num_hidden_layers": 2, "layer_types": ["linear_attention", "full_attention"]}
+_HYBRID |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+_HYBRID |= {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
+_QWEN_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+_QWEN_VISION |= {"out_hidden_size": 32, "patch_size": 4, "num_position_embeddings": 16}
 
 FAMILIES = {
     "t5": _T5,
@@ -44,13 +50,29 @@ FAMILIES = {
     "gemma3": {"text_config": _LLAMA, "vision_config": _VISION, "mm_tokens_per_image": 4},
     "mamba": {"hidden_size": 32, "num_hidden_layers": 1, "state_size": 4},
 }
+MIXED = {
+    "qwen3_5_text": _HYBRID,
+    "qwen3_5": {"text_config": _HYBRID, "vision_config": _QWEN_VISION},
+    "lfm2": _LLAMA | {"num_hidden_layers": 2, "layer_types": ["conv", "full_attention"]},
+    "mixtral": _LLAMA | {"num_local_experts": 3},
+    "llava": {"text_config": _LLAMA, "vision_config": _VISION},
+}
+"""Families with layers of several kinds, or whose files name the weights otherwise than they do."""
+
+
+def _tokenizer(family):
+    if family == "qwen3_5":  # Transformers reads its vocabulary as Qwen's, whatever was saved.
+        pieces = ["<pad>", "</s>", *sorted(ByteLevel.alphabet())]
+        vocabulary = {piece: number for number, piece in enumerate(pieces)}
+        return Qwen2Tokenizer(vocabulary, [], pad_token="<pad>", eos_token="</s>", unk_token=None)
+    return ByT5Tokenizer() if family == "byt5" else TOKENIZER
 
 
 def save(family, folder, kind=None, **changes):
     """`kind` is the class to save it as, if not the one that writes."""
-    tokenizer = ByT5Tokenizer() if family == "byt5" else TOKENIZER
+    tokenizer = _tokenizer(family)
     tokens = {"vocab_size": len(tokenizer), "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 0}
-    shape = FAMILIES.get(family, _MLP) | changes
+    shape = (FAMILIES | MIXED).get(family, _MLP) | changes
     if "text_config" in shape:
         shape["text_config"] = shape["text_config"] | tokens
     config = AutoConfig.for_model(family.replace("byt5", "t5"), **tokens | shape)
