@@ -1,6 +1,8 @@
 """A command with no cluster to join."""
 
+import ipaddress
 import os
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -41,6 +43,35 @@ def test_it_keeps_to_loopback_outlasts_the_search_and_leaves_no_process(tmp_path
     assert {address.removeprefix("::ffff:") for address in addresses} - {"::1"} == {"127.0.0.1"}
     assert len(started) > 5
     assert_all_end(started - {driver})
+
+
+def is_loopback(address):
+    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+
+
+def test_no_socket_listens_beyond_loopback_while_two_workers_train(tmp_path):
+    flags = "--preset demo --tasks MNLI,CB --workers 2 --set train_rows=32 --set zero_stage=2"
+    command = [sys.executable, "-m", "olora_ray.train", *flags.split(), "--results", tmp_path]
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "GLOO_"))}
+    driver = psutil.Popen(command, env=environment | {"RAY_ADDRESS": "local"})
+    listeners = set()
+
+    def watch():
+        processes = []
+        with suppress(psutil.Error):
+            processes = [driver, *driver.children(recursive=True)]
+        for process in processes:
+            with suppress(psutil.Error):
+                for link in process.net_connections():
+                    is_open_udp = link.type == socket.SOCK_DGRAM and link.laddr and not link.raddr
+                    if link.status == psutil.CONN_LISTEN or is_open_udp:
+                        listeners.add((" ".join(process.cmdline())[:80], process.pid, *link.laddr))
+        return driver.poll() is not None
+
+    until(watch, "the run", seconds=900)
+    assert driver.returncode == 0
+    assert len({pid for name, pid, *_ in listeners if "RayTrainWorker" in name}) == 2
+    assert [one for one in listeners if not is_loopback(one[2])] == []
 
 
 def test_sigterm_stops_it_as_ctrl_c_does(tmp_path):

@@ -159,7 +159,7 @@ class RayBackend(Backend):
         self._connect()
         if self._pool is None or self._pool.layout != layout:
             self.release()
-            self._pool = Pool(layout)
+            self._pool = Pool(layout, is_private=self._is_private)
         return self._pool
 
     def release(self) -> None:

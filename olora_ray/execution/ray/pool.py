@@ -34,6 +34,7 @@ from olora_ray.execution.ray.ray_internals import (
     get_or_create_autoscaling_coordinator,
     placement_groups_made_by,
 )
+from olora_ray.execution.ray.rendezvous import FileRendezvous
 from olora_ray.execution.ray.watchdog import Watchdog
 from olora_ray.utils.errors import StudyError
 
@@ -60,8 +61,8 @@ class _Trainer(TorchTrainer):
 class Pool:
     """A dispatcher, and the groups that take their jobs from it."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, *, is_private: bool = False) -> None:
+        self.layout, self._is_private = layout, is_private
         self.name = f"olora-ray-{uuid.uuid4().hex[:12]}"
         actor = ray.remote(num_cpus=0, resources=ON_HEAD)(Dispatcher)
         self.dispatcher = actor.options(name=self.name, max_concurrency=_MOST_CALLS).remote()
@@ -166,12 +167,18 @@ class Pool:
             log.warning("A group was lost and is being replaced: %s", cause)
         return bool(was_up)
 
+    def _torch_config(self) -> TorchConfig:
+        backend = "nccl" if self.layout.on_gpu else "gloo"
+        if self._is_private:
+            return FileRendezvous(backend=backend, folder=self._scratch.name)
+        return TorchConfig(backend=backend)
+
     def _trainer(self, name: str) -> TorchTrainer:
         layout = self.layout
         return _Trainer(
             serve,
             train_loop_config={"dispatcher": self.name, "name": name, "threads": layout.threads},
-            torch_config=TorchConfig(backend="nccl" if layout.on_gpu else "gloo"),
+            torch_config=self._torch_config(),
             scaling_config=ScalingConfig(
                 num_workers=layout.workers,
                 use_gpu=layout.on_gpu,

@@ -1,4 +1,4 @@
-"""A Ray of this machine alone, which contacts no outside host."""
+"""A Ray of this machine alone, which listens on loopback and contacts no outside host."""
 
 import logging
 import os
@@ -49,6 +49,7 @@ def private_ray() -> Iterator[None]:
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Nothing drains this node.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "NCCL_SOCKET_IFNAME": "lo",
     }
     was_enabled = ray_constants.ENABLE_RAY_CLUSTER
     ray_constants.ENABLE_RAY_CLUSTER = False

@@ -26,6 +26,9 @@ MODULES = {
     "get_num_cpus": "ray._private.utils",
     "get_system_memory": "ray._common.utils",
     "WorkerGroupStartupTimeoutError": f"{_TRAIN}.exceptions",
+    "_TorchBackend": "ray.train.torch.config",
+    "_set_torch_distributed_env_vars": "ray.train.torch.config",
+    "_setup_torch_process_group": "ray.train.torch.config",
     "ray_constants": "ray._private",
 }
 
