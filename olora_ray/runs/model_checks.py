@@ -1,5 +1,6 @@
 """Refuse a model whose files would not load as the model that they describe."""
 
+import json
 import logging
 from collections.abc import Collection
 from copy import deepcopy
@@ -103,14 +104,15 @@ def check_weights(checkpoint: Checkpoint, skeleton: Any, *, writes: bool) -> Non
                 _UNQUANTISED,
             )
     report = _load_shapes(checkpoint, skeleton)
-    # A pooler or a decoder is of no use to a model that only embeds text.
-    missing = report["missing_keys"]
-    missing = missing if writes else used_by_text(skeleton, missing, generates=False)
+    if writes:
+        missing = report["missing_keys"] or _wrongly_tied(checkpoint, skeleton)
+    else:  # A pooler or a decoder is of no use to a model that only embeds text.
+        missing = used_by_text(skeleton, report["missing_keys"], generates=False)
     unused = report["unexpected_keys"]
     if missing:
         instead = f" Its files hold {_weights(unused)} that it has no place for." if unused else ""
         raise checkpoint.refusal(
-            f"lacks {_weights(missing)}, which would start from random values",
+            f"lacks {_weights(missing)}, so layers would start from wrong or random values",
             f"Save the whole {type(skeleton).__name__} with `save_pretrained`, unwrapped and with "
             f"any adapter merged.{instead}",
         )
@@ -130,6 +132,23 @@ def check_weights(checkpoint: Checkpoint, skeleton: Any, *, writes: bool) -> Non
         )
     if unused and writes:
         log.info("%s holds %s that its model does not use.", checkpoint.source, _weights(unused))
+
+
+def _wrongly_tied(checkpoint: Checkpoint, skeleton: Any) -> list[str]:
+    """Name a missing head or embedding that transformers would fill in with the other.
+
+    It ties them in every T5, and parts them only if it finds both, whatever config.json says.
+    """
+    path = checkpoint.find("config.json")
+    says_tied = path and json.loads(path.read_bytes()).get("tie_word_embeddings", True)
+    if says_tied or not skeleton.config.is_encoder_decoder:
+        return []
+    head = skeleton.get_output_embeddings().weight
+    names = [name for name, one in skeleton.named_parameters(remove_duplicate=False) if one is head]
+    if len(names) == 1:
+        return []
+    *embeddings, own = names
+    return [one[0] for one in (embeddings, [own]) if checkpoint.tensors.keys().isdisjoint(one)]
 
 
 def _load_shapes(checkpoint: Checkpoint, skeleton: Any) -> dict[str, Any]:

@@ -40,6 +40,7 @@ VOCABULARIES = (
 )
 """The usual files from which a tokenizer is built."""
 
+_MADE_UP_TOKENS = 2  # The most ordinary tokens of a tokenizer that was built from no file.
 _MAMBA_TYPES = ("mamba", "mamba2", "falcon_mamba", "falcon_h1", "nemotron_h")
 
 
@@ -261,9 +262,7 @@ def _tokenizer(checkpoint: Checkpoint) -> Any:
             f"has a tokenizer that cannot be built from its {file}: {_first_line(error)}",
             "If that file is damaged, copy it again. In a git clone, run `git lfs pull`.",
         ) from None
-    own = tokenizer.vocab_files_names.values()  # ByT5's needs none.
-    names = [name for name in own if name != "tokenizer_config.json"]
-    if names and not any(map(checkpoint.find, [*VOCABULARIES, *names])):
+    if len(tokenizer) - len(tokenizer.added_tokens_decoder) <= _MADE_UP_TOKENS:
         raise missing
     return tokenizer
 

@@ -17,6 +17,7 @@ from olora_ray.engine.memory import within_memory
 from olora_ray.engine.scoring import generate
 from olora_ray.methods import method_class
 from olora_ray.runs.datasets import described
+from olora_ray.runs.fit import check_tokens
 from olora_ray.trained import loading
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.trained.questions import Questions
@@ -32,6 +33,7 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     shared = None if run.method_spec.needs_task_id else loading.history(run)
     model = loading.untrained(run, run.base.precision if has_fast_bf16(device) else "fp32", device)
+    info = loading.model_info(run)
     method = method_class(run.base.method)(model, Team(device))
     budget = TokenBudget.for_generation(device)
     found: dict[int, str] = {}
@@ -47,6 +49,7 @@ def answers(run: TrainedRun, questions: Questions) -> list[str]:
             scored=False,
             chat=run.chat_frame,
         )
+        check_tokens(name, examples, info)
         description = described(run.tasks[name], [examples])
         log.info("%s: read %s rows. %s", printable(name), f"{len(rows):,}", description)
         for part in method.answering(shared or loading.history(run, name), examples):

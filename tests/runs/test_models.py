@@ -73,6 +73,18 @@ def test_the_loss_of_any_weight_is_noticed(tmp_path, family):
             inspect_model(str(folder))
 
 
+@pytest.mark.parametrize("family", ["t5", "mt5"])
+@pytest.mark.parametrize("lost", ["lm_head.weight", "shared.weight"])
+def test_an_untied_t5_needs_both_its_head_and_its_embeddings(tmp_path, family, lost):
+    folder = save(family, tmp_path)
+    edit_json(folder / "config.json", tie_word_embeddings=False)
+    edit_weights(folder, lambda w: w.update({"lm_head.weight": -w["shared.weight"]}))
+    inspect_model(str(folder))
+    edit_weights(folder, lambda weights: weights.pop(lost))
+    with pytest.raises(InputError, match=rf"lacks 1 weight \({lost}\)"):
+        inspect_model(str(folder))
+
+
 def test_names_that_transformers_translates_and_spare_weights_pass(tmp_path):
     def as_published(weights):
         weights.update({k.removeprefix("transformer."): weights.pop(k) for k in list(weights)})
@@ -140,11 +152,23 @@ def test_an_adapter_is_no_model(llama):
         inspect_model(str(llama))
 
 
-@pytest.mark.parametrize("family", ["llama", "t5", "gpt2", "qwen3", "bart", "gemma2", "marian"])
+@pytest.mark.parametrize(
+    "family", ["llama", "t5", "gpt2", "qwen3", "bart", "gemma2", "marian", "mbart", "gpt_neox"]
+)
 def test_a_missing_tokenizer_is_refused_even_where_transformers_makes_one_up(tmp_path, family):
     remove_tokenizer(folder := save(family, tmp_path))
     with pytest.raises(InputError, match="has no tokenizer"):
         inspect_model(str(folder))
+
+
+def test_a_vocabulary_needs_its_merges(tmp_path):
+    remove_tokenizer(folder := save("gpt2", tmp_path))
+    pieces = ["<|endoftext|>", "a", "b", "c", "ab"]
+    (folder / "vocab.json").write_text(json.dumps({piece: n for n, piece in enumerate(pieces)}))
+    with pytest.raises(InputError, match=r"cannot be built from its vocab\.json"):
+        inspect_model(str(folder))
+    (folder / "merges.txt").write_text("a b\n")
+    assert inspect_model(str(folder)).tokenizer.tokenize("abc") == ["ab", "c"]
 
 
 def test_a_damaged_tokenizer_is_refused_by_its_file(llama):
