@@ -154,7 +154,7 @@ def _accuracy(run: TrainedRun) -> str:
             columns[split] = [*cells, mean]
             columns[f"{split} rows"] = [str(s["examples"]) if s else "–" for s in own] + [""]
     notes = [
-        "Percent of greedy answers that equal the label, ignoring letter case and punctuation, "
+        "Percent of greedy answers that have the same words as the label, in any letter case, "
         f"in {run.base.precision} and on one seed."
     ]
     metrics = {task: run.tasks[task].metric for task in _answered(run)}

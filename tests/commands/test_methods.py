@@ -90,7 +90,11 @@ def test_a_method_is_searched_confirmed_reported_and_replayed(store, method):
     assert runs.error.isna().all()
     assert ("unconstrained" in set(runs.label)) == (method == "ewc")
     losers = stages.merge(runs.query("label == 'candidate'")[["run_id", "positions"]])
-    assert not weights(store) & set(losers.query("position == positions").stage_id)
+    whole = stages.merge(runs.query("status == 'complete'")[["run_id"]])  # They may share one.
+    assert (own := set(losers.query("position == positions").stage_id) - set(whole.stage_id)) or (
+        method == "mtl"
+    )
+    assert not weights(store) & own
     store(*shlex.split(re.search("Replay it: olora-ray (.*)", output)[1]), quick=False)
     assert set(store.table("stages").stage_id) == set(stages.stage_id)
 
