@@ -24,6 +24,7 @@ FILES = {
     "tasks/badtest/test.csv": "text,label\nnew,c\n",
     "tasks/typo.yaml": "lable: x",
     "pickled/pytorch_model.bin": "",
+    "pickled/config.json": '{"model_type": "t5"}',
     "broken/model.safetensors": "not weights",
     "broken/config.json": "{",
     "later/store.json": {"format": 99},
