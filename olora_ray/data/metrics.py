@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -19,6 +19,23 @@ def scorer_of(used: Metric) -> Callable[[str, str], float]:
     if not used.unicode and used.name in ascii_metrics.SCORERS:
         return ascii_metrics.SCORERS[used.name]
     return partial(METRICS[used.name].score, **dict(used.settings))
+
+
+def score_of(used: Metric, prediction: str, answers: Sequence[str]) -> float:
+    """Return the prediction's best score against any of the right answers."""
+    score = scorer_of(used)
+    values = [float(score(prediction, answer)) for answer in answers]
+    for value in values:
+        if not 0 <= value <= 1:
+            raise ValueError(f"metric {used.name} gave {value}, but a score runs from 0 to 1")
+    return max(values)
+
+
+def most_common_score(used: Metric, answers_by_row: Sequence[Sequence[str]]) -> float:
+    """Return the mean score, from 0 to 1, of giving the rows' most common answer to all of them."""
+    [(usual, _)] = Counter(answers[0] for answers in answers_by_row).most_common(1)
+    rows = Counter(map(tuple, answers_by_row))
+    return sum(n * score_of(used, usual, answers) for answers, n in rows.items()) / rows.total()
 
 
 def normalise(text: str, unicode: bool = True) -> str:

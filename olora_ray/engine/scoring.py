@@ -14,7 +14,7 @@ from olora_ray.backbone.generation import until_end
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Encoded, Model
 from olora_ray.backbone.team import Team
-from olora_ray.data.metrics import could_match, scorer_of
+from olora_ray.data.metrics import could_match, score_of
 from olora_ray.domain.evaluation import EXACT, Answers, Evaluation, Metric
 from olora_ray.domain.examples import Examples
 from olora_ray.engine.batching import TokenBudget, lengths_of, share_of
@@ -55,16 +55,6 @@ def score(
     whole = np.array(texts, dtype=object) if generates(examples, evaluation) else None
     loss = np.array(losses, dtype=np.float32)
     return Answers(np.array(examples.ids), correct, loss, valid, scores, whole)
-
-
-def score_of(metric: Metric, prediction: str, answers: Sequence[str]) -> float:
-    """Return the prediction's best score against any of the right answers."""
-    score = scorer_of(metric)
-    values = [float(score(prediction, answer)) for answer in answers]
-    for value in values:
-        if not 0 <= value <= 1:
-            raise ValueError(f"metric {metric.name} gave {value}, but a score runs from 0 to 1")
-    return max(values)
 
 
 def generates(examples: Examples, evaluation: Evaluation) -> bool:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Literal
 
 from olora_ray.data import splits
 from olora_ray.data.benchmarks.general import General
+from olora_ray.data.metrics import most_common_score
 from olora_ray.data.sources import Source
 from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.settings import Settings
@@ -39,6 +41,7 @@ class Datasets:
         self._sampled = cache(lambda *of, count: splits.sample(self._rows(*of), count))
         self._pooled = cache(lambda ids: self._add(Examples.joined([self.by_id[i] for i in ids])))
         self.task = cache(self._task)
+        self.most_common = cache(self._most_common)
         self._ids: dict[object, str] = {}
         self._read: dict[str, dict[Part, Examples]] = {}
 
@@ -114,6 +117,12 @@ class Datasets:
 
     def _task(self, name: str) -> Task:
         return self._source_of(name).task(name)
+
+    def _most_common(self, evaluation: Evaluation) -> float:
+        """Return the accuracy of always giving the most common answer of the scored rows."""
+        rows = self.by_id[evaluation.rows]
+        answers = list(map(rows.right_answers, range(len(rows))))
+        return 100 * most_common_score(evaluation.metric, answers)
 
     def _add(self, examples: Examples) -> str:
         self.by_id[examples.id] = examples

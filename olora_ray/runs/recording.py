@@ -50,7 +50,7 @@ def record(
         notes["forecast"] = statistics_id(planned.forecast)
     parts = {
         "stages": lambda: _stages(planned, run_result, {planned.run_id, *absorbed_runs}),
-        "scores": lambda: _scores(planned, run_result),
+        "scores": lambda: _scores(planner, planned, run_result),
         "watched": lambda: _watched(planner, planned, run_result),
         # This one is written last, since it makes the run visible.
         "runs": lambda: [_run(planner, planned, run_result, trained_on)],
@@ -199,9 +199,10 @@ def score_row(
     }
 
 
-def _scores(planned: PlannedRun, run_result: RunResult) -> list[dict[str, Any]]:
+def _scores(planner: Planner, planned: PlannedRun, run_result: RunResult) -> list[dict[str, Any]]:
     return [
         score_row(planned.run_id, position, planned.id_at(position), evaluation, answers)
+        | {"most_common": planner.datasets.most_common(evaluation)}
         for position, result in enumerate(run_result.results)
         for evaluation, answers in result.answers.items()
         if evaluation.split != "watched"

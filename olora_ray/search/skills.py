@@ -1,17 +1,15 @@
 """What a curriculum knows of its tasks before it trains any."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from statistics import fmean
 
 import torch
 
 from olora_ray.backbone.loading import load_embedder
+from olora_ray.data.metrics import most_common_score
 from olora_ray.data.prompts import prompt
-from olora_ray.engine.scoring import score_of
 from olora_ray.runs.planner import Planner, metric_of
 from olora_ray.runs.settings import Settings
 
@@ -22,9 +20,8 @@ def needed_accuracy(planner: Planner, settings: Settings, task: str) -> float:
     It is the validation score of always giving the most frequent answer, plus one standard error.
     """
     rows = planner.datasets.rows(task, "validation", settings)
-    [(usual, _)] = Counter(row.label for row in rows).most_common(1)
     metric = metric_of(planner.datasets.task(task), settings)
-    share = fmean(score_of(metric, usual, (row.label, *row.others)) for row in rows)
+    share = most_common_score(metric, [(row.label, *row.others) for row in rows])
     return 100 * (share + math.sqrt(share * (1 - share) / len(rows)))
 
 

@@ -110,6 +110,7 @@ _COLUMNS = {
         "invalid": _REAL,
         "stage_id": _TEXT,
         "metric": _TEXT,
+        "most_common": _REAL,
     },
     "steps": {
         "stage_id": _TEXT,

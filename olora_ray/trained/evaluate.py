@@ -60,7 +60,8 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     if result.record.error or result.lost_weights:
         raise StudyError(f"run {run.id} was not scored: {result.record.error or 'weights lost'}")
     rows = [
-        score_row(run.id, run.position, job.stage_id, evaluation, answers) | {"split": EVALUATED}
+        score_row(run.id, run.position, job.stage_id, evaluation, answers)
+        | {"split": EVALUATED, "most_common": datasets.most_common(evaluation)}
         for evaluation, answers in result.answers.items()
     ]
     for row in rows:

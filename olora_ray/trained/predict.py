@@ -9,6 +9,7 @@ from statistics import fmean
 import pandas as pd
 
 from olora_ray.analysis.formats import as_csv
+from olora_ray.data.metrics import score_of
 from olora_ray.studies.arguments import PredictArguments
 from olora_ray.studies.keywords import listed
 from olora_ray.studies.plugin_checks import with_plugins
@@ -31,8 +32,7 @@ def predict(arguments: PredictArguments) -> Predictions:
         log.warning("warning: at position %d, %s has not been learned yet.", trained.position, task)
     labelled = [index for index, right in enumerate(questions.answers) if right]
     metrics = {task: trained.metric(task) for task in {questions.tasks[i] for i in labelled}}
-    from olora_ray.engine.scoring import score_of  # torch is slow to import, so it is last.
-    from olora_ray.trained.generation import answers
+    from olora_ray.trained.generation import answers  # torch is slow to import, so it is last.
 
     said = answers(trained, questions)
     rows = [row | {PREDICTION: answer} for row, answer in zip(questions.table, said, strict=True)]
