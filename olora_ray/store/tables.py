@@ -97,6 +97,7 @@ _COLUMNS = {
         "forecast": _REAL,
         "lambda1_acts": _FLAG,
         "rows_id": _TEXT,
+        "processor": _TEXT,
     },
     "scores": {
         "run_id": _TEXT,
