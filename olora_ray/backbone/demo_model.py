@@ -17,8 +17,9 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from transformers import PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 
 from olora_ray.data.benchmarks.demo_tasks import OPTIONS, WORDS
+from olora_ray.domain.stage import DEMO_MODELS
 
-WIDTHS = {"demo-narrow": 64, "demo": 128, "demo-wide": 256}
+WIDTHS = dict(zip(DEMO_MODELS, (64, 128, 256), strict=True))
 VERSION = 1
 """Raise it when `save` would write other weights or another tokenizer."""
 

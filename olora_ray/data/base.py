@@ -26,6 +26,10 @@ class Source(ABC):
     def has_test(self, task: str) -> bool:
         return True
 
+    def is_own(self, task: str) -> bool:
+        """Say whether a task is the user's own, so that the token limits follow its rows."""
+        return False
+
     def overlap_rows(self, task: str) -> int | None:
         """Count the rows that were left out to keep training and test rows apart.
 

@@ -42,6 +42,9 @@ class WithDerivedTasks(Source):
     def has_test(self, task: str) -> bool:
         return self._source.has_test(self._derivation(task).origin)
 
+    def is_own(self, task: str) -> bool:
+        return self._source.is_own(self._derivation(task).origin)
+
     def overlap_rows(self, task: str) -> int | None:
         return self._source.overlap_rows(self._derivation(task).origin)
 

@@ -41,6 +41,9 @@ class Folder(Source):
         parts = self._parts(self._open(task))
         return bool(parts.test) if parts else self._open(task).has_test
 
+    def is_own(self, task: str) -> bool:
+        return isinstance(opened := self._open(task), OwnTask) and opened.is_own
+
     def task(self, name: str) -> Task:
         return self._open(name).task
 

@@ -13,6 +13,15 @@ from olora_ray.utils.errors import InputError, quote
 # There is no "dev": the benchmark's dev.json is a copy of its test.json.
 Part = Literal["train", "test"]
 
+NOTHING = "()"
+"""The `cut` of a task whose rows have no part that they can do without."""
+
+_ROLES = {
+    "system": ("system", "developer", "tools"),
+    "assistant": ("assistant", "gpt", "model", "bot", "ai", "function_call"),
+    "tool": ("tool", "function", "observation", "ipython"),
+}
+
 
 class Turn(NamedTuple):
     """One turn of a chat."""
@@ -20,6 +29,15 @@ class Turn(NamedTuple):
     role: str
     """As the file names it, such as `user` or `human`."""
     text: str
+
+    @property
+    def speaker(self) -> str:
+        return speaker_of(self.role)
+
+
+def speaker_of(role: str) -> str:
+    """Return a role as chat templates name it: `system`, `assistant`, `tool`, or else `user`."""
+    return next((name for name, own in _ROLES.items() if role.strip().casefold() in own), "user")
 
 
 class Row(NamedTuple):
@@ -48,7 +66,8 @@ class Task:
     passage: str | None = None
     """A regular expression whose group finds a row's passage.
 
-    The passage is the part of the text that several rows may share. It is shortened first.
+    The passage is the part of the text that several rows may share. It is shortened first,
+    unless `cut` says otherwise.
     """
     named: bool = True
     """Whether the prompt may start with the task's family and name."""
@@ -77,6 +96,12 @@ class Task:
     """The columns of the turns before a row's text, each after `system`, `tools` or `history`."""
     turn_keys: tuple[str, ...] = ()
     """The keys of a chat's turns that are read besides role and content, such as `tool_calls`."""
+    cut: str = ""
+    """A regular expression whose group finds what a long row loses, if that is not its passage."""
+    by_turns: bool = False
+    """Whether a long chat loses its oldest turns, and a chat template gets each in its role."""
+    accepts_lost_text: bool = False
+    """Whether the user has asked to train on rows that lose their question or their characters."""
 
     def __post_init__(self) -> None:
         # JSON brings back lists.
@@ -111,8 +136,16 @@ class Task:
 
     def passage_span(self, text: str) -> tuple[int, int]:
         """Return where the passage starts and ends in a row's text. By default it is all of it."""
-        found = self.passage and re.search(self.passage, text, re.DOTALL)
-        return found.span(1) if found else (0, len(text))
+        return _span(self.passage, text)
+
+    def cut_span(self, text: str) -> tuple[int, int]:
+        """Return where the part of a row's text that may be cut starts and ends."""
+        return _span(self.cut or self.passage, text)
+
+
+def _span(pattern: str | None, text: str) -> tuple[int, int]:
+    found = pattern and re.search(pattern, text, re.DOTALL)
+    return found.span(1) if found else (0, len(text))
 
 
 def check_labels(labels: Sequence[Any], where: str, advice: str = "", *, unicode: bool) -> None:

@@ -37,3 +37,8 @@ def matrix_metrics(matrix: np.ndarray, untrained: np.ndarray | None = None) -> d
         name: float(values.mean()) if len(values) else math.nan
         for name, values in zip(METRICS, terms, strict=True)
     }
+
+
+def is_learned(best: float, most_common: float) -> bool:
+    """Say whether a task's best accuracy passes that of its most common answer, beyond rounding."""
+    return best > most_common + 1e-6

@@ -1,9 +1,9 @@
 """The tokenised rows that a worker trains on or scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,24 @@ from olora_ray.domain.ids import examples_id
 
 Split = Literal["validation", "test", "watched"]
 Tokens = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """How many tokens some rows had before they were cut."""
+
+    FEWEST_OF_A_PASSAGE: ClassVar = 8
+
+    frame: int = 0
+    """The prompt without any row."""
+    prompt: int = 0
+    """The longest prompt."""
+    answer: int = 0
+    """The longest answer."""
+    needed: int = 0
+    """The limit at which no prompt loses more than it can do without. 0 if none has."""
+    cut_answers: Mapping[str, int] = field(default_factory=dict)
+    """The length of each answer that was cut."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +49,8 @@ class Examples:
     others: tuple[tuple[str, ...], ...] = ()
     """For each row, its further right answers, if any row has some."""
     truncated: int = 0
-    """How many prompts were cut to fit."""
+    """How many rows had their prompt or their answer cut to fit."""
+    lengths: Lengths = field(default_factory=Lengths)
 
     @classmethod
     def of(cls, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> Self:

@@ -6,6 +6,9 @@ from typing import Self
 from olora_ray.domain.ids import seed_of
 from olora_ray.settings.declarations import Precision, StageSettings
 
+DEMO_MODELS = ("demo-narrow", "demo", "demo-wide")
+"""The toy models, whose weights are set by formula and not pretrained."""
+
 
 @dataclass(frozen=True)
 class ModelSpec:

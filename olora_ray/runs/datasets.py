@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Literal
 
 from olora_ray.data import splits
 from olora_ray.data.benchmarks.general import General
+from olora_ray.data.lost_text import TokenisedRows
 from olora_ray.data.metrics import most_common_score
 from olora_ray.data.sources import Source
 from olora_ray.data.tasks import Row, Task
@@ -16,13 +18,15 @@ from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import PromptSettings
 from olora_ray.utils.errors import InputError, choose, quote
 from olora_ray.utils.text import printable
 
 if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
-Part = Literal["train", "validation", "test", "prelude", "watched"]
+Part = Literal["train", "validation", "test", "prelude", "watched", "spare"]
+"""The `spare` rows share a passage with validation rows, so only confirmation trains on them."""
 
 _MOST_DESCRIBED = 30
 
@@ -41,9 +45,11 @@ class Datasets:
         self._sampled = cache(lambda *of, count: splits.sample(self._rows(*of), count))
         self._pooled = cache(lambda ids: self._add(Examples.joined([self.by_id[i] for i in ids])))
         self.task = cache(self._task)
+        self.model = cache(_inspect)
         self.most_common = cache(self._most_common)
         self._ids: dict[object, str] = {}
-        self._read: dict[str, dict[Part, Examples]] = {}
+        self._tokens: dict[object, TokenisedRows] = {}
+        self._read: dict[str, dict[Part, TokenisedRows]] = {}
 
     def find(self, name: str, where: str) -> str:
         """Return the task that the name of a prelude or a watched task means."""
@@ -51,25 +57,31 @@ class Datasets:
 
     def id_of(self, task: str, part: Part, settings: Settings, model: "ModelInfo") -> str:
         """Tokenise some rows if that is not yet done, and return their id in `by_id`."""
-        sizes = settings.train_rows, settings.validation_rows, settings.test_rows
-        prompts = settings.prompts()
-        key = task, part, sizes, settings.watch_rows, prompts, model.revision
+        key = _key(task, part, settings, model)
         if key not in self._ids:
-            if part == "prelude":  # Its answers are as long as prompts, and are never scored.
-                prompts = replace(prompts, max_target_tokens=prompts.max_source_tokens)
-            examples = tokenise(
-                self.task(task),
-                self.rows(task, part, settings),
-                model.tokenizer,
-                prompts,
-                decoder_only=model.is_decoder_only,
-                scored=part != "prelude",
-                chat=model.chat_frame if prompts.chat_template else None,
-            )
-            check_tokens(task, examples, model)
-            self._ids[key] = self._add(examples)
-            self._read.setdefault(task, {}).setdefault(part, examples)
+            found = self._tokenised(task, part, settings, model)
+            found.check(is_own=self.is_own(task), scored=part != "prelude")
+            check_tokens(task, found.examples, model)
+            self._ids[key] = self._add(found.examples)
+            self._read.setdefault(task, {}).setdefault(part, found)
         return self._ids[key]
+
+    def is_own(self, task: str) -> bool:
+        return self._source_of(task).is_own(task)
+
+    def examples(self, task: str, part: Part, settings: Settings, model: "ModelInfo") -> Examples:
+        """Tokenise some rows without checking them, to find out what the limits cut."""
+        return self._tokenised(task, part, settings, model).examples
+
+    def parts_in_use(self, task: str, settings: Settings) -> list[Part]:
+        """List the parts of a task that any run of a study may train or be scored on."""
+        parts: list[Part] = ["train", *(("validation",) if settings.validation_rows else ())]
+        if self.rows(task, "spare", settings):
+            parts.append("spare")
+        with suppress(InputError):  # A run that scores the test rows reports it.
+            if self.source.has_test(task) and self.rows(task, "test", settings):
+                parts.append("test")
+        return parts
 
     def pooled(self, ids: Iterable[str]) -> str:
         """Join sets of rows into one and return its id, which does not depend on their sequence."""
@@ -85,6 +97,10 @@ class Datasets:
         if part == "test":
             return self._tested(task, settings.test_rows)
         train, validation = self._carved(task, settings.train_rows, settings.validation_rows)
+        if part == "spare":
+            taken = {row.id for row in (*train, *validation)}
+            every = [] if settings.train_rows else self._rows(task, "train")
+            return [row for row in every if row.id not in taken]
         if part == "validation" and not validation:
             raise InputError(
                 f"validation_rows is 0, but {task} must be scored on validation rows here.\n"
@@ -93,23 +109,36 @@ class Datasets:
             )
         return train if part == "train" else validation
 
-    def describe(self) -> None:
-        """Say what has been read so far."""
-        for name, parts in list(self._read.items())[:_MOST_DESCRIBED]:
+    def describe(self, *, with_prompts: bool = False) -> None:
+        """Say what has been read, and on request how the model sees each task's first row."""
+        shown = list(self._read.items())[: None if with_prompts else _MOST_DESCRIBED]
+        for name, parts in shown:
             files = dict.fromkeys("test" if p in ("test", "watched") else "train" for p in parts)
             sizes = " and ".join(f"{len(self._rows(name, file)):,} {file}" for file in files)
-            taken = ", ".join(f"{len(rows):,} {part}" for part, rows in parts.items())
-            description = described(self.task(name), list(parts.values()))
+            taken = ", ".join(f"{len(own.rows):,} {part}" for part, own in parts.items())
+            description = described(self.task(name), [own.examples for own in parts.values()])
             log.info(
                 "%s: read %s rows, and took %s. %s", printable(name), sizes, taken, description
             )
-        if (more := len(self._read) - _MOST_DESCRIBED) > 0:
+            if with_prompts:
+                log.info("%s", _first_row(next(iter(parts.values()))))
+        if more := len(self._read) - len(shown):
             log.info("… and %d more tasks.", more)
 
     def subjects(self, task: str, ids: Sequence[int]) -> list[str]:
         """Return the subject of each of these test rows. A task without subjects counts as one."""
         known = self._source_of(task).subjects(task)
         return [known[row] if known else task for row in ids]
+
+    def _tokenised(
+        self, task: str, part: Part, settings: Settings, model: "ModelInfo"
+    ) -> TokenisedRows:
+        if (key := _key(task, part, settings, model)) not in self._tokens:
+            rows, prompts = self.rows(task, part, settings), settings.prompts()
+            if part == "prelude":  # Its answers are as long as prompts, and are never scored.
+                prompts = replace(prompts, max_target_tokens=prompts.max_source_tokens)
+            self._tokens[key] = tokenised(self.task(task), rows, prompts, model)
+        return self._tokens[key]
 
     def _source_of(self, task: str) -> Source:
         is_general = task in self._general.task_names() and task not in self.source.task_names()
@@ -138,6 +167,37 @@ class Datasets:
                 "%s keeps its split, in which %d test rows are training rows.", task, shared
             )
         return splits.sample(rows, count)
+
+
+def tokenised(
+    task: Task, rows: Sequence[Row], prompts: PromptSettings, model: "ModelInfo"
+) -> TokenisedRows:
+    chat = model.chat_frame if prompts.chat_template else None
+    examples = tokenise(
+        task, rows, model.tokenizer, prompts, decoder_only=model.is_decoder_only, chat=chat
+    )
+    return TokenisedRows(task, rows, examples, model.tokenizer, prompts)
+
+
+def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelInfo":
+    from olora_ray.runs.models import inspect_model
+
+    return inspect_model(model, where, writes)
+
+
+def _key(task: str, part: Part, settings: Settings, model: "ModelInfo") -> object:
+    sizes = settings.train_rows, settings.validation_rows, settings.test_rows, settings.watch_rows
+    return task, part, sizes, settings.prompts(), model.revision
+
+
+def _first_row(found: TokenisedRows) -> str:
+    """Write out the tokens of the first prompt and of its answer, special ones included."""
+    both = {"prompt": found.examples.sources[0], "answer": found.examples.targets[0]}
+    lines = []
+    for name, tokens in both.items():
+        first, *others = map(printable, found.tokenizer.decode(tokens.tolist()).split("\n"))
+        lines += [f"  {name} | {first}", *(f"         | {line}" for line in others)]
+    return "\n".join(lines)
 
 
 def described(task: Task, parts: Sequence[Examples]) -> str:

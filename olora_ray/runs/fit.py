@@ -14,9 +14,8 @@ if TYPE_CHECKING:
 def check_model(settings: Settings, model: "ModelInfo") -> None:
     if settings.gradient_checkpointing and not model.skeleton.supports_gradient_checkpointing:
         raise InputError(f"gradient_checkpointing is true, but {model.name} has none.")
-    if settings.chat_template and not model.is_decoder_only:
-        raise InputError(f"chat_template is true, but {model.name} is no decoder-only model.")
-    longest = _longest_input(settings, model)
+    check_chat_template(settings, model)
+    longest = longest_input(settings, model)
     if model.most_tokens and longest > model.most_tokens:
         raise InputError(
             f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
@@ -34,6 +33,11 @@ def check_model(settings: Settings, model: "ModelInfo") -> None:
     if "target_modules" in settings.unused:
         # Counting its entries refuses a model that lacks the layers that the method builds on.
         method_class(settings.method).stored_entries(model.skeleton, settings.stage(1))
+
+
+def check_chat_template(settings: Settings, model: "ModelInfo") -> None:
+    if settings.chat_template and not model.is_decoder_only:
+        raise InputError(f"chat_template is true, but {model.name} is no decoder-only model.")
 
 
 def check_tokens(task: str, examples: Examples, model: "ModelInfo") -> None:
@@ -88,7 +92,7 @@ def _how_to_shorten(settings: Settings, longest: int, most: int) -> str:
     return "Lower it, and also max_target_tokens, prompt_length or demonstrations."
 
 
-def _longest_input(settings: Settings, model: "ModelInfo") -> int:
+def longest_input(settings: Settings, model: "ModelInfo") -> int:
     """Count the most positions that one row can take in the model."""
     stages = len(settings.rank) + (1 if settings.prelude else 0)
     soft_prompts = method_class(settings.method).prompt_tokens(settings.stage(1), stages)

@@ -56,7 +56,7 @@ class Planner:
     ) -> None:
         self._strategy = strategy
         self.study, self.files, self.datasets = study, files, datasets
-        self.model = cache(_inspect)
+        self.model = datasets.model
         self.shapes = cache(lambda model, targets: self.model(model).shapes(targets))
         self._described_targets = cache(lambda model, of: self.model(model).describe_targets(of))
         self._hardware, self._init_adapter = hardware, init_adapter
@@ -306,12 +306,6 @@ def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> l
     metrics = dict.fromkeys(datasets.task(task).metric for task in run.order.tasks)
     others = [*(METRICS[name] for name in metrics), strategy]
     return [*run.settings.components, *filter(None, others)]
-
-
-def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelInfo":
-    from olora_ray.runs.models import inspect_model
-
-    return inspect_model(model, where, writes)
 
 
 def scored_tasks(run: Run, position: int) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from olora_ray.domain.ids import run_content_id, statistics_id
 from olora_ray.domain.labels import REPLACED
 from olora_ray.methods import method_class
 from olora_ray.runs.cursor import PlannedRun
+from olora_ray.runs.datasets import Part
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.declarations import COMPONENT_SETTINGS, HELPERS
@@ -127,6 +128,7 @@ def _run(
         "plugins": plugin_tags(planner, run),
         "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
         "overlap_rows": list(map(planner.datasets.source.overlap_rows, run.order.tasks)),
+        "cut_rows": [_cut_rows(planner, run, task) for task in run.order.tasks],
         "prelude_rows_id": planned.stages[0].rows if run.settings.prelude else None,
         "chat_frame": planner.model(run.settings.model).chat_frame if is_chat else None,
         "task_order": run.order.name,
@@ -150,6 +152,12 @@ def _run(
         "tf32": run.settings.tf32 and trained_on.on_gpu,
         **_versions(),
     }
+
+
+def _cut_rows(planner: Planner, run: Run, task: str) -> int:
+    datasets, model = planner.datasets, planner.model(run.settings.model)
+    parts: tuple[Part, ...] = ("train", *run.splits)
+    return sum(datasets.examples(task, part, run.settings, model).truncated for part in parts)
 
 
 def _stages(planned: PlannedRun, run_result: RunResult, own: set[str]) -> list[dict[str, Any]]:

@@ -69,6 +69,7 @@ _COLUMNS = {
         "plugins": pa.list_(_TEXT),
         "task_ids": pa.list_(_TEXT),
         "overlap_rows": pa.list_(_INT),
+        "cut_rows": pa.list_(_INT),
         "prelude_rows_id": _TEXT,
         "chat_frame": pa.list_(_TEXT),
         "workers": _INT,

@@ -77,7 +77,7 @@ class _Doctor:
         self._order = inputs.orders()[0]
         self._settings = inputs.settings(self._order)
         asked = inputs.arguments
-        self._planner = Planner("doctor", scratch, inputs.datasets(), cluster)
+        self._planner = Planner("doctor", scratch, inputs.datasets, cluster)
         self._demand = Demand(asked.workers, asked.groups, CONSTANTS_AT_ONCE)
         lay_out(cluster.nodes, self._demand)  # Refuses what can never fit, before Ray starts.
         self._arguments = replace(asked, results=scratch.location)

@@ -29,7 +29,7 @@ def fetch(arguments: InputArguments) -> None:
     preset = arguments.preset or (None if os.environ.get("OLORA_RAY_PRESET") else "paper")
     with open_backend() as backend:
         inputs = Inputs.of(replace(StudyArguments(**vars(arguments)), preset=preset), backend)
-        planner = Planner("fetch", inputs.files, inputs.datasets(), backend)
+        planner = Planner("fetch", inputs.files, inputs.datasets, backend)
         models = dict[str, str]()
         orders = inputs.orders(OrderChoice.whole_benchmark(arguments.benchmark))
         for order in orders:

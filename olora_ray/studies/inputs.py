@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,9 +14,11 @@ from olora_ray.data.derived import WithDerivedTasks
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import Downloaded, Generated, Source, SuperNI, open_source
 from olora_ray.domain.examples import Split
+from olora_ray.domain.stage import DEMO_MODELS
 from olora_ray.execution.backend import Backend
 from olora_ray.methods import METHODS
 from olora_ray.runs.datasets import Datasets
+from olora_ray.runs.limits import with_limits_of_own_tasks
 from olora_ray.runs.presets import PRESETS, Preset, starting_point
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import SETTINGS
@@ -51,15 +54,20 @@ class Inputs:
         pinned = _pinned(arguments, backend)
         files = _store(arguments)
         folder, source = _data_folder(arguments)
-        name, reason = _preset(arguments, backend)
         if source is None and arguments.benchmark == superni.NAME:
             source = SuperNI()
-        elif source is None:
+        name, reason = _preset(arguments, backend, has_data=source is not None)
+        if source is None:
             source = Generated() if PRESETS[name].generated else Downloaded()
         log.info("Preset %s (%s): %s.", name, reason, PRESETS[name].summary)
+        inputs = cls(arguments, backend, name, folder, WithDerivedTasks(source), files, pinned)
         if source.name == "generated":
             log.info("The tasks are generated stand-ins, so their numbers are not findings.")
-        return cls(arguments, backend, name, folder, WithDerivedTasks(source), files, pinned)
+        elif inputs.caveat:
+            log.info(
+                "The model is a toy that was never pretrained, so its numbers are not findings."
+            )
+        return inputs
 
     @property
     def preset(self) -> Preset:
@@ -67,8 +75,11 @@ class Inputs:
 
     @property
     def caveat(self) -> str:
-        """The words that a heading needs if its numbers come from generated data."""
-        return " (generated data)" if self.source.name == "generated" else ""
+        """The words that a heading needs if its numbers come from generated data or a toy."""
+        if self.source.name == "generated":
+            return " (generated data)"
+        model = self.pinned.get("model", self.preset.settings.get("model"))
+        return " (toy model)" if model in DEMO_MODELS else ""
 
     def record(self) -> dict[str, Any]:
         """Return the keywords that say where the study's rows and code came from.
@@ -83,6 +94,7 @@ class Inputs:
             return texts | {"plugins": list(map(str, listed(given.plugins)))}
         return texts
 
+    @cached_property
     def datasets(self) -> Datasets:
         general = self.arguments.general
         return Datasets(self.source, General(Path(general).expanduser() if general else None))
@@ -131,7 +143,8 @@ class Inputs:
         for values, where in layers:
             if values:
                 settings = settings.updated({**values, **choice}, where).fitted(order, where)
-        return settings.with_own_weights(given)
+        settings = settings.with_own_weights(given)
+        return with_limits_of_own_tasks(settings, order, self.datasets, given)
 
 
 def _pinned(arguments: StudyArguments, backend: Backend) -> dict[str, Any]:
@@ -185,11 +198,14 @@ def _data_folder(arguments: StudyArguments) -> tuple[str, Source] | tuple[None, 
     return None, None
 
 
-def _preset(arguments: StudyArguments, backend: Backend) -> tuple[str, str]:
+def _preset(arguments: StudyArguments, backend: Backend, *, has_data: bool) -> tuple[str, str]:
     """Return the preset's name, and the reason for it."""
     if arguments.preset:
         return arguments.preset, "from --preset"
     if name := os.environ.get("OLORA_RAY_PRESET"):
         return choose(name, PRESETS, "preset", "OLORA_RAY_PRESET"), "from OLORA_RAY_PRESET"
     place = "this machine" if arguments.local else "the cluster"
-    return ("paper", f"{place} has a GPU") if backend.has_gpu else ("demo", f"{place} has no GPU")
+    if backend.has_gpu:
+        return "paper", f"{place} has a GPU"
+    # The demo's toy model knows only the words of its generated tasks.
+    return "small" if has_data else "demo", f"{place} has no GPU"

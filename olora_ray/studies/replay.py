@@ -8,6 +8,7 @@ import numpy as np
 
 from olora_ray.data.benchmarks import superni
 from olora_ray.methods import METHODS, own_optimizer
+from olora_ray.runs.limits import LIMITS
 from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.settings import ALPHA_PER_RANK
 from olora_ray.settings.declarations import BUILT_IN
@@ -51,6 +52,9 @@ def replay_command(
     if run["device"] != "cuda":  # A CPU's run records tf32 as false, whatever was asked.
         start["tf32"] = False
     changed = _unlike_defaults(settings, start)
+    if source.startswith("folder:") and any(run.get("cut_rows") or [True]):
+        # Left out, they would follow the rows.
+        changed |= {name: settings[name] for name in LIMITS}
     # A plug-in's text is quoted, or the command line would read "1" or "true" as something else.
     changed |= {
         n: json.dumps(v) for n, v in changed.items() if n not in BUILT_IN and type(v) is str

@@ -64,7 +64,7 @@ class Session:
             adaptive: whether the number of fresh seeds depends on what they score.
         """
         arguments, files = inputs.arguments, inputs.files
-        datasets = inputs.datasets()
+        datasets = inputs.datasets
         self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
         tags = sorted({component.tag for component in self._components} - {""})
         try:

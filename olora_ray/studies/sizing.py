@@ -39,7 +39,7 @@ def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> L
     """Plan every run, which checks all their input, and decide on groups and workers."""
     models = dict.fromkeys(planner.plan(run).base.source for run in workload.runs)
     log.info("%s: %s.", "Model" if len(models) == 1 else "Models", ", ".join(models))
-    planner.datasets.describe()
+    planner.datasets.describe(with_prompts=inputs.arguments.dry_run)
     backend, workers = inputs.backend, inputs.arguments.workers
     if not inputs.arguments.local and any(run.settings.backend == "torch" for run in workload.runs):
         if workers not in (None, 1):

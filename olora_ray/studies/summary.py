@@ -10,17 +10,22 @@ from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.contrasts import comparisons
 from olora_ray.data.orders import Order
+from olora_ray.domain.accuracy_matrix import is_learned
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Split
+from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.run import RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PER_TASK
 from olora_ray.utils.errors import StudyError
+from olora_ray.utils.text import printable
 
 _METRICS = {
     "average_accuracy": "average",
     "learning_accuracy": "learning",
     "forgetting": "forgetting",
 }
+_NOT_LEARNED = "not learned"
 
 
 def schedules(order: Order, best: Settings, published: Settings, names: Iterable[str]) -> str:
@@ -82,6 +87,47 @@ def contrasts(
         row |= {"failed": "; ".join(f"seed {run.seed}: {run.error}" for run in failed)}
         rows.append(row | {"note": own.caveat.iloc[-1]})
     return rows_as_terminal(rows)
+
+
+def tasks(runs: Sequence[RunSummary], split: Split, datasets: Datasets, caveat: str) -> str:
+    """Make a table of each task's accuracy beside that of its most common answer.
+
+    The table has the means of the runs with the first label. Of the other labels, only the tasks
+    that were not learned are named. Empty if no run ended well.
+    """
+    by_label: dict[str, dict[Evaluation, list[list[float]]]] = {}
+    for scored in (scored for scored in runs if scored.error is None):
+        for evaluation, accuracies in scored.accuracies.items():
+            if evaluation.split == split:
+                own = by_label.setdefault(scored.run.label, {})
+                own.setdefault(evaluation, []).append(accuracies)
+    rows = {
+        label: [_task_row(e.task, seeds, datasets.most_common(e)) for e, seeds in own.items()]
+        for label, own in by_label.items()
+    }
+    if not rows:
+        return ""
+    first, *others = rows
+    lines = [f"Each task on {split}, {first}{caveat}:", rows_as_terminal(rows[first])]
+    for label in others:
+        if names := [str(row["task"]) for row in rows[label] if row["note"] == _NOT_LEARNED]:
+            lines.append(printable(f"Not learned under {label}: {', '.join(names)}."))
+    if any(row["note"] for own in rows.values() for row in own):
+        lines.append("A task that never passes its most common answer has nothing to forget.")
+    return "\n".join(lines)
+
+
+def _task_row(task: str, runs: Sequence[Sequence[float]], most_common: float) -> dict[str, object]:
+    """Sum up one task. `runs` has each run's accuracies on it, from its own stage on."""
+    failed = sum(not is_learned(max(accuracies), most_common) for accuracies in runs)
+    share = f" in {failed} of {len(runs)} runs" if failed < len(runs) else ""
+    return {
+        "task": task,
+        "learned": fmean(accuracies[0] for accuracies in runs),
+        "at the end": fmean(accuracies[-1] for accuracies in runs),
+        "most common answer": most_common,
+        "note": _NOT_LEARNED + share if failed else "",
+    }
 
 
 def failures(runs: Sequence[RunSummary]) -> str:

@@ -50,8 +50,9 @@ def train(arguments: TrainArguments) -> Study:
     whole = [scored for scored in ended if scored.error is None]
     session.end(_best_on_each_order(whole))
     accuracy = f"Accuracy{inputs.caveat}:\n{_table(whole)}" if whole else ""
+    by_task = summary.tasks(whole, splits[-1], inputs.datasets, inputs.caveat)
     study = session.summed_up(
-        [accuracy, summary.failures(ended), summary.watched(whole, inputs.caveat)]
+        [accuracy, by_task, summary.failures(ended), summary.watched(whole, inputs.caveat)]
     )
     summary.require_success([scored.error for scored in ended])
     return study

@@ -135,6 +135,12 @@ def _prompts(run: TrainedRun) -> str:
         f"Put a row in place of `TEXT`. Prompts of more than {settings.max_source_tokens} tokens "
         f"lost {cut}, in training and in scoring."
     ]
+    if chats := [name for name in _answered(run) if run.tasks[name].by_turns]:
+        form = "a `role: text` line for each turn"
+        if run.chat_frame:
+            form = "what `tokenizer.apply_chat_template` makes of its turns, each in its role"
+        oldest = " A long one lost its oldest turns." if settings.truncation == "passage" else ""
+        blocks.append(f"In {markdown_text(', '.join(chats))}, a chat is {form}.{oldest}")
     for name in _answered(run):
         # Indented, since no text can end such a block early.
         template = textwrap.indent(_prompt(run, name), " " * 4)

@@ -1,6 +1,7 @@
 """`evaluate`: score a stored run on any tasks, and add that to the `scores` table."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from olora_ray.execution.layout import Demand
 from olora_ray.execution.opening import open_backend
 from olora_ray.plugins.registry import METRICS
 from olora_ray.runs.datasets import Datasets
+from olora_ray.runs.limits import LIMITS, fitted_to_rows
 from olora_ray.runs.planner import evaluation_of
 from olora_ray.runs.recording import score_row
 from olora_ray.runs.settings import Settings
@@ -47,7 +49,7 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     if not tasks:
         raise InputError("--tasks names no task.")
     datasets = Datasets(source)
-    evaluations = _evaluations(run, tasks, datasets, settings)
+    evaluations = _evaluations(run, tasks, datasets, settings, given=arguments.settings)
     datasets.describe()
     job = _job(run, evaluations, settings)
     with open_backend(local=arguments.local) as backend:
@@ -112,7 +114,11 @@ def _settings(arguments: EvaluateArguments, run: TrainedRun) -> Settings:
 
 
 def _evaluations(
-    run: TrainedRun, tasks: list[str], datasets: Datasets, settings: Settings
+    run: TrainedRun,
+    tasks: list[str],
+    datasets: Datasets,
+    settings: Settings,
+    given: Collection[str],
 ) -> tuple[Evaluation, ...]:
     splits: dict[str, Any] = {
         task: "test" if datasets.source.has_test(task) else "validation" for task in tasks
@@ -124,7 +130,18 @@ def _evaluations(
     from olora_ray.trained.loading import model_info
 
     model = model_info(run)
-    return tuple(evaluation_of(task, splits[task], settings, datasets, model) for task in tasks)
+
+    def settings_for(task: str) -> Settings:
+        """Let the limits follow an own task's rows, unless the run itself cut some of them."""
+        if not datasets.is_own(task) or (task in run.tasks and not run.read_whole_rows(task)):
+            return settings
+        lengths = datasets.examples(task, splits[task], settings, model).lengths
+        limits = {name: getattr(settings, name) for name in LIMITS}
+        start = run.settings.model_copy(update=limits)
+        fitted = fitted_to_rows(start, [lengths], model, list(map(str.casefold, given)))
+        return settings.model_copy(update={name: getattr(fitted, name) for name in LIMITS})
+
+    return tuple(evaluation_of(t, splits[t], settings_for(t), datasets, model) for t in tasks)
 
 
 def _job(run: TrainedRun, evaluations: tuple[Evaluation, ...], settings: Settings) -> Job:

@@ -33,6 +33,8 @@ def model_info(run: TrainedRun) -> ModelInfo:
     """Inspect the exact revision of the model that a run started from."""
     with _base_of(run) as base:
         info = describe_model(base, f"run {run.id}")
+    if template := run.chat_template:
+        info.tokenizer.chat_template = template
     return replace(info, stored_chat_frame=run.chat_frame)
 
 

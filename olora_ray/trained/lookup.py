@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from olora_ray.data.benchmarks import superni
+from olora_ray.data.orders import Order
 from olora_ray.data.prompts import Frame
 from olora_ray.data.tasks import Task
 from olora_ray.domain.evaluation import Metric
@@ -14,9 +15,11 @@ from olora_ray.plugins.registry import METRICS, C, Registry
 from olora_ray.plugins.specs import MethodSpec
 from olora_ray.runs import task_records
 from olora_ray.runs.plugin_records import source_folder
-from olora_ray.settings.declarations import PromptSettings
+from olora_ray.runs.settings import Settings
+from olora_ray.settings.declarations import BUILT_IN, PromptSettings
 from olora_ray.store import migrations
 from olora_ray.store.files import Files, location_or_default
+from olora_ray.store.models import template_name
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import read_part
@@ -70,11 +73,26 @@ class TrainedRun:
         names = PromptSettings.__dataclass_fields__
         return PromptSettings(**{name: self.row[name] for name in names if name in self.row})
 
+    @cached_property
+    def settings(self) -> Settings:
+        """The run's built-in settings."""
+        stored = {name: self.row[name] for name in BUILT_IN if self.row.get(name) is not None}
+        stored.pop("constraint", None)  # A plug-in's need not be loaded.
+        where = f"run {self.id}"
+        return Settings().updated(stored, where).fitted(Order.of(self.row["tasks"]), where)
+
     @property
     def chat_frame(self) -> Frame | None:
         """The text that the model's chat template put around each prompt when the run trained."""
         frame = self.row.get("chat_frame")
         return (frame[0], frame[1]) if frame else None
+
+    @property
+    def chat_template(self) -> str | None:
+        """The chat template that the run trained with, if its model came as a folder."""
+        frame = self.chat_frame
+        content = frame and self.files.read(template_name(self.base.revision, frame))
+        return content.decode() if content else None
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -89,6 +107,11 @@ class TrainedRun:
         if not known.keys() >= set(self.row["tasks"]):
             raise self.lost(name)
         return {task: Task(**known[task]) for task in self.row["tasks"]}
+
+    def read_whole_rows(self, task: str) -> bool:
+        """Say whether the run is known to have cut no row of a task. Then no new row is cut."""
+        counts = self.row.get("cut_rows") or ()
+        return (task, 0) in zip(self.row["tasks"], counts, strict=False)
 
     def metric(self, task: str) -> Metric:
         """Return a task's metric, with the settings that the run had for it."""

@@ -11,7 +11,7 @@ from olora_ray.data.metrics import normalise
 from olora_ray.data.readers.files import read_table
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Nested, Table, find_column
-from olora_ray.data.tasks import Task
+from olora_ray.data.tasks import Row, Task
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.utils.errors import InputError, choose, quote
 
@@ -26,7 +26,8 @@ class Questions:
     """The rows to answer, with the text, task and label of each."""
 
     table: Table
-    texts: list[str]
+    rows: list[Row]
+    """Each row's text and turns, with no label."""
     tasks: list[str]
     answers: list[list[str]]
     """The right answers to each row. The list is empty where the file gives none."""
@@ -48,7 +49,7 @@ def read_questions(
     sources = {name: _text_columns(table, run.tasks[name], columns, path) for name in set(names)}
     readings = {name: _reading(table, run.tasks[name], text) for name, text in sources.items()}
     options = {n: [normalise(o, own.unicode) for o in own.options] for n, own in run.tasks.items()}
-    texts, answers, strays = [], [], []
+    rows, answers, strays = [], [], []
     for index, (row, name) in enumerate(zip(table, names, strict=True)):
         own = run.tasks[name]
         read = list(sources[name].values())
@@ -59,9 +60,10 @@ def read_questions(
         if not any(entry.fields):
             raise InputError(f"{table.at(index)}: its {quote(read[0])} is empty.")
         if own.text_columns or any(isinstance(row[column], Nested) for column in read):
-            texts.append(entry.text)
+            text = entry.text
         else:  # A benchmark's text is not cleaned.
-            texts.append(readings[name].joined(tuple(row[column] for column in read)))
+            text = readings[name].joined(tuple(row[column] for column in read))
+        rows.append(Row(index, text, label="", turns=entry.turns))
         given = entry.answers
         if entry.choices:
             given = [letter_of(a, entry.choices, own.choice_answers) or a for a in given]
@@ -78,7 +80,7 @@ def read_questions(
             len(strays),
             strays[0],
         )
-    return Questions(table, texts, names, answers)
+    return Questions(table, rows, names, answers)
 
 
 def _reading(table: Table, task: Task, text: dict[str, str]) -> Reading:

@@ -27,7 +27,7 @@ from olora_ray.methods.parts.adapters import adapted, joined
 from olora_ray.methods.parts.prompts import OnePrompt
 from olora_ray.runs.adapter_import import WEIGHTS
 from olora_ray.runs.models import VOCABULARIES, ModelInfo
-from olora_ray.store.models import on_this_machine, template_name
+from olora_ray.store.models import on_this_machine
 from olora_ray.trained import card, loading
 from olora_ray.trained.lookup import TrainedRun
 from olora_ray.utils.errors import InputError
@@ -76,8 +76,8 @@ def _write_tokenizer(run: TrainedRun, model: ModelInfo, folder: Path) -> None:
     Transformers saves only what it reads itself, while llama.cpp reads `tokenizer.model`.
     """
     model.tokenizer.save_pretrained(folder)
-    if run.chat_frame and (own := run.files.read(template_name(run.base.revision, run.chat_frame))):
-        (folder / "chat_template.jinja").write_bytes(own)
+    if template := run.chat_template:
+        (folder / "chat_template.jinja").write_bytes(template.encode())
     _copy_missing(model, [*_OF_TOKENIZER, *model.tokenizer.vocab_files_names.values()], folder)
 
 

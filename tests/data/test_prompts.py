@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers.processors import ByteLevel
-from transformers import ByT5Tokenizer, T5Tokenizer
+from transformers import ByT5Tokenizer
 
 from olora_ray.backbone import demo_model as demo
 from olora_ray.data.benchmarks.demo_tasks import WORDS
@@ -13,12 +13,8 @@ from olora_ray.data.prompts import prompt
 from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
 from olora_ray.settings.declarations import PromptSettings
-from olora_ray.utils.errors import InputError
 
 TOKENIZER = demo.tokenizer()
-FEW_WORDS = T5Tokenizer(
-    vocab=[(piece, 0.0) for piece in ["<pad>", "</s>", "<unk>", "▁", "▁True"]], extra_ids=0
-)
 TRUTH = ("True", "False")
 PASSAGE, QUESTION = WORDS[0], " ".join(WORDS[1:5])
 LAYOUTS = {
@@ -73,32 +69,6 @@ def test_tail_cutting_is_the_tokenizers_own():
     task, text = with_options("IMDB"), f"{QUESTION} " * 50
     wanted = TOKENIZER(prompt(task, text), truncation=True, max_length=160).input_ids
     assert source(task, text, max_source_tokens=160, truncation="tail") == wanted
-
-
-@pytest.mark.parametrize(
-    ("label", "settings", "cause"),
-    [
-        (QUESTION, {"max_target_tokens": 3}, "takes 5 tokens, but max_target_tokens is 3"),
-        ("False", {"max_source_tokens": 10}, "Set it to at least"),
-    ],
-)
-def test_what_no_model_could_get_right_is_refused(label, settings, cause):
-    with pytest.raises(InputError, match=cause):
-        source(with_options("IMDB", ("True", label)), PASSAGE, **settings)
-
-
-def test_a_label_that_the_tokenizer_cannot_spell_is_refused():
-    task = with_options("IMDB", ("True", "好"))
-    with pytest.raises(InputError, match="label '好' is spelt '' by the model's tokenizer"):
-        tokenise(task, [Row(0, PASSAGE, "True")], FEW_WORDS, PromptSettings())
-
-
-def test_free_text_that_cannot_be_right_is_counted_aloud(caplog):
-    rows = [Row(i, PASSAGE, label) for i, label in enumerate(["True", "好", "True " * 9])]
-    examples = tokenise(Task("free", "QA"), rows, FEW_WORDS, PromptSettings(max_target_tokens=3))
-    assert "2 of 3 answers can never be right" in caplog.text
-    assert examples.answers == ("True", "好", "True " * 9)
-    assert max(map(len, examples.targets)) == 3
 
 
 def test_changed_rows_have_another_id():

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,12 +19,14 @@ from olora_ray.data.metrics import normalise
 from olora_ray.data.overlap import Overlap
 from olora_ray.data.readers.nested import tidy
 from olora_ray.data.readers.table import Nested, find_column
-from olora_ray.data.tasks import Part, Row, Task, check_labels
+from olora_ray.data.tasks import NOTHING, Part, Row, Task, check_labels
 from olora_ray.plugins.registry import METRICS
 from olora_ray.utils.errors import InputError, choose, quote, suggest
 from olora_ray.utils.yaml_files import read_mapping, validate
 
 MAX_LABELS = 1000
+_QUESTIONS = ("question", "query", "prompt", "instruction", "goal", "problem", "claim")
+"""The columns that say what is asked, and so are never cut."""
 _NOTATIONS = {"text": "a choice's text", "from0": "0 is A", "from1": "1 is A"}
 
 log = logging.getLogger(__name__)
@@ -43,10 +46,16 @@ class OwnTask:
         content = read_mapping(file, as_text=True) if file else {}  # A label `01` is not 1.
         self._given = validate(TaskFile, content, str(self._file))
         self._contents = Contents(folder, name, self._file, self._given)
+        self._is_read_as_stored = False
 
     @property
     def has_test(self) -> bool:
         return self._contents.places.has("test")
+
+    @property
+    def is_own(self) -> bool:
+        """False for a task of a published benchmark, and for one that is read as it once was."""
+        return not (self._published or self._is_read_as_stored)
 
     @property
     def overlap(self) -> Overlap:
@@ -62,9 +71,17 @@ class OwnTask:
         )
         check_labels(options, self._source_of_labels, advice, unicode=unicode)
         return replace(
-            self._contents.outline, options=options, cells=tuple(labels.items()), unicode=unicode,
-            passage=self._passage(), metric=self._metric(), choice_answers=self._notation(),
-        )  # fmt: skip
+            self._contents.outline,
+            options=options,
+            cells=tuple(labels.items()),
+            unicode=unicode,
+            passage=self._pattern(self._passage_column),
+            metric=self._metric(),
+            choice_answers=self._notation(),
+            cut=self._cut(),
+            by_turns=self._has_turns() and self._given.turns == "apart",
+            accepts_lost_text=self._given.lost_text == "accept",
+        )
 
     def read_as(self, trained: Task) -> None:
         """Read the rows as a stored task did, which had only its text and label columns.
@@ -80,6 +97,7 @@ class OwnTask:
         }  # fmt: skip
         self._given = self._given.model_copy(update=keys)
         self._contents = Contents(self._folder, self._name, self._file, self._given, trained)
+        self._is_read_as_stored = True
         metric = self._metric() if "metric" in given else trained.metric
         self.task = replace(trained, metric=metric, unicode=self._given.scorer == "unicode")
 
@@ -191,19 +209,50 @@ class OwnTask:
             )
         return fitting[0]
 
-    def _passage(self) -> str | None:
-        """Return the pattern of the column that is shortened first: by default, the longest."""
-        keys, entries = self._contents.keys, self._contents.answered("train").values()
+    def _has_turns(self) -> bool:
+        return any(entry.turns for entry in self._contents.answered("train").values())
+
+    @cached_property
+    def _passage_column(self) -> str | None:
+        """The column that rows may share: by default, the longest. None if it is the whole text."""
+        keys = self._contents.keys
         if keys.turn_columns or (len(keys.text) == 1 and not keys.choices):
             return None
-        fields = {name: [entry.fields[n] for entry in entries] for n, name in enumerate(keys.text)}
         # A column that never changes, like one instruction for all rows, tells no rows apart.
-        varying = [name for name, own in fields.items() if len(set(own)) > 1]
+        varying = [name for name, own in self._fields.items() if len(set(own)) > 1]
         if keys.choices and not varying:
             return None
-        name = keys.passage or max(varying or keys.text, key=lambda n: sum(map(len, fields[n])))
-        start = rf"(?:^|\n){re.escape(name)}: " if len(keys.text) > 1 else ""
-        if following := keys.text[keys.text.index(name) + 1 :]:
+        return keys.passage or self._longest(varying or keys.text)
+
+    def _cut(self) -> str:
+        """Return the pattern of what a long row loses, where its passage holds the question."""
+        keys = self._contents.keys
+        if self._published or keys.lost_text == "accept" or keys.passage:
+            return ""
+        others = [name for name in keys.text if name.casefold() not in _QUESTIONS]
+        is_one_question = len(keys.text) == 1 and (keys.choices or keys.label in keys.text)
+        if is_one_question or keys.turn_columns or self._has_turns() or not others:
+            return NOTHING
+        if len(keys.text) == 1 or self._passage_column in others:
+            return ""
+        return self._pattern(self._longest(others)) or ""
+
+    @cached_property
+    def _fields(self) -> dict[str, list[str]]:
+        """The text of each text column in the training rows."""
+        names, entries = self._contents.keys.text, self._contents.answered("train").values()
+        return {name: [entry.fields[n] for entry in entries] for n, name in enumerate(names)}
+
+    def _longest(self, columns: Sequence[str]) -> str:
+        return max(columns, key=lambda name: sum(map(len, self._fields[name])))
+
+    def _pattern(self, column: str | None) -> str | None:
+        """Return a regular expression whose group finds a column in a row's text."""
+        if column is None:
+            return None
+        keys = self._contents.keys
+        start = rf"(?:^|\n){re.escape(column)}: " if len(keys.text) > 1 else ""
+        if following := keys.text[keys.text.index(column) + 1 :]:
             return rf"{start}(.*)\n{re.escape(following[0])}: "
         return rf"{start}(.*)\nA\. " if keys.choices else rf"{start}(.*)"
 

@@ -62,6 +62,8 @@ class TaskFile(Strict):
     quotes: Quotes = "auto"
     overlap: Overlap = "auto"
     prompt: str = ""
+    turns: Literal["apart", "joined"] = "apart"
+    lost_text: Literal["refuse", "accept"] = "refuse"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

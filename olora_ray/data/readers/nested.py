@@ -8,11 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from olora_ray.data.readers.table import Nested, field_of
-from olora_ray.data.tasks import Turn
+from olora_ray.data.tasks import Turn, speaker_of
 from olora_ray.utils.errors import quote
 
 _TURN = (("role", "content"), ("from", "value"))  # OpenAI's keys, and ShareGPT's.
-_ASSISTANT = ("assistant", "gpt", "model", "bot", "ai", "function_call")
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking")
 _CALLS = ("tool_calls", "function_call")
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -127,7 +126,7 @@ def _keys_of_turn(value: Any) -> tuple[str, ...]:
 
 
 def _is_assistant(turn: dict[str, Any]) -> bool:
-    return turn[_keys_of_turn(turn)[0]].strip().casefold() in _ASSISTANT
+    return speaker_of(turn[_keys_of_turn(turn)[0]]) == "assistant"
 
 
 def _is_unwanted(turn: dict[str, Any]) -> bool:

@@ -36,6 +36,7 @@ def ablate(arguments: AblateArguments) -> Study:
         if report and any(scored.run.order == order for scored in ended):
             table = summary.contrasts(report.results, ablation.labels, split, order, ahead=False)
             text.append(f"Accuracy on {split}, {order}{inputs.caveat}:\n{table}")
+    text.append(summary.tasks(ended, split, inputs.datasets, inputs.caveat))
     text.append(summary.watched([scored for scored in ended if not scored.error], inputs.caveat))
     study = session.summed_up(text, report)
     summary.require_success([scored.error for scored in ended])

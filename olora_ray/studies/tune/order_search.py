@@ -13,6 +13,7 @@ from olora_ray.search.problem import Problem
 from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
+from olora_ray.studies.tune.output import winners_tasks
 from olora_ray.studies.tune.search import Search
 from olora_ray.studies.tune.winners import how_to_replay, save_winner
 from olora_ray.utils.errors import InputError, StudyError
@@ -66,6 +67,7 @@ class OrderSearch(Search):
             table = summary.schedules(run.order, run.settings, start, self._names)
             heading = f"{self.name.capitalize()}{caveat}: {best.accuracy:.1f} on validation."
             text.append(f"{heading}\n{table}\n{how_to_replay(session, run, best)}")
+            text.append(winners_tasks(session, problem.winner, confirmed, run.order))
         if report and confirmed:
             labels = list(dict.fromkeys([Label.WINNER, *sorted(s.run.label for s in confirmed)]))
             table = summary.contrasts(report.results, labels, "test", None, ahead=True)

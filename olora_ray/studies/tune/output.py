@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from olora_ray.analysis.formats import rows_as_terminal
@@ -86,6 +87,17 @@ def confirmation(
     table = summary.contrasts(report.results, CONTENDERS, "test", order, ahead=True)
     heading = f"Accuracy on test with fresh seeds, {order}{caveat}:"
     return [f"{heading}\n{table}", summary.watched(runs, caveat)]
+
+
+def winners_tasks(
+    session: Session, trial: TrialResult, confirmed: Sequence[RunSummary], order: Order
+) -> str:
+    """Show a winner's accuracy on each task: on test where it was confirmed, else on validation."""
+    runs = [s for s in confirmed if (s.run.label, s.run.order) == (Label.WINNER, order)]
+    split: Split = "test" if runs else "validation"
+    own = (RunSummary.of(result) for result in trial if result.run.order == order)
+    runs = runs or [replace(s, run=replace(s.run, label=Label.WINNER)) for s in own]
+    return summary.tasks(runs, split, session.inputs.datasets, session.inputs.caveat)
 
 
 def transfer(

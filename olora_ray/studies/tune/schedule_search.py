@@ -67,11 +67,12 @@ class ScheduleSearch(Search):
                     text.append(output.best_schedule(session, problem, order, winners[order.name]))
                     text.append(output.why_it_won(problem))
                     text += output.confirmation(report, confirmed, order, caveat)
+                    text.append(output.winners_tasks(session, problem.winner, confirmed, order))
         is_confirmed = bool(self.fresh_seeds.seeds)
         return [*text, output.transfer(self.problems, confirmed, is_confirmed, caveat)]
 
     def explain_no_winner(self) -> None:
-        trials = [t for problem in self.problems for t in problem.ended or [problem.baseline] if t]
+        trials = [t for own in self.problems for t in own.ended or [own.baseline or []] if t]
         errors = [next((result.error for result in t if result.error), None) for t in trials]
         summary.require_success(errors)
 
