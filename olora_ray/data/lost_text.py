@@ -68,8 +68,8 @@ class TokenisedRows:
                 f"a prompt takes {needed:,} tokens without its passage and its older turns, but "
                 f"max_source_tokens is {self.settings.max_source_tokens:,}, so its question would "
                 "be cut",
-                f"{_how_to_raise('max_source_tokens', needed)}. Or give the part that may be cut a column "
-                "of its own",
+                f"{_how_to_raise('max_source_tokens', needed)}. "
+                "Or give the part that may be cut a column of its own",
             )
 
     def _check_nothing_is_lost(self, *, scored: bool) -> None:

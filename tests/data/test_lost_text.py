@@ -1,6 +1,5 @@
 """The model gets the text of a user's rows, or the task is refused."""
 
-import json
 import logging
 from copy import deepcopy
 
@@ -14,11 +13,10 @@ from olora_ray.backbone import demo_model as demo
 from olora_ray.data.benchmarks.demo_tasks import WORDS
 from olora_ray.data.lost_text import TokenisedRows
 from olora_ray.data.prompts import chat_frame
-from olora_ray.data.sources import open_source
 from olora_ray.data.tokens import tokenise
 from olora_ray.settings.declarations import PromptSettings
 from olora_ray.utils.errors import InputError
-from tests.data.folders import folder_of
+from tests.data.folders import own_task
 
 ANY_TEXT = demo.tokenizer()
 LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.,:?\"'"
@@ -30,8 +28,7 @@ TEMPLATE = "{% for m in messages %}[{{ m.role }}] {{ m.content }} [end] {% endfo
 
 
 def tokenised(folder, rows, tokenizer=ANY_TEXT, yaml=None, **settings):
-    files = {"t/train.jsonl": "".join(json.dumps(row) + "\n" for row in rows)}
-    source = open_source(folder_of(folder, files | ({"t.yaml": yaml} if yaml else {})))
+    source = own_task(folder, rows, yaml)
     task, read, prompts = source.task("t"), source.rows("t", "train"), PromptSettings(**settings)
     chat = chat_frame(tokenizer) if prompts.chat_template else None
     examples = tokenise(task, read, tokenizer, prompts, decoder_only=bool(chat), chat=chat)
@@ -90,9 +87,7 @@ def test_rows_that_differ_only_in_what_is_lost_are_refused(tmp_path):
     with pytest.raises(InputError, match="4 different rows become 1 prompt, so 75%"):
         tokenised(tmp_path / "spelt", labelled(texts), LATIN)
     texts = [f"{WORD} " * 90 + end for end in WORDS[1:5]]
-    with pytest.raises(
-        InputError, match=r"4 different rows become 1 .*\n.*max_source_tokens=(\d+)"
-    ):
+    with pytest.raises(InputError, match=r"4 different rows become 1 .*\n.*max_source_tokens="):
         tokenised(tmp_path / "cut", labelled(texts), max_source_tokens=80)
 
 
@@ -201,7 +196,7 @@ def test_a_long_chat_loses_its_oldest_exchanges_and_keeps_its_system_turn(
     tmp_path_factory, templated, exchanges, kept, slack
 ):
     def source(first, limit):
-        texts = [word for word in WORDS[2 * first : 2 * exchanges + 2]]
+        texts = WORDS[2 * first : 2 * exchanges + 2]
         folder, tokenizer = tmp_path_factory.mktemp("chat"), with_template(TEMPLATE)
         how = {"chat_template": templated, "max_source_tokens": limit}
         return tokenised(folder, [chat(*texts, system="be brief")], tokenizer, **how).sources[0]
