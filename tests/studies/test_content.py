@@ -79,7 +79,7 @@ def test_predict_reads_two_text_columns(lab, tmp_path, caplog):
 
     (other := tmp_path / "new.csv").write_text(file.read_text().replace("title,text", "a,b"))
     run = find_run(str(lab.results), "best")
-    texts = read_questions(file, run, None, []).texts
+    texts = [row.text for row in read_questions(file, run, None, []).rows]
     assert texts[0].startswith("title: good\ntext: ")
     assert read_questions(other, run, None, ["a", "b"]).texts == texts
     assert read_questions(file, run, None, ["text", "title"]).texts == texts
@@ -127,7 +127,7 @@ def test_predict_shows_choices_and_turns_and_the_tables_count_shared_rows(lab):
     study = own(lab, tasks="t")
     assert study.results.runs.overlap_rows.map(list).tolist() == [[3]]
     asked = read_questions(lab.data / "t/test.jsonl", find_run(str(lab.results), "best"), None, [])
-    assert asked.texts[0] == "system: Pick.\nuser: which 17?\nA. cat\nB. dog"
+    assert asked.rows[0].text == "system: Pick.\nuser: which 17?\nA. cat\nB. dog"
     assert asked.answers == [[row.label] for row in source.rows("t", "test")]
 
 

@@ -55,7 +55,7 @@ def test_superni_is_searched_and_its_scores_can_be_redone_from_the_texts(lab, mi
     assert set(results.runs.task_order + " " + results.runs.data_source) == {"superni1 superni"}
     assert caplog.text.count("Downloading") == 4
     assert "read 30 train and 30 test rows" in caplog.text
-    assert "Free text, by rouge_l; 0% truncated" in caplog.text
+    assert "Free text, by rouge_l; 27% truncated" in caplog.text, "a benchmark keeps its limits"
     assert "rouge_l on 2 tasks" in " ".join(study.summary.split())
 
     cells = results.scores.query("split == 'test'")

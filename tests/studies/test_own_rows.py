@@ -21,13 +21,8 @@ FILLER = WORDS[0]
 
 def rows(numbers, words=3, answer_words=1):
     """The end of each text is what tells it from the others."""
-    return [
-        {
-            "input": f"{FILLER} " * words + str(n),
-            "output": " ".join([WORDS[1 + n % 2]] * answer_words),
-        }
-        for n in numbers
-    ]
+    answers = [" ".join([word] * answer_words) for word in WORDS[1:3]]
+    return [{"input": f"{FILLER} " * words + str(n), "output": answers[n % 2]} for n in numbers]
 
 
 def write(lab, name="t", train=None, test=None):
@@ -78,7 +73,7 @@ def test_the_answer_gets_a_models_positions_first(lab, method, wanted):
     assert limits(lab, model=str(model), method=method) == wanted
 
 
-def test_a_run_on_whole_rows_replays_predicts_and_is_evaluated_on_whole_rows(lab, caplog, capsys):
+def test_a_run_on_whole_rows_predicts_and_is_evaluated_on_whole_rows(lab, caplog):
     caplog.set_level(logging.INFO, "olora_ray")
     write(lab, train=rows(range(20), words=600))
     [run] = lab("train", tasks="t", data=lab.data).results.runs.itertuples()
