@@ -79,10 +79,10 @@ def test_predict_reads_two_text_columns(lab, tmp_path, caplog):
 
     (other := tmp_path / "new.csv").write_text(file.read_text().replace("title,text", "a,b"))
     run = find_run(str(lab.results), "best")
-    texts = [row.text for row in read_questions(file, run, None, []).rows]
-    assert texts[0].startswith("title: good\ntext: ")
-    assert read_questions(other, run, None, ["a", "b"]).texts == texts
-    assert read_questions(file, run, None, ["text", "title"]).texts == texts
+    rows = read_questions(file, run, None, []).rows
+    assert rows[0].text.startswith("title: good\ntext: ")
+    assert read_questions(other, run, None, ["a", "b"]).rows == rows
+    assert read_questions(file, run, None, ["text", "title"]).rows == rows
     with pytest.raises(api.InputError, match="has 2 columns: title, text"):
         read_questions(other, run, None, ["a"])
     other.write_text("title,text,label\nsome,words,7\n")
