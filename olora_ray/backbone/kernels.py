@@ -14,6 +14,7 @@ _LEVELS = 2**16
 _DENSE_IS_FASTER = 0.2
 """The share of active units above which a dense product is the faster one."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_SIGNED_AS = {torch.bfloat16: torch.int16}
 _transposes = WeakTensorKeyDictionary()
 
 
@@ -45,6 +46,9 @@ class Dropout(nn.Dropout):
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
     """Return dropout(softmax(query · keyᵀ + bias)) · value, as (rows, heads, length, width)."""
+    if query.device.type == "cpu" and not rate and query.dtype == torch.bfloat16:
+        # In bf16, torch's fused CPU kernel takes twice as long as these plain products.
+        return (query @ key.mT).add_(bias).softmax(dim=-1) @ value
     if query.device.type != "cpu" or rate in (0, 1):
         return scaled_dot_product_attention(query, key, value, bias, rate, scale=1.0)
     # Torch has no fused CPU kernel with dropout. Like its fallback, this works in fp32.
@@ -81,6 +85,29 @@ class _DroppedAttention(torch.autograd.Function):
         return of_scores @ key, of_scores.mT @ query, of_value, of_bias, None
 
 
+def frozen_rms_norm(states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+    """Return the RMS norm with a frozen weight. On a CPU, torch composes it of many more passes."""
+    result: Tensor = _FrozenRmsNorm.apply(states, weight, epsilon)
+    return result
+
+
+class _FrozenRmsNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        length = torch.linalg.vector_norm(states, dim=-1, keepdim=True)
+        scale = (length.square() / len(weight) + epsilon).rsqrt()
+        ctx.save_for_backward(states, weight, scale)
+        result: Tensor = (states * scale).mul_(weight)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        states, weight, scale = ctx.saved_tensors
+        gradient = gradient * weight
+        along = (gradient * states).mean(dim=-1, keepdim=True) * scale.square()
+        return gradient.addcmul_(states, along, value=-1).mul_(scale), None, None
+
+
 def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> Tensor:
     """Return dropout(relu(states · upᵀ)) · downᵀ for frozen weights, skipping inactive units.
 
@@ -93,8 +120,8 @@ def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> 
         down: (width, units).
     """
     hidden = states @ up.T
-    table = hidden.detach().numpy()
-    on = table > 0
+    # NumPy has no bf16. Read as an integer, such a number keeps its sign.
+    on = hidden.detach().view(_SIGNED_AS.get(hidden.dtype, hidden.dtype)).numpy() > 0
     if np.count_nonzero(on) > _DENSE_IS_FASTER * on.size:
         return dropout(hidden.relu_(), rate) @ down.T
     places = np.flatnonzero(on)

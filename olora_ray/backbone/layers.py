@@ -11,6 +11,8 @@ from transformers.activations import NewGELUActivation
 from transformers.models.t5.modeling_t5 import T5LayerNorm
 from transformers.pytorch_utils import Conv1D
 
+from olora_ray.backbone.kernels import frozen_rms_norm
+
 ALL_LINEAR = "all-linear"
 """As in PEFT, the target that stands for every linear layer but the output head."""
 
@@ -160,7 +162,33 @@ class _RmsNorm(T5LayerNorm):
 
     def forward(self, hidden_states: Tensor) -> Tensor:
         shape, states = hidden_states.shape[-1:], hidden_states.to(self.weight.dtype)
+        if states.device.type == "cpu" and not self.weight.requires_grad:
+            return frozen_rms_norm(states, self.weight, self.variance_epsilon)
         return nn.functional.rms_norm(states, shape, self.weight, self.variance_epsilon)
+
+
+class LinearWithHistory(nn.Linear):
+    """A bf16 projection that keeps the sum of its earlier updates apart from its weight.
+
+    Adding a small update to a large bf16 weight leaves many entries as they were, which would look
+    like forgetting. So the updates get a product of their own. It enters the main product as the
+    bias, which the kernel adds before it rounds.
+    """
+
+    def __init__(self, base: nn.Linear, a: Tensor, b: Tensor) -> None:
+        super().__init__(base.in_features, base.out_features, bias=False, device="meta")
+        self.weight, self.bias = base.weight, base.bias
+        dense_is_cheaper = a.numel() + b.numel() >= base.weight.numel()
+        chain = [b @ a] if dense_is_cheaper else [a, b]
+        self.history = [factor.to(base.weight) for factor in chain]
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = change = input.flatten(end_dim=-2)
+        for factor in self.history:
+            change = nn.functional.linear(change, factor)
+        if self.bias is not None:
+            change = change + self.bias
+        return torch.addmm(change, rows, self.weight.T).view(*input.shape[:-1], -1)
 
 
 def replace_conv1d(network: Any) -> None:

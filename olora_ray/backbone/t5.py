@@ -7,16 +7,17 @@ ZeRO-3 all workers must call the layers in the same sequence, so it does not dep
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from peft.tuners import lora
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 from torch.utils.checkpoint import checkpoint
 
 from olora_ray.backbone.kernels import attend, dropout, relu_feed_forward
+from olora_ray.backbone.layers import LinearWithHistory
 
 # Attending to one more group of rows costs a CPU about as much as this many tokens × width².
 _GROUP_OVERHEAD = 2**21
@@ -72,6 +73,7 @@ def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tenso
         states = _cross_attention(layers[1], states, encoded, padding)
         return _feed_forward(layers[2], states)
 
+    encoded = _cast_once(encoded)
     states = _run_stack(network.decoder, network.decoder.embed_tokens(inputs.flatten()), block)
     return torch.unflatten(head(network, states), 0, inputs.shape)
 
@@ -97,9 +99,15 @@ def _run_stack(stack: Any, embedded: Tensor, block: Callable[[Any, Tensor], Tens
 def position_bias(stack: Any, length: int) -> Tensor:
     """Return T5's relative position bias as (1, heads, length, length), in attention's dtype."""
     bias: Tensor = stack.block[0].layer[0].SelfAttention.compute_bias(length, length)
-    if torch.is_autocast_enabled(bias.device.type):
-        bias = bias.to(torch.get_autocast_dtype(bias.device.type))
-    return bias.contiguous()
+    return _cast_once(bias).contiguous()
+
+
+def _cast_once(values: Tensor) -> Tensor:
+    """Cast to autocast's type, which each product that reads the values would do again."""
+    device = values.device.type
+    return (
+        values.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else values
+    )
 
 
 def _groups(lengths: Sequence[int], config: Any) -> list[tuple[int, int]]:
@@ -126,7 +134,7 @@ def _rectangles(states: Tensor, shapes: Sequence[tuple[int, int]]) -> list[Tenso
 def _self_attention(
     layer: Any, states: Tensor, shapes: Sequence[tuple[int, int]], biases: Sequence[Tensor]
 ) -> Tensor:
-    attention, normed = layer.SelfAttention, layer.layer_norm(states)
+    attention, normed = layer.SelfAttention, _cast_once(layer.layer_norm(states))
     queries, keys, values = (
         [heads(attention, group) for group in _rectangles(projection(normed), shapes)]
         for projection in (attention.q, attention.k, attention.v)
@@ -146,7 +154,7 @@ def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tenso
     goes for V. This is called absorbing K and V.
     """
     attention = layer.EncDecAttention
-    query = attention.q(layer.layer_norm(states)).unflatten(0, (len(encoded), -1))
+    query = attention.q(_cast_once(layer.layer_norm(states))).unflatten(0, (len(encoded), -1))
     query = heads(attention, query)
     if _can_absorb(attention, query.shape[2]):
         scores = padding
@@ -175,40 +183,45 @@ def _feed_forward(layer: Any, states: Tensor) -> Tensor:
     relu = isinstance(dense.act, nn.ReLU) and hasattr(dense, "wi")  # The gated kind has two.
     if relu and states.device.type == "cpu" and is_plain(dense.wi) and is_plain(dense.wo):
         rate = dense.dropout.p if dense.training else 0.0
-        change = relu_feed_forward(layer.layer_norm(states), dense.wi.weight, dense.wo.weight, rate)
+        normed = _cast_once(layer.layer_norm(states))
+        change = relu_feed_forward(normed, dense.wi.weight, dense.wo.weight, rate)
         result: Tensor = states + layer.dropout(change)
     else:
         result = layer(states)
     return result
 
 
-def is_plain(layer: Any) -> bool:
-    """Tell whether a layer only multiplies by a frozen fp32 weight that ZeRO-3 has not sharded.
+def is_plain(layer: Any, kinds: tuple[type, ...] = (nn.Linear,)) -> bool:
+    """Tell whether a layer only multiplies by a frozen weight that ZeRO-3 has not sharded.
 
-    ZeRO-3 is ruled out first: there, merely reading `weight` gathers it from all workers.
+    ZeRO-3 is ruled out first: there, merely reading `weight` gathers it from all workers. In bf16,
+    a GPU calls its layers, since no short cut has been measured there.
     """
     return (
-        type(layer) is nn.Linear
+        type(layer) in kinds
         and not hasattr(layer, "ds_id")
         and layer.bias is None
-        and layer.weight.dtype == torch.float32
+        and (layer.weight.dtype == torch.float32 or layer.weight.device.type == "cpu")
         and not layer.weight.requires_grad
     )
 
 
 def _has_terms(layer: Any) -> bool:
-    """Tell whether `_terms` can stand in for a layer: a plain one, with or without a LoRA."""
+    """Tell whether `_terms` can stand in for a layer: a plain one, with or without LoRAs."""
     if type(layer) is not lora.Linear:
-        return is_plain(layer)
+        return is_plain(layer, (nn.Linear, LinearWithHistory))
     special = layer.lora_variant or layer.merged or layer.disable_adapters
-    return is_plain(layer.base_layer) and not special and not any(layer.lora_bias.values())
+    return _has_terms(layer.base_layer) and not special and not any(layer.lora_bias.values())
 
 
 def _terms(layer: Any, states: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return pairs of inputs and a weight, such that layer(states) = Σ inputs · weightᵀ."""
     if type(layer) is nn.Linear:
         return [(states, layer.weight)]
-    return [(states, layer.base_layer.weight)] + [
+    if type(layer) is LinearWithHistory:
+        *first, last = layer.history
+        return [(states, layer.weight), (reduce(linear, first, states), last)]
+    return _terms(layer.base_layer, states) + [
         (
             layer.lora_A[name](layer.lora_dropout[name](states)),
             layer.lora_B[name].weight * layer.scaling[name],

@@ -82,3 +82,23 @@ def test_a_weight_that_changes_in_place_is_read_again():
     states, up, down = feed_forward_inputs(1.5)
     before = kernels.relu_feed_forward(states, up, down, 0.0)
     assert_close(kernels.relu_feed_forward(states, up, down.mul_(2), 0.0), 2 * before)
+
+
+@pytest.mark.parametrize("shift", [0.01, 1.5], ids=["dense", "sparse"])
+def test_units_are_skipped_in_bf16_too(shift):
+    states, up, down = (part.bfloat16() for part in feed_forward_inputs(shift))
+    ours, plain = kernels.relu_feed_forward(states, up, down, 0.0), (states @ up.T).relu() @ down.T
+    assert_close(ours, plain, rtol=0.02, atol=0.05)
+    gradients = (torch.autograd.grad(y.sum(), states) for y in (ours, plain))
+    assert_close(*gradients, rtol=0.02, atol=0.2)
+
+
+def test_the_frozen_norm_is_torchs_in_both_directions():
+    states, weight = torch.randn(3, 7, 16), torch.randn(16)
+    states[0, 0], states[1, 1] = 0, 1e4 * states[1, 1]
+    states.requires_grad_()
+    ours = kernels.frozen_rms_norm(states, weight, 1e-6)
+    plain = torch.nn.functional.rms_norm(states, [16], weight, 1e-6)
+    assert_close(ours, plain)
+    direction = torch.randn_like(plain)
+    assert_close(*(torch.autograd.grad(y, states, direction) for y in (ours, plain)))

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import BartConfig, BartForConditionalGeneration
 
 from olora_ray.backbone.batch import IGNORED, Batch
+from olora_ray.backbone.layers import LinearWithHistory, projections
 from olora_ray.backbone.loading import wrap
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import has_fast_bf16
@@ -111,8 +112,16 @@ def test_inactive_units_are_skipped_without_changing_the_result():
     assert operations < 0.7 * run(adapt(tiny.model(**SHAPE)))[1]
 
 
-def test_bf16_stays_within_rounding_of_stock_t5():
-    model = adapt(tiny.model("bf16", **SHAPE))
+@pytest.mark.parametrize(
+    "earlier_rank", [0, 2, 200], ids=["first", "thin history", "dense history"]
+)
+def test_bf16_stays_within_rounding_of_stock_t5(earlier_rank):
+    model = tiny.model("bf16", **SHAPE)
+    for name, layer in projections(model.network, ["q", "v"] if earlier_rank else ["-"]).items():
+        a = torch.randn(earlier_rank, layer.in_features) * layer.weight.std()
+        b = torch.randn(layer.out_features, earlier_rank) * earlier_rank**-0.5
+        model.network.set_submodule(name, LinearWithHistory(layer, a, b))
+    model = adapt(model)
     batch = batch_of((40, 4))
     assert_same(outcome(ours, model, batch), outcome(stock, model, batch), tolerance=0.1)
 

@@ -52,6 +52,8 @@ class Lora:
         self.layers = {n: m for n, m in self._network.named_modules() if isinstance(m, LoraLayer)}
         for name, layer in self.layers.items():
             _initialise(layer, stage.seed_for("lora_A", name))
+            # PEFT would cast a bf16 input to fp32, only for autocast to cast it back.
+            layer.cast_input_dtype_enabled = False
 
     def factor(self, name: str, side: str) -> Tensor:
         """Return a projection's "A" or "B". Call this at each use: under ZeRO-3 it gathers them."""

@@ -5,34 +5,10 @@ from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
+from olora_ray.backbone.layers import LinearWithHistory
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.adapters import adapted, joined
-
-
-class LinearWithHistory(nn.Linear):
-    """A bf16 projection that keeps the sum of its earlier updates apart from its weight.
-
-    Adding a small update to a large bf16 weight leaves many entries as they were, which would look
-    like forgetting. So the updates get a product of their own. It enters the main product as the
-    bias, which the kernel adds before it rounds.
-    """
-
-    def __init__(self, base: nn.Linear, a: Tensor, b: Tensor) -> None:
-        super().__init__(base.in_features, base.out_features, bias=False, device="meta")
-        self.weight, self.bias = base.weight, base.bias
-        dense_is_cheaper = a.numel() + b.numel() >= base.weight.numel()
-        chain = [b @ a] if dense_is_cheaper else [a, b]
-        self.history = [factor.to(base.weight) for factor in chain]
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows = change = input.flatten(end_dim=-2)
-        for factor in self.history:
-            change = linear(change, factor)
-        if self.bias is not None:
-            change = change + self.bias
-        return torch.addmm(change, rows, self.weight.T).view(*input.shape[:-1], -1)
 
 
 class AdapterMerger:
