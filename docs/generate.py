@@ -16,7 +16,7 @@ from olora_ray.__main__ import COMMANDS
 from olora_ray.cli.flags import help_of
 from olora_ray.methods import optional_settings
 from olora_ray.plugins.registry import CONSTRAINTS, METHODS, REGISTRIES
-from olora_ray.runs.presets import PRESETS
+from olora_ray.runs.presets import BEYOND_T5, PRESETS
 from olora_ray.settings.declarations import SETTINGS
 from olora_ray.settings.rules import SettingSpec
 from olora_ray.studies.arguments import InputArguments, StudyArguments
@@ -175,12 +175,19 @@ def preset_settings() -> str:
         if preset.first_learning_rate:
             text += f". The first task learns at {as_yaml(preset.first_learning_rate)}."
         rows.append([f"`{name}`", text])
-        for method, settings in preset.by_method.items():
-            rows.append([f"`{name}`, with `--method {method}`", f"also {assignments(settings)}"])
     return table(["preset", "settings that differ from the defaults"], rows)
 
 
+def preset_methods() -> str:
+    rows = [
+        [f"`{method}`", assignments(settings), assignments(BEYOND_T5.get(method, {}))]
+        for method, settings in PRESETS["small"].by_method.items()
+    ]
+    return table(["`--method`", "settings", "but on a model that is no T5"], rows)
+
+
 BLOCKS: dict[str, Callable[[], str]] = {
+    "preset methods": preset_methods,
     "shared flags": shared_flags,
     "flags by command": flags_by_command,
     "per task": lambda: setting_table(lambda spec: spec.per_task),

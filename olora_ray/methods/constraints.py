@@ -37,13 +37,13 @@ def kfac(old: Earlier | None, stage: Stage) -> Penalty:
     return _nothing if old is None else lambda new: kfac_term(new, old.inputs, old.gradients)
 
 
-@constraint("nlora")
+@constraint("nlora", weight=1e-4)
 def nlora(old: Earlier | None, stage: Stage) -> Penalty:
     """N-LoRA: ‖ΔW_new‖₁, so that tasks change different entries."""
     return lambda new: new.update().abs().sum()
 
 
-@constraint("ella", looks_back=True)
+@constraint("ella", weight=100.0, looks_back=True)
 def ella(old: Earlier | None, stage: Stage) -> Penalty:
     """ELLA: ‖ΔW_new ⊙ Σ ΔW_old‖², so that entries which earlier tasks changed are left alone."""
     if old is None:
@@ -52,7 +52,7 @@ def ella(old: Earlier | None, stage: Stage) -> Penalty:
     return lambda new: (new.update() * past).square().sum()
 
 
-@constraint("clora", uses=("subspace_rank",))
+@constraint("clora", weight=0.5, uses=("subspace_rank",))
 def clora(old: Earlier | None, stage: Stage) -> Penalty:
     """CLoRA: ‖A·P_A‖² + ‖Bᵀ·P_B‖², with random orthonormal P that are fixed for the whole run."""
     import torch

@@ -68,6 +68,10 @@ class ModelInfo:
         return None if self.checkpoint.commit else Path(self.checkpoint.source)
 
     @property
+    def is_of_t5_family(self) -> bool:
+        return self.skeleton.config.model_type in ("t5", "mt5", "umt5", "longt5")
+
+    @property
     def is_decoder_only(self) -> bool:
         return not self.skeleton.config.is_encoder_decoder
 

@@ -38,6 +38,21 @@ DEMO_SETTINGS: dict[str, object] = {
     "lora_dropout": 0.0,
 }
 
+# These methods' papers train for thousands of steps, and a task here has tens to hundreds. At their
+# rates, it would not be learned.
+_FOR_FEW_STEPS: dict[str, dict[str, Any]] = {
+    "l2p": {"learning_rate": 3.0},
+    "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0}
+    | {"epochs": 2, "lr_schedule": "linear"},
+    "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
+    "mov": {"learning_rate": 0.03},
+    "molora": {"learning_rate": 0.001},
+}
+
+BEYOND_T5 = {method: {"learning_rate": 0.03} for method in ("l2p", "lfpt5", "progprompt")}
+"""What replaces those on other models. A soft prompt's steps must suit the size of the embeddings,
+and T5's are about a hundred times those of other families."""
+
 PRESETS = {
     "demo": Preset(
         "a few rows, for minutes on a laptop",
@@ -64,13 +79,7 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
-        # Their papers train for thousands of steps. At those rates, our 80 steps teach nothing.
-        by_method={
-            "l2p": {"learning_rate": 3.0},
-            "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0},
-            "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
-            "mov": {"learning_rate": 0.03},
-        },
+        by_method=_FOR_FEW_STEPS,
     ),
     "large": Preset(
         "a sample of each task, for one modest GPU or a patient CPU",
@@ -87,8 +96,16 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
+        by_method=_FOR_FEW_STEPS,
     ),
-    "paper": Preset("all rows and the published recipe", {}, trials=12, confirm=3, needs_gpu=True),
+    "paper": Preset(
+        "all rows and the published recipe",
+        {},
+        trials=12,
+        confirm=3,
+        needs_gpu=True,
+        by_method=_FOR_FEW_STEPS,
+    ),
     "llama": Preset(
         "all rows and the published recipe for decoder-only models",
         {"model": "huggyllama/llama-7b", "learning_rate": 1e-4, "gradient_checkpointing": True},
@@ -96,6 +113,7 @@ PRESETS = {
         confirm=3,
         needs_gpu=True,
         first_learning_rate=1e-3,
+        by_method=_FOR_FEW_STEPS,
     ),
 }
 

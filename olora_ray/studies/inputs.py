@@ -19,7 +19,7 @@ from olora_ray.execution.backend import Backend
 from olora_ray.methods import METHODS
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.limits import with_limits_of_own_tasks
-from olora_ray.runs.presets import PRESETS, Preset, starting_point
+from olora_ray.runs.presets import BEYOND_T5, PRESETS, Preset, starting_point
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import SETTINGS
 from olora_ray.store.bundle import BundledFiles
@@ -143,8 +143,16 @@ class Inputs:
         for values, where in layers:
             if values:
                 settings = settings.updated({**values, **choice}, where).fitted(order, where)
-        settings = settings.with_own_weights(given)
+        settings = self._suited_to_model(settings.with_own_weights(given), given).fitted(order, "")
         return with_limits_of_own_tasks(settings, order, self.datasets, given)
+
+    def _suited_to_model(self, settings: Settings, given: Mapping[str, Any]) -> Settings:
+        """Replace the preset's values that suit only T5, unless the user gave their own."""
+        others = BEYOND_T5.get(settings.method, {}) if self.preset.by_method else {}
+        others = {key: value for key, value in others.items() if key not in given}
+        if not others or self.datasets.model(settings.model).is_of_t5_family:
+            return settings
+        return settings.updated(others, "")
 
 
 def _pinned(arguments: StudyArguments, backend: Backend) -> dict[str, Any]:

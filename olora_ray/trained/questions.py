@@ -17,6 +17,7 @@ from olora_ray.utils.errors import InputError, choose, quote
 
 PREDICTION = "prediction"
 _TEXT_COLUMNS = ("sentence", "text")
+_NO_LABEL = ("-1", "-")
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ class Questions:
     """Each row's text and turns, with no label."""
     tasks: list[str]
     answers: list[list[str]]
-    """The right answers to each row. The list is empty where the file gives none."""
+    """The right answers to each row. The list is empty where the file gives none that counts."""
 
 
 def read_questions(
@@ -68,6 +69,8 @@ def read_questions(
         if entry.choices:
             given = [letter_of(a, entry.choices, own.choice_answers) or a for a in given]
         labels = [own.label_of(value) or value for value in given]
+        if own.options:  # By custom, these mark a row that has no label.
+            labels = [a for a in labels if a not in _NO_LABEL or a in own.options]
         answers.append(labels)
         for label in labels[:1] if own.options else ():
             if normalise(label, own.unicode) not in ("", *options[name]):
@@ -75,11 +78,10 @@ def read_questions(
                 strays.append(f"{where} has {quote(label)}, but {name} has {quote(own.options)}")
     if strays:
         log.warning(
-            "warning: %s: %d labels are none of their task's, and count as wrong: %s.",
-            path,
-            len(strays),
-            strays[0],
+            "%s gets no accuracy, since %d of its labels are none of their task's: %s.",
+            *(path, len(strays), strays[0]),
         )
+        answers = [[] for _ in answers]
     return Questions(table, rows, names, answers)
 
 

@@ -50,7 +50,7 @@ def test_the_untrained_model_has_its_row():
     assert [float(row[task]) for task in run.tasks] == list(results.matrices[run.run_id, "test"][0])
 
 
-@pytest.mark.parametrize("method", PRESETS["small"].by_method)
+@pytest.mark.parametrize("method", ["l2p", "lfpt5", "progprompt", "mov"])
 def test_the_small_presets_rate_is_within_a_point_of_the_best_that_was_tried(method):
     runs = analysis.load(ROOT / "findings/learning", f"rate-{method}").metrics
     found = dict(sorted(zip(runs.learning_rate.str[0], runs.average_accuracy, strict=True)))

@@ -13,9 +13,10 @@ from olora_ray.runs.presets import PRESETS, starting_point
         ("paper", {"method": "ewc", "trainable": "lora"}, [1e-3] * 4),
         ("llama", {}, [1e-3, 1e-4, 1e-4, 1e-4]),
         ("llama", {"method": "mtl", "trainable": "lora"}, [1e-4] * 4),
-        ("llama", {"method": "progprompt"}, [0.3] * 4),
+        ("demo", {"method": "progprompt"}, [0.3] * 4),
+        ("large", {"method": "progprompt"}, [10] * 4),
         ("small", {"method": "mov"}, [0.03] * 4),
-        ("small", {"method": "molora"}, [3e-4] * 4),
+        ("small", {"method": "molora"}, [1e-3] * 4),
     ],
 )
 def test_each_method_starts_from_a_learning_rate_that_suits_it(preset, choice, rates):

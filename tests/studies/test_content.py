@@ -85,9 +85,12 @@ def test_predict_reads_two_text_columns(lab, tmp_path, caplog):
     assert read_questions(file, run, None, ["text", "title"]).rows == rows
     with pytest.raises(api.InputError, match="has 2 columns: title, text"):
         read_questions(other, run, None, ["a"])
-    other.write_text("title,text,label\nsome,words,7\n")
-    read_questions(other, run, None, [])
-    assert "1 labels are none of their task's" in caplog.text
+    label = run.tasks["reviews"].options[0]
+    other.write_text(f"title,text,label\nsome,words,-1\nmore,words,{label}\n")
+    assert read_questions(other, run, None, []).answers == [[], [label]]
+    other.write_text(other.read_text() + "other,words,7\n")
+    assert read_questions(other, run, None, []).answers == [[], [], []]
+    assert "1 of its labels are none of their task's" in caplog.text
 
 
 def test_train_restores_weights_that_clean_has_deleted(lab):
