@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from olora_ray.domain.stage import Stage
 from olora_ray.settings.declarations import StageSettings
 
+LOGGED = ("cross_entropy", "orthogonality", "size", "grad_norm")
+"""What every method logs at each step."""
+
 
 def steps_per_epoch(settings: StageSettings, rows: int) -> int:
     """Count the steps of one pass through the rows. A last partial batch is a step too."""

@@ -15,7 +15,6 @@ from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
 from olora_ray.engine import scoring, statistics
 from olora_ray.engine.batching import TokenBudget
-from olora_ray.engine.optimizers import can_shard
 from olora_ray.engine.training import Trained, train_stage
 from olora_ray.methods import method_class
 from olora_ray.methods.base import Learned, Method, Probe, State
@@ -115,25 +114,26 @@ class Engine:
         if self.method_class.needs_statistics(stage.settings):
             measure = partial(self.statistics, history, stage, examples)
             self._loaded().use_statistics(stage, old_tasks, measure)
-        learned, steps = Learned({}, 0.0), np.zeros((0, 4), np.float32)
+        learned = Learned({}, 0.0)
+        trained = Trained(learned, np.zeros((0, 4), np.float32), self._execution)
         for index, phase in enumerate(self.method_class.phases(stage, len(history))):
             before = [*history, learned.state] if index > 0 else history
-            trained = self._train_phase(before, phase, examples)
-            steps = np.concatenate([steps, trained.steps])
+            trained = trained.followed_by(self._train_phase(before, phase, examples))
             if trained.learned is None:
-                return Trained(None, steps)
+                return trained
             learned = trained.learned
         method = self._loaded()
         state = learned.state | method.consolidate([*history, learned.state], stage, examples)
         facts = learned.facts | method.facts(state)
-        return Trained(replace(learned, state=state, facts=facts), steps)
+        return replace(trained, learned=replace(learned, state=state, facts=facts))
 
     def _train_phase(self, history: Sequence[State], stage: Stage, examples: Examples) -> Trained:
-        execution, budget = self._execution, self._train_budget
-        if not can_shard(self.method_class, stage.settings):
-            execution = replace(execution, zero_stage=0, offload=False)
+        execution = self._execution
         try:
-            return train_stage(self._loaded(), history, stage, examples, execution, budget)
+            method, budget = self._loaded(), self._train_budget
+            trained = train_stage(method, history, stage, examples, execution, budget)
+            execution = trained.execution
+            return trained
         finally:
             if execution.shards_model:
                 self._method = None

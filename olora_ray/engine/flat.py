@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
+
+from olora_ray.backbone.team import Team
+
+T = TypeVar("T", bound=Tensor)
 
 _CHUNK = 2**22
 """The most entries to join. T5-large's adapters fit, and ZeRO's temporary copies stay small."""
@@ -32,6 +36,15 @@ class FlatParameters(nn.Module):
         """Make the model's parameters views again, after DeepSpeed has moved the flat weights."""
         for weight, members in zip(self.weights, self._members, strict=True):
             _point_into(weight, members)
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether every parameter of the model is still a view of its flat weight."""
+        return all(
+            member.untyped_storage().data_ptr() == weight.untyped_storage().data_ptr()
+            for weight, members in zip(self.weights, self._members, strict=True)
+            for member in members
+        )
 
     def release(self) -> None:
         """Let go of all memory. The model's parameters keep theirs."""
@@ -90,9 +103,17 @@ class _GivenGradient(torch.autograd.Function):
         return ctx.gradient(), None
 
 
-def _chunks(parameters: Sequence[nn.Parameter], size: int) -> Iterator[list[nn.Parameter]]:
+def average(tensors: Sequence[Tensor], team: Team) -> None:
+    """Average tensors over the workers in place, with one exchange for many small ones."""
+    for chunk in _chunks(tensors, _CHUNK) if team.size > 1 else ():
+        mean = team.sum(nn.utils.parameters_to_vector(chunk)).div_(team.size)
+        for tensor, part in zip(chunk, mean.split([one.numel() for one in chunk]), strict=True):
+            tensor.copy_(part.view_as(tensor))
+
+
+def _chunks(parameters: Sequence[T], size: int) -> Iterator[list[T]]:
     """Yield consecutive parameters with up to `size` entries in all. A larger one goes alone."""
-    chunk, entries = list[nn.Parameter](), 0
+    chunk, entries = list[T](), 0
     for parameter in parameters:
         if chunk and entries + parameter.numel() > size:
             yield chunk

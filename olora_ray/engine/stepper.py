@@ -1,10 +1,10 @@
-"""Steppers, which turn losses into optimizer steps: their base class, and the plain-PyTorch one.
+"""Steppers, which turn losses into optimizer steps: their base class, and the plain-PyTorch ones.
 
-The setting `backend` chooses between this file's stepper and the DeepSpeed ones in `zero.py`.
+The setting `backend` chooses between `TorchStepper` and the DeepSpeed ones in `zero.py`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from olora_ray.engine.flat import FlatParameters
+from olora_ray.backbone.team import Team
+from olora_ray.engine.flat import FlatParameters, average
 from olora_ray.settings.declarations import Execution
 
 
@@ -75,6 +76,22 @@ class Stepper(ABC):
         """Let every worker read the trained parameters whole, inside the `with` block."""
         yield
 
+    @contextmanager
+    def editing_gradients(self, team: Team) -> Iterator[list[Tensor]]:
+        """Yield the whole gradient of each of `parameters`. Every worker must change them alike."""
+        average(self._gradients, team)  # The step averages again, which changes nothing.
+        yield self._gradients
+
+    @contextmanager
+    def editing_weights(self) -> Iterator[None]:
+        """Let every worker change the trained parameters alike, inside the `with` block."""
+        yield
+
+    @property
+    def was_bypassed(self) -> bool:
+        """Whether the method has changed the parameters or the optimizer so that steps miss it."""
+        return any(map(gradient_hooks, self.parameters)) or has_step_hooks(self.optimizer)
+
     def close(self) -> None:
         """Free what the stage needed. The model keeps its trained weights."""
         self.discard()
@@ -117,9 +134,64 @@ class TorchStepper(Stepper):
         self.optimizer.zero_grad()
         return norm
 
+    @property
+    def was_bypassed(self) -> bool:
+        return super().was_bypassed or not self._flat.is_linked
+
     def close(self) -> None:
         super().close()
         self._flat.release()
+
+
+class UnjoinedStepper(Stepper):
+    """Plain PyTorch on any number of workers, with the model's own parameters in the optimizer.
+
+    It serves a method with its own kind of optimizer, or with PyTorch's hooks on that or on the
+    parameters. All of those meet what they would on one worker with one micro-batch: the whole
+    gradient, once a step.
+    """
+
+    def __init__(
+        self, module: nn.Module, optimizer: Optimizer, max_grad_norm: float, team: Team
+    ) -> None:
+        super().__init__(module, optimizer, max_grad_norm)
+        self._team = team
+
+    def accumulate(self, *inputs: Any) -> Tensor:
+        """Accumulate with the parameters' hooks held back, since this is only part of a step."""
+        held = [(hooks, dict(hooks)) for p in self.parameters for hooks in gradient_hooks(p)]
+        for hooks, _ in held:
+            hooks.clear()
+        try:
+            return super().accumulate(*inputs)
+        finally:
+            for hooks, functions in held:
+                hooks.update(functions)
+
+    def step(self) -> Tensor:
+        average(self._gradients, self._team)
+        torch.autograd.backward(self.parameters, self._gradients)  # It calls their hooks.
+        self.discard()
+        norm = clip_like_torch(self.parameters, self._max_grad_norm)
+        self.optimizer.step()
+        self.module.zero_grad()
+        return norm
+
+    @property
+    def was_bypassed(self) -> bool:
+        return False
+
+
+def gradient_hooks(parameter: Tensor) -> list[dict[int, Callable[..., Any]]]:
+    """Return PyTorch's tables of hooks on a parameter's gradient, unless they are empty."""
+    tables = parameter._backward_hooks, parameter._post_accumulate_grad_hooks
+    return [hooks for hooks in tables if hooks]
+
+
+def has_step_hooks(optimizer: Optimizer) -> bool:
+    """Tell whether an optimizer has PyTorch's hooks around its step, or a `step` put on it."""
+    hooks = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
+    return any(hooks) or "step" in vars(optimizer)
 
 
 def clip_like_torch(weights: list[nn.Parameter], max_norm: float) -> Tensor:

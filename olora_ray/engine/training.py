@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -17,8 +17,9 @@ from olora_ray.domain.stage import Stage
 from olora_ray.domain.steps import global_batches, rate_factor, step_count
 from olora_ray.engine.batching import TokenBudget, lengths_of, micro_batches, share_of
 from olora_ray.engine.memory import within_memory
-from olora_ray.engine.optimizers import build_optimizer
-from olora_ray.engine.stepper import Stepper, TorchStepper
+from olora_ray.engine.optimizers import build_optimizer, execution_for, needs_own_parameters
+from olora_ray.engine.step_hooks import Scalars, StepHooks
+from olora_ray.engine.stepper import Stepper, TorchStepper, UnjoinedStepper
 from olora_ray.methods.base import Learned, Method, State
 from olora_ray.settings.declarations import Execution, StageSettings
 from olora_ray.utils.errors import InputError
@@ -32,6 +33,19 @@ class Trained:
     """None if the stage diverged."""
     steps: NDArray[np.float32]
     """(steps, 4): cross-entropy, the method's two terms unweighted, and gradient norm."""
+    execution: Execution
+    """How the steps were taken. An optimizer can rule out part of what was asked for."""
+    scalars: Scalars = field(default_factory=dict)
+
+    def followed_by(self, later: "Trained") -> "Trained":
+        """Return the result of a later phase, with the steps of this one before its own."""
+        scalars = {
+            name: np.concatenate(
+                [one.scalars.get(name, np.full(len(one.steps), np.nan)) for one in (self, later)]
+            )
+            for name in self.scalars | later.scalars
+        }
+        return replace(later, steps=np.concatenate([self.steps, later.steps]), scalars=scalars)
 
 
 class _Loss(nn.Module):
@@ -70,23 +84,31 @@ def train_stage(
     examples = method.rows(examples)
     lengths = lengths_of(examples) + model.prompt_length
     count = step_count(stage.settings, len(examples))
-    with closing(_stepper(method, stage.settings, execution)) as stepper:
-        terms, norms = [], []
+    optimizer = build_optimizer(method, stage.settings)
+    execution = execution_for(method, stage.settings, optimizer, execution)
+    with closing(_stepper(method, stage.settings, optimizer, execution)) as stepper:
+        hooks, terms, norms = StepHooks(method, stage, stepper), [], []
         for step, rows in enumerate(global_batches(stage, len(examples))):
             seed = stage.seed_for("dropout", step, team.rank)
             terms.append(_accumulate(stepper, examples, rows, lengths, team, budget, seed))
             stepper.scale_rate(rate_factor(stage.settings, step, count))
-            norms.append(stepper.step())
+            norms.append(hooks.step(step))
+        if stepper.was_bypassed:
+            raise InputError(
+                "the method replaced a weight's data or added a hook while it trained, which the "
+                "steps would miss.\nChange gradients in `before_step` and weights in `after_step`."
+            )
         # The log stays on the device until here, so that no step waits for it.
         means = team.sum(torch.stack(terms)) / team.size
         steps = torch.column_stack([means.cpu(), torch.stack(norms).cpu()]).numpy()
+        scalars = hooks.scalars()
         if not np.isfinite(steps).all():  # ZeRO skips such a step, so the weights may not show it.
-            return Trained(None, steps)
+            return Trained(None, steps, execution, scalars)
         with stepper.whole_weights():
             learned = method.end()
     # The log cannot show that the last update diverged, so check what was learned.
     finite = np.isfinite([learned.overlap or 0, learned.update_norm]).all()
-    return Trained(learned if finite else None, steps)
+    return Trained(learned if finite else None, steps, execution, scalars)
 
 
 def _accumulate(
@@ -127,9 +149,12 @@ def _accumulate(
     return within_memory(attempt, shares[team.rank], lengths, budget)
 
 
-def _stepper(method: Method, settings: StageSettings, execution: Execution) -> Stepper:
-    loss = _Loss(method, settings).train()
-    parts = loss, build_optimizer(method, settings), settings.max_grad_norm
+def _stepper(
+    method: Method, settings: StageSettings, optimizer: torch.optim.Optimizer, execution: Execution
+) -> Stepper:
+    parts = _Loss(method, settings).train(), optimizer, settings.max_grad_norm
+    if needs_own_parameters(method, optimizer):
+        return UnjoinedStepper(*parts, method.team)
     if execution.backend == "torch":
         return TorchStepper(*parts, execution)
     from olora_ray.engine.zero import BY_ZERO_STAGE

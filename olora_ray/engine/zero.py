@@ -6,11 +6,14 @@ from typing import Any
 
 import deepspeed
 import torch
+from deepspeed import utils as sharded
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.optim import Optimizer
 
+from olora_ray.backbone.team import Team
 from olora_ray.engine.flat import FlatParameters
-from olora_ray.engine.stepper import Stepper, clip_like_torch
+from olora_ray.engine.stepper import Stepper, clip_like_torch, has_step_hooks
 from olora_ray.settings.declarations import Execution
 
 # Otherwise `initialize` probes for its kernels, and compiles one for a CPU: minutes with a
@@ -71,12 +74,23 @@ class ZeroStepper(_DeepSpeedStepper):
         ]
         self._start(self._flat, execution)
         self._flat.relink()
+        self._offloads = execution.offload
         if execution.zero_stage and not execution.offload:
             self._share_master_weights()
 
     def step(self) -> Tensor:
         self.engine.backward(self.engine(self._take_gradients().pop))
         return self._update()
+
+    @contextmanager
+    def editing_weights(self) -> Iterator[None]:
+        yield
+        if self._offloads:  # The next step starts from ZeRO's own copy.
+            self.engine.optimizer.refresh_fp32_params()
+
+    @property
+    def was_bypassed(self) -> bool:
+        return super().was_bypassed or not self._flat.is_linked
 
     def close(self) -> None:
         super().close()
@@ -131,6 +145,37 @@ class Zero3Stepper(_DeepSpeedStepper):
     def whole_weights(self) -> Iterator[None]:
         with deepspeed.zero.GatheredParameters(self.parameters):
             yield
+
+    @contextmanager
+    def editing_gradients(self, team: Team) -> Iterator[list[Tensor]]:
+        # With offload, only this puts the gradients where they can be read.
+        self.engine.optimizer.finalize_gradient_accumulation_boundary()
+        gradients = [sharded.safe_get_full_grad(weight) for weight in self.parameters]
+        with self.whole_weights():
+            yield gradients
+        for weight, gradient in zip(self.parameters, gradients, strict=True):
+            sharded.safe_set_local_grad(weight, _own_share(gradient, weight))
+
+    @contextmanager
+    def editing_weights(self) -> Iterator[None]:
+        with deepspeed.zero.GatheredParameters(self.parameters, modifier_rank=0):
+            yield
+            for weight in self.parameters:  # The next step starts from ZeRO's own copy.
+                sharded.safe_set_local_fp32_param(weight, _own_share(weight.detach(), weight))
+
+    @property
+    def was_bypassed(self) -> bool:
+        return has_step_hooks(self.optimizer)  # The hooks on the parameters are ZeRO's own.
+
+
+def _own_share(whole: Tensor, weight: Any) -> Tensor:
+    """Cut out this worker's part of a tensor that has the shape of a sharded weight.
+
+    DeepSpeed's `safe_set_full_grad` would fail where the last part is padded.
+    """
+    size, rank = weight.partition_numel(), deepspeed.comm.get_rank()
+    part = whole.flatten()[rank * size : (rank + 1) * size]
+    return pad(part, (0, size - len(part)))
 
 
 BY_ZERO_STAGE: Sequence[Callable[..., Stepper]] = (

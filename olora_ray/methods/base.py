@@ -3,8 +3,9 @@
 docs/reference/components.md lists its hooks in the sequence in which the engine calls them.
 """
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, final
 
@@ -153,7 +154,8 @@ class Method(ABC):
     def optimizer(self, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
         """Build the method's own optimizer, which a stage takes unless its settings name another.
 
-        The engine adds the weight decay, and the schedule of the learning rate `rate`.
+        The engine adds the weight decay, and the schedule of the learning rate `rate`. Any
+        optimizer but torch's AdamW, Adam or SGD, and any with hooks, steps without ZeRO.
         """
         return adamw(parameters, rate)
 
@@ -168,6 +170,29 @@ class Method(ABC):
     def penalties(self) -> Sequence[Tensor]:
         """Return the further terms that depend only on the weights, and so count once a step."""
         return []
+
+    def before_step(self, gradients: State) -> None:  # noqa: B027 (optional)
+        """Read or change the gradient of a step, before it is clipped and the optimizer takes it.
+
+        `gradients` has the keys of `trained_weights`. Each is whole, and covers the rows of all
+        workers and micro-batches. Change one in place, or assign another to its key.
+        """
+
+    def after_step(self, weights: State) -> None:  # noqa: B027 (optional)
+        """Read or change the whole weights after a step, as `before_step` does their gradients."""
+
+    def step_scalars(self) -> Mapping[str, float | Tensor]:
+        """Return further columns of the `steps` table, for the step that has just been taken."""
+        return {}
+
+    @final
+    def trained_weights(self) -> dict[str, nn.Parameter]:
+        """Return the parameters in training. A LoRA's factors have the keys of its state."""
+        return {
+            re.sub(r"(\.lora_[AB])\.\w+\.weight$", r"\1", name): weight
+            for name, weight in self.model.network.named_parameters()
+            if weight.requires_grad
+        }
 
     @abstractmethod
     def end(self) -> Learned:

@@ -41,9 +41,8 @@ class Registry(dict[str, C]):
         if name in self:
             _check_same_owner(f"{self.kind} {name}", self[name].plugin_path, plugin)
         for key, own in (settings or {}).items():
-            _add_setting(
-                key, own if isinstance(own, Setting) else Setting(own), self._scope, plugin
-            )
+            setting = own if isinstance(own, Setting) else Setting(own)
+            _add_setting(key, setting, self._scope, plugin, replaced=self.get(name))
         self[name] = replace(
             spec,
             settings=(*spec.settings, *(settings or ())),
@@ -105,8 +104,10 @@ def method(
 
     def register(implementation: Implementation) -> Implementation:
         own: dict[str, Any] = {"implementation": implementation, "title": name}
-        never_inherited: dict[str, Any] = {"stages_of": None, "published_schedules": False}
-        spec = replace(_parent_of(implementation), **own | never_inherited | traits)
+        spec = replace(_parent_of(implementation), **own | {"stages_of": None} | traits)
+        has_own_weights = "lambda1" not in spec.uses or {"lambda1", "lambda2"} & set(spec.defaults)
+        if has_own_weights and "published_schedules" not in traits:
+            spec = replace(spec, published_schedules=False)
         for key in (*spec.uses, *spec.defaults):
             choose(key, [*SETTINGS, *(settings or ())], "setting", f"method {name}")
         known = get_args(OptimizerName)
@@ -186,11 +187,20 @@ def _parent_of(implementation: type | str) -> MethodSpec:
     return MethodSpec(implementation, title="")
 
 
-def _add_setting(name: str, setting: Setting, scope: Scope, plugin: PluginSource | None) -> None:
+def _add_setting(
+    name: str,
+    setting: Setting,
+    scope: Scope,
+    plugin: PluginSource | None,
+    replaced: Component | None,
+) -> None:
+    """Add a component's setting. `replaced` is an earlier version of that component, if any."""
     _check_name(name, "setting")
     known = SETTINGS.get(name)
-    if known and (known.declared, known.scope) != (setting, scope):
+    is_alike = known and (known.declared, known.scope) == (setting, scope)
+    if known and not (is_alike and type(known.default) is type(setting.default)):
         _check_same_owner(f"setting {name}", known.plugin_path, plugin)
+        _check_no_other_has_it(name, setting, plugin, replaced)
     if setting.per_task and scope != "stage":
         raise InputError(f"setting {name} cannot be per_task, since no stage trains with it")
     SETTINGS[name] = SettingSpec(
@@ -202,6 +212,22 @@ def _add_setting(name: str, setting: Setting, scope: Scope, plugin: PluginSource
         declared=setting,
         plugin_path=plugin.path if plugin else None,
     )
+
+
+def _check_no_other_has_it(
+    name: str, setting: Setting, plugin: PluginSource | None, replaced: Component | None
+) -> None:
+    """Refuse to change a setting that another component of the same source has declared."""
+    files = set(plugin.files if plugin else ())
+    for registry in REGISTRIES:
+        for key, other in registry.items():
+            is_beside = other is not replaced and other.plugin and set(other.plugin.files) <= files
+            if is_beside and name in other.settings:
+                raise InputError(
+                    f"setting {name} is declared with the default {quote(setting.default)}, but "
+                    f"{registry.kind} {key} has declared it otherwise, with the default "
+                    f"{quote(SETTINGS[name].default)}. Declare it alike in both, or rename one"
+                )
 
 
 def _check_name(name: object, kind: str) -> None:

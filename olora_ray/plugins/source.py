@@ -8,7 +8,9 @@ import ast
 import hashlib
 import importlib.util
 import re
-from collections.abc import Iterator
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -17,6 +19,14 @@ from olora_ray.domain.ids import plugin_version
 from olora_ray.utils.errors import InputError, quote
 
 _DECORATORS = ("constraint", "method", "strategy", "metric")
+_LIBRARIES = ("olora_ray", "deepspeed", "numpy", "peft", "ray", "torch", "transformers")
+"""These are libraries even as a checkout, since they have run before any plug-in does."""
+_ONCE_IDLE = {
+    "register_step_pre_hook",
+    "register_step_post_hook",
+    "register_post_accumulate_grad_hook",
+}
+"""Stores may hold stages that such a hook had no effect on, so it is part of a method's version."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +56,22 @@ class PluginSource:
         and is not used by the rest, so that editing one idea does not retrain its neighbours.
         """
         trees = [ast.parse(file.text) for file in self.files]
-        used = {word for tree in trees for node in ast.walk(tree) for word in _names_used(node)}
+        used = _words_in(trees)
         for tree in trees:
             tree.body = [node for node in tree.body if not _is_other(node, (kind, name), used)]
-        return plugin_version(map(ast.unparse, trees))
+        code = list(map(ast.unparse, trees))
+        if kind == "method":
+            code += _ONCE_IDLE.intersection(_words_in(trees))
+        return plugin_version(code)
+
+    def read_again(self) -> "PluginSource":
+        """Read the plug-in as it is now. If its file is gone, the text stays as it is."""
+        first = self.files[0]
+        if not Path(first.path).exists():
+            return self
+        depth = first.module.count(".") + first.path.endswith("__init__.py")
+        place = Path(first.path).parents[depth - 1] if depth else Path(first.path)
+        return _with_imports(first.module, place)
 
 
 def read_plugin(name: str) -> PluginSource:
@@ -72,6 +94,18 @@ def read_plugin(name: str) -> PluginSource:
     return _with_imports(name, _place_of(spec))
 
 
+def read_source(module: str, path: str) -> SourceFile:
+    """Read one module. A namespace package has no file, so an empty one stands for it."""
+    is_namespace = path.endswith("__init__.py") and not Path(path).exists()
+    try:
+        text = "" if is_namespace else importlib.util.decode_source(Path(path).read_bytes())
+        ast.parse(text)
+    except (OSError, SyntaxError, ValueError) as error:
+        line = f", line {error.lineno}" if isinstance(error, SyntaxError) else ""
+        raise InputError(f"--plugin: {path}{line}: {getattr(error, 'msg', error)}.") from None
+    return SourceFile(module, path, text)
+
+
 def _with_imports(module: str, place: Path) -> PluginSource:
     """Read a module, and the user's own modules that it imports.
 
@@ -84,19 +118,14 @@ def _with_imports(module: str, place: Path) -> PluginSource:
     while wanted:
         name = wanted.pop()
         top = name.partition(".")[0]
-        root = place if top == own else _neighbour(top, place.parent)
+        root = place if top == own else _own_module(top, place.parent)
         if name in files or root is None or (path := _file_of(name, root)) is None:
             continue
-        try:  # A namespace package has no file. An empty one stands for it on the workers.
-            text = importlib.util.decode_source(path.read_bytes()) if path.exists() else ""
-            tree = ast.parse(text)
-        except (OSError, SyntaxError, ValueError) as error:
-            line = f", line {error.lineno}" if isinstance(error, SyntaxError) else ""
-            raise InputError(f"--plugin: {path}{line}: {getattr(error, 'msg', error)}.") from None
-        files[name] = SourceFile(name, str(path), text)
+        files[name] = read_source(name, str(path))
         parent = name.rpartition(".")[0]
         if parent:
             wanted.append(parent)
+        tree = ast.parse(files[name].text)
         wanted += _imported(tree, name if path.stem == "__init__" else parent)
     return PluginSource(tuple(files.values()))
 
@@ -110,16 +139,49 @@ def _imported(tree: ast.Module, package: str) -> Iterator[str]:
             start = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
             module = ".".join(filter(None, [*start, node.module]))
             yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+        elif name := named_import(node):
+            yield name
 
 
-def _neighbour(name: str, folder: Path) -> Path | None:
-    """Find the user's own module or package in `folder`, unless `name` means a library."""
-    if name in ("", "olora_ray") or folder.name in ("site-packages", "dist-packages"):
+def named_import(node: ast.AST) -> str | None:
+    """Return the module of a call such as `import_module("name")`.
+
+    It is empty if the name is computed, and None for any other node.
+    """
+    if not (
+        isinstance(node, ast.Call) and {"import_module", "__import__"} & _words_in([node.func])
+    ):
         return None
-    if (spec := PathFinder.find_spec(name, [str(folder)])) is None:
+    match node.args:
+        case [ast.Constant(str(name)), *_] if not name.startswith("."):
+            return name
+    return ""
+
+
+def _own_module(name: str, folder: Path) -> Path | None:
+    """Find the user's own module or package on `sys.path` or in `folder`. A library is neither."""
+    if name in ("", "__main__", *_LIBRARIES):
         return None
-    usual = importlib.util.find_spec(name)
-    return None if usual and usual.origin and usual.origin != spec.origin else _place_of(spec)
+    beside = PathFinder.find_spec(name, [str(folder)])
+    usual = find_module(name)
+    spec = usual if usual and (usual.origin or not beside) else beside
+    if spec is None or not (spec.has_location or spec.submodule_search_locations):
+        return None
+    return None if _is_installed(place := _place_of(spec)) else place
+
+
+def find_module(name: str) -> ModuleSpec | None:
+    """Find a top-level module as an import would, without running it."""
+    with suppress(ValueError):  # A module that was made by hand has no spec.
+        return importlib.util.find_spec(name)
+    return None
+
+
+def _is_installed(place: Path) -> bool:
+    standard = Path(sysconfig.get_path("stdlib")).resolve()
+    return place.is_relative_to(standard) or bool(
+        {"site-packages", "dist-packages"} & {*place.parts}
+    )
 
 
 def _place_of(spec: ModuleSpec) -> Path:
@@ -136,6 +198,10 @@ def _file_of(module: str, root: Path) -> Path | None:
     if parts and not (path / "__init__.py").exists() and path.with_suffix(".py").is_file():
         return path.with_suffix(".py")
     return path / "__init__.py" if path.is_dir() else None
+
+
+def _words_in(trees: Iterable[ast.AST]) -> set[str]:
+    return {word for tree in trees for node in ast.walk(tree) for word in _names_used(node)}
 
 
 def _names_used(node: ast.AST) -> list[str]:

@@ -5,7 +5,7 @@
     def test_my_method():
         testing.check_method("mine", plugins=["mine.py"], settings={"keep": 0.3})
 
-It trains tiny random models on the CPU for some seconds, and needs no Ray, file or network.
+It trains tiny random models on the CPU for under a minute, and needs no Ray, file or network.
 """
 
 import os

@@ -114,6 +114,16 @@ def ignores_the_size_of_micro_batches(case: Case) -> None:
 
 
 @_check
+def learns_the_same_under_deepspeed(case: Case) -> None:
+    """Check that each of two workers under DeepSpeed learns what plain PyTorch does on one."""
+    from olora_ray.testing.two_workers import short_streams  # It is also run as a program.
+
+    expected = case.short_stream(case.engine())
+    for results in short_streams(case):
+        assert_same(results, expected, 1e-3)
+
+
+@_check
 def answers_a_row_whatever_its_batch(case: Case) -> None:
     """Check that a row scores the same in a batch as when it is decoded alone."""
     for kind, targets in _TARGETS.items():

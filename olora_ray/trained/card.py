@@ -60,7 +60,8 @@ def _front_matter(run: TrainedRun, *, merged: bool) -> str:
 
 def _opening(run: TrainedRun) -> str:
     model, tasks = markdown_text(run.base.source), markdown_text(", ".join(run.learned))
-    paper = " (Wang et al., 2023, arXiv 2310.14152)" if run.method_spec.published_schedules else ""
+    is_olora = run.method_spec.published_schedules and not run.method_spec.plugin
+    paper = " (Wang et al., 2023, arXiv 2310.14152)" if is_olora else ""
     opening = (
         f"\n# {model} after {run.position} of {len(run.row['tasks'])} tasks\n\n"
         f"It learned these {'at once' if run.method_spec.all_at_once else 'in turn'} with "

@@ -3,6 +3,7 @@
 import gc
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -14,9 +15,11 @@ from olora_ray.backbone.loading import wrap
 from olora_ray.engine import flat
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
+from olora_ray.plugins.loading import named_and_installed
 from olora_ray.settings.declarations import StatisticsSettings
 from olora_ray.testing import tiny
 from tests.methods import cases
+from tests.plugins.files import EXAMPLES
 
 PENALTIES = {"lambda1": 0.5, "lambda2": 0.1}
 STAGES = [tiny.stage(1, **PENALTIES), tiny.stage(2, rank=3, batch_size=5, epochs=2, **PENALTIES)]
@@ -76,6 +79,38 @@ def with_recipes(new_engine):
     stages = [tiny.stage(p, optimizer=name) for p, name in enumerate(("sgd", "adafactor", None), 1)]
     found["in turn", "lora"] = tiny.stream(new_engine(), stages, ROWS)
     return found
+
+
+STEPPING_METHODS = EXAMPLES / "projected.py", Path(__file__).with_name("stepping_methods.py")
+AS_PUBLISHED = [tiny.stage(p, lambda1=0.5) for p in (1, 2)]
+UNCLIPPED = [tiny.stage(p, max_grad_norm=1e6, **PENALTIES) for p in (1, 2)]
+
+
+def with_step_hooks(new_engine):
+    """The example, and a method with every hook, whose weights of odd length need padding."""
+    odd = partial(tiny.model, d_model=15, d_kv=7, num_heads=3)
+    with named_and_installed(STEPPING_METHODS):
+        return {
+            "projected": tiny.stream(new_engine(method="projected"), AS_PUBLISHED, ROWS),
+            "clamped": tiny.stream(new_engine(odd, method="clamped"), [tiny.stage(rank=3)], ROWS),
+        }
+
+
+def with_step_hooks_on_large_adapters(new_engine):
+    with named_and_installed(STEPPING_METHODS):
+        stages = [tiny.stage(rank=200, optimizer="sgd", learning_rate=3.0)]
+        return tiny.stream(
+            new_engine(partial(tiny.model, d_model=512), method="clamped"), stages, 8
+        )
+
+
+def around_the_step_hooks(new_engine):
+    """The example's projection, by the means that PyTorch itself offers."""
+    with named_and_installed(STEPPING_METHODS):
+        return {
+            name: tiny.stream(new_engine(method=name), UNCLIPPED, 7)
+            for name in ("optimizer_hook", "own_optimizer", "tensor_hook")
+        }
 
 
 def on_all_linear_layers(new_engine):

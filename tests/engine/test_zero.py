@@ -98,6 +98,26 @@ def test_adapters_on_all_linear_layers_learn_what_they_do_on_one_device(worker, 
     assert_same(worker["on_all_linear_layers", layout], with_torch(scenarios.on_all_linear_layers))
 
 
+@pytest.mark.parametrize("layout", ZERO | OFFLOAD)
+def test_a_method_that_acts_on_the_step_learns_and_logs_what_it_does_with_torch(worker, layout):
+    for name, expected in with_torch(scenarios.with_step_hooks).items():
+        assert_same(found := worker["with_step_hooks", layout][name], expected, 1e-4)
+        torch.testing.assert_close(found[-1].scalars, expected[-1].scalars, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("layout", MAIN)
+def test_a_method_that_reaches_around_the_hooks_learns_what_it_does_with_torch(worker, layout):
+    for name, expected in with_torch(scenarios.around_the_step_hooks).items():
+        assert_same(found := worker["around_the_step_hooks", layout][name], expected, 1e-4)
+        assert (found[1].execution.backend, found[1].execution.zero_stage) == ("torch", 0)
+
+
+def test_zero3_lets_the_hooks_change_weights_that_it_shards(worker):
+    (expected,) = with_torch(scenarios.with_step_hooks_on_large_adapters)
+    assert expected.scalars["largest"][0] == pytest.approx(0.012), "the clamp must be at work"
+    assert_same(worker["with_step_hooks_on_large_adapters", "zero3"], [expected], 1e-4)
+
+
 def test_zero3_penalises_adapters_that_it_shards(worker):
     assert_same(worker["large_adapters", "zero3"], with_torch(scenarios.large_adapters))
 

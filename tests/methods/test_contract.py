@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("case", cases.CASES)
-@pytest.mark.parametrize("check", testing.CHECKS)
+@pytest.mark.parametrize("check", [name for name in testing.CHECKS if "deepspeed" not in name])
 def test_a_built_in_method_keeps_the_contract(check, case):
     testing.check_method(cases.method_of(case), settings=cases.CASES[case], checks=[check])
 

@@ -114,7 +114,7 @@ def _space(arguments: TuneArguments, inputs: Inputs, order: Order, first: Order)
 
 def _default_space(base: Settings, order: Order) -> str | Mapping[str, Any]:
     method, shipped = base.method_spec, names_in(SPACES)
-    if method.published_schedules:
+    if method.published_schedules and not method.space:
         return f"order{order.name}" if f"order{order.name}" in shipped else "default"
     if not method.plugin and base.method in shipped:
         return str(base.method)
