@@ -179,6 +179,9 @@ class Simulation:
     def record(self, trial: TrialResult, absorbed_runs: Collection[str] = ()) -> None:
         self.recorded |= {result.run_id: result for result in trial}
 
+    def require_weights(self, runs: Sequence[Run]) -> bool:
+        return False
+
     def release(self, results: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
         """Do nothing: there are no weights to delete."""
 

@@ -11,7 +11,10 @@ from olora_ray.analysis.results import plugin_settings
 from olora_ray.analysis.settings import PER_TASK, WHOLE_RUN
 from olora_ray.settings.declarations import BUILT_IN
 
-_ORIGINS = ["model_revision", "init_adapter", "data_source", "method_version", "plugins"]
+_ORIGINS = [
+    *("model_revision", "encoder_revision", "extractor_revision", "init_adapter"),
+    *("data_source", "method_version", "plugins"),
+]
 """The columns that decide what a run learns, and are not settings."""
 _SOURCE_NAMES = {"generated": "generated data", "benchmark": "the benchmark"}
 
@@ -26,7 +29,9 @@ def setups(runs: pd.DataFrame) -> "pd.Series[str]":
     is_confirmation = (runs.role == "confirmation") & ~runs.searched
     confirmed_with = runs.validation_rows.where(is_confirmation).groupby(runs.study)
     held_out = confirmed_with.transform("last").where(runs.searched).fillna(runs.validation_rows)
-    names = map(_setup_name, runs.assign(validation_rows=held_out).itertuples())
+    names = map(
+        _setup_name, runs.assign(validation_rows=held_out, model=_models(runs)).itertuples()
+    )
     return pd.Series(list(names), runs.index, dtype="str")
 
 
@@ -48,6 +53,13 @@ def same_but_for_seed(runs: pd.DataFrame, ignoring: Collection[str] = ()) -> np.
             imported=runs.run_id.where(runs.role == "imported"),
         )
     )
+
+
+def _models(runs: pd.DataFrame) -> "pd.Series[str]":
+    """Name each run's model, with the start of its revision if the name has stood for several."""
+    is_ambiguous = runs.groupby("model").model_revision.transform("nunique") > 1
+    revision = runs.model_revision.fillna("unknown").astype("str").str[:7]
+    return runs.model.mask(is_ambiguous, runs.model + "@" + revision)
 
 
 def _setup_name(run: Any) -> str:

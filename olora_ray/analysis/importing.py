@@ -23,7 +23,13 @@ STUDY = "imported"
 
 _LOG = "all_results.json"
 _STAGE = re.compile(r"([0-9]+)-(.+)")
-_ACCURACY = "predict_exact_match_for_"
+_ROUGE_L = "rouge_l"
+_KEYS = {
+    EXACT: ("predict_exact_match_for_",),
+    _ROUGE_L: ("predict_eval_rougeL_for_", "predict_rougeL_for_"),
+}
+"""For each metric, how the key of a task's score starts in the logs of O-LoRA and its forks."""
+_OF_SUPERNI = re.compile(r"task[0-9]+_.+", re.IGNORECASE)
 _SPELLING = {task.casefold(): task for task in BENCHMARK}
 
 
@@ -89,21 +95,23 @@ def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
             | {"eval_seconds": _number(log, "predict_runtime", file)}
         )
         # A log also scores whole families of tasks. Only the order's own tasks are looked up.
-        found = {name: _number(log, _ACCURACY + name, file, 100) for name in tasks}
-        if found[task] is None and any(key.startswith(_ACCURACY) for key in log):
+        found = {name: _score(log, name, file) for name in tasks}
+        if found[task] is None and any(re.match("predict_.*_for_", key) for key in log):
+            key = _KEYS[_metric_of(task)][0] + task
             raise InputError(
-                f"{file} has no {_ACCURACY}{task}, though its folder is named for that task.\n"
+                f"{file} has no {key}, though its folder is named for that task.\n"
                 "Name the folder <position>-<task>, with the task as the log spells it."
             )
         scores += [
             place
             | {"eval_task": name, "split": "test", "eval_id": name, "accuracy": accuracy}
-            | {"metric": EXACT}
+            | {"metric": _metric_of(name)}
             for name, accuracy in found.items()
             if accuracy is not None
         ]
     if not scores:
-        raise InputError(f"{outputs}: no {_LOG} there has a {_ACCURACY}<task> entry.")
+        start = _KEYS[_metric_of(tasks[0])][0]
+        raise InputError(f"{outputs}: no {_LOG} there has a {start}<task> entry.")
     reached = stages[-1]["position"]
     run = {
         "run_id": run_id,
@@ -124,6 +132,16 @@ def _read_run(outputs: Path, label: str) -> dict[str, list[dict[str, Any]]]:
         "chat_template": False,
     }
     return {"stages": stages, "scores": scores, "runs": [run]}
+
+
+def _metric_of(task: str) -> str:
+    """Return the metric that a task is published with. A log has both for every task."""
+    return _ROUGE_L if _OF_SUPERNI.fullmatch(task) else EXACT
+
+
+def _score(log: dict[str, Any], task: str, file: Path) -> float | None:
+    scores = (_number(log, start + task, file, 100) for start in _KEYS[_metric_of(task)])
+    return next((score for score in scores if score is not None), None)
 
 
 def _read_log(file: Path) -> dict[str, Any]:

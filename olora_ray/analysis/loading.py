@@ -67,7 +67,9 @@ def load_from(
 
     stages, scores, watched = map(of_runs, ("stages", "scores", "watched"))
     own_scores = pd.concat([scores[scores.split != EVALUATED], watched.assign(split="watched")])
-    runs = set_apart(runs, stages, own_scores)
+    places = {name: record.get("places") or {} for name, record in records.items()}
+    folders = {name: own["data"][0] for name, own in places.items() if own.get("data")}
+    runs = set_apart(runs, stages, own_scores, folders)
     commands = {name: record["command"] for name, record in records.items() if "command" in record}
     adaptive = frozenset(name for name, record in records.items() if record.get("adaptive"))
     stages = _with_settings(stages, runs)

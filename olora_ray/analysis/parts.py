@@ -9,33 +9,70 @@ import pyarrow as pa
 
 from olora_ray.methods import METHODS, optional_settings, own_optimizer
 from olora_ray.settings.declarations import BUILT_IN
+from olora_ray.store import tables
 from olora_ray.store.files import Files
 from olora_ray.store.tables import SCHEMAS, read_part
 from olora_ray.utils.errors import InputError
 
+_KEYS = {
+    "runs": ["run_id"],
+    "stages": ["run_id", "position"],
+    "scores": ["run_id", "position", "split", "eval_task", "eval_id"],
+    "watched": ["run_id", "position", "eval_id", "subject"],
+}
+"""The columns that tell a row from all others, for the tables whose files are found by listing."""
+
 
 def list_parts(files: Files, table: str) -> list[str]:
-    folder = f"tables/{table}"
     try:
-        names = files.sizes(folder)
+        return tables.list_parts(files, table)
     except OSError as error:
         raise InputError(f"the store {files.location} cannot be read: {error}") from None
-    return [name[len(folder) + 1 : -len(".parquet")] for name in names if name.endswith(".parquet")]
 
 
 def read_parts(files: Files, table: str, parts: list[str], damaged: list[str]) -> pd.DataFrame:
-    """Read some parts of a table, and append to `damaged` the files that cannot be read."""
+    """Read some parts of a table, and append to `damaged` the files that are left out.
+
+    Those are the files that cannot be read, and those that repeat the rows of another.
+    """
     read = partial(read_part, files, table)
     # Threads hide an object store's latency. On a disk they only contend.
     with ThreadPoolExecutor(32) as pool:
         found = list(map(read, parts) if files.is_local else pool.map(read, parts))
-    pieces = [SCHEMAS[table].empty_table()]
-    for part, content in zip(parts, found, strict=True):
-        if content is not None:
-            pieces.append(_with_later_settings(content[0]) if table == "runs" else content[0])
-        elif (name := f"tables/{table}/{part}.parquet") not in damaged and files.exists(name):
-            damaged.append(name)
-    return _joined(pieces, set(SCHEMAS[table].names))
+    pieces = {
+        part: _with_later_settings(content[0]) if table == "runs" else content[0]
+        for part, content in zip(parts, found, strict=True)
+        if content is not None
+    }
+    left_out = [p for p in parts if p not in pieces and files.exists(tables.name_of(table, p))]
+    rows = _joined([SCHEMAS[table].empty_table(), *pieces.values()], set(SCHEMAS[table].names))
+    if table in _KEYS and rows.duplicated(_KEYS[table]).any():
+        origins = pd.Series([part for part, piece in pieces.items() for _ in range(len(piece))])
+        is_copy = _copies(rows[_KEYS[table]], origins)
+        left_out += list(origins[is_copy].unique())
+        rows = rows[~is_copy].reset_index(drop=True)
+    damaged += [name for part in left_out if (name := tables.name_of(table, part)) not in damaged]
+    return rows
+
+
+def why_left_out(files: Files, name: str) -> str:
+    """Write a sentence on a file that `read_parts` has left out."""
+    _, table, part = name.removesuffix(".parquet").split("/", 2)
+    if read_part(files, table, part):
+        return f"{files.describe(name)} is a copy of another file, and was left out. Delete it."
+    return (
+        f"{files.describe(name)} is damaged, and was left out. "
+        "The command that made its run writes it again."
+    )
+
+
+def _copies(keys: pd.DataFrame, origins: "pd.Series[str]") -> "pd.Series[bool]":
+    """Mark the rows that a better file has too: one named for their run, or a shorter name."""
+    is_renamed = [not part.startswith(run) for part, run in zip(origins, keys.run_id, strict=True)]
+    ranked = keys.assign(origin=origins, is_renamed=is_renamed, length=origins.str.len())
+    ranked = ranked.sort_values(["is_renamed", "length"], kind="stable")
+    best = ranked.groupby(list(keys.columns), dropna=False).origin.transform("first")
+    return origins != best.sort_index()
 
 
 def _with_later_settings(runs: pa.Table) -> pa.Table:

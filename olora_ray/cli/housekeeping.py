@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from olora_ray.cli.printing import print_json
+from olora_ray.cli.printing import note, print_json
 from olora_ray.studies.arguments import (
     CleanArguments,
     ListArguments,
@@ -11,6 +12,9 @@ from olora_ray.studies.arguments import (
     ShowArguments,
 )
 from olora_ray.utils.errors import InputError, StudyError
+
+if TYPE_CHECKING:
+    from olora_ray.studies.inventory.overview import Overview
 
 
 def list_studies(arguments: ListArguments) -> None:
@@ -21,8 +25,9 @@ def list_studies(arguments: ListArguments) -> None:
     found = overview(location_or_default(arguments.results))
     studies = [found.study(arguments.study)] if arguments.study else found.studies
     runs = found.runs_of(arguments.study) if arguments.study else found.runs
+    _note_left_out(found)
     if arguments.json:
-        print_json({"studies": studies, "runs": runs})
+        print_json({"studies": studies, "runs": runs, "damaged": found.results.damaged})
     elif arguments.study or arguments.runs:
         print(f"{listing.studies(studies)}\n\n{listing.runs(runs)}")
     else:
@@ -36,11 +41,20 @@ def show(arguments: ShowArguments) -> None:
     from olora_ray.studies.inventory.details import details
     from olora_ray.studies.inventory.overview import overview
 
-    entry = details(overview(location_or_default(arguments.results)), arguments.name)
+    found = overview(location_or_default(arguments.results))
+    _note_left_out(found)
+    entry = details(found, arguments.name)
     if arguments.json:
         print_json(entry)
     else:
         print(listing.run(entry) if entry["kind"] == "run" else listing.study(entry))
+
+
+def _note_left_out(found: "Overview") -> None:
+    from olora_ray.analysis.parts import why_left_out
+
+    for name in found.results.damaged:
+        note(f"warning: {why_left_out(found.results.files, name)}")
 
 
 def remove(arguments: RemoveArguments) -> None:
@@ -54,6 +68,11 @@ def remove(arguments: RemoveArguments) -> None:
         f"{removal.size / 1e6:,.1f} MB. "
         f"Stages that stay for other studies: {removal.shared_stages:,}."
     )
+    if removal.undeclared:
+        what += (
+            f" All stay, since {', '.join(removal.undeclared)} did not end, and may build on any. "
+            "Resume or remove that first to free them."
+        )
     if not arguments.dry_run:
         if removal.running:
             raise InputError(

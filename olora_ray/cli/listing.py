@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import groupby
 
 from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.analysis.report import GENERATED
@@ -77,8 +78,21 @@ def run(entry: Entry) -> str:
         ),
         rows_as_terminal(_by_task(entry)),
         scores([score for score in entry["scores"] if score["split"] == EVALUATED]),
+        _trained_on(entry["stages"]),
+        entry["replay_note"],
         entry["replay"] and f"Replay it: {entry['replay']}",
     )
+
+
+def _trained_on(stages: Sequence[Entry]) -> str:
+    """Make a table of what trained a run's stages, with one line for those that are alike."""
+    rows = []
+    for facts, alike in groupby(stages, lambda stage: stage | {"position": None}):
+        positions = [stage["position"] for stage in alike]
+        span = "–".join(map(str, dict.fromkeys([positions[0], positions[-1]])))
+        known = {name.replace("_", " "): value or "unknown" for name, value in facts.items()}
+        rows.append(known | {"position": span})
+    return rows_as_terminal(rows)
 
 
 def scores(entries: Sequence[Entry]) -> str:

@@ -11,7 +11,8 @@ def export(arguments: ExportArguments) -> None:
 
     done = export(arguments)
     kind = "merged model" if done.merged else "PEFT adapter"
-    print(f"Wrote run {done.run_id} after task {done.position} as a {kind} to {done.folder}")
+    run = f"run {done.run_id} of study {done.study}"
+    print(f"Wrote {run} after task {done.position} as a {kind} to {done.folder}")
     print(f"{done.folder / 'README.md'} shows how to load and prompt it.")
 
 

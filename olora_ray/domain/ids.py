@@ -63,6 +63,14 @@ def task_id(record: Mapping[str, Any]) -> str:
     return digest(record)
 
 
+def data_id(task_id: str, rows: Iterable[Sequence[Any]]) -> str:
+    """Name rows by their text, as no model has tokenised it yet."""
+    content = hashlib.sha256()
+    for row in rows:
+        content.update(json.dumps(row).encode())
+    return digest(task_id, content.hexdigest())[:12]
+
+
 def examples_id(
     row_ids: Sequence[int],
     sequences: Sequence[Any],
@@ -286,6 +294,11 @@ def study_name(
     if order_numbers or not hash_tasks:
         return start + digest(*parts)[:6]
     return start + digest(*parts, tasks)[:8]
+
+
+def study_name_for_folder(name: str, data_folder: str) -> str:
+    """Make the name of a study whose usual name belongs to one on other rows."""
+    return f"{name}-{digest(data_folder)[:4]}"
 
 
 def ranges_id(ranges_by_search: Sequence[SpelledRanges]) -> str:

@@ -1,7 +1,7 @@
 """`studies/<name>/`: what a study leaves besides its tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +22,8 @@ class StudyFolder:
     """The keywords of `train` that say where the study's rows and code came from."""
     adaptive: bool = False
     """Whether `--confirm auto` chooses the number of seeds, which analysis has to allow for."""
+    places: Mapping[str, Any] = field(default_factory=dict)
+    """Where this call and the earlier ones have found their inputs."""
 
     @property
     def winners(self) -> dict[str, str]:
@@ -38,18 +40,15 @@ class StudyFolder:
         """Mark the folder as a store, and record that the study is under way."""
         self.files.read_json("store.json")  # This refuses a store of a later format.
         self.files.write_json("store.json", {}, replace=False)
-        self._update(self.winners, None)
+        self._update(self.winners, has_ended=False)
 
-    def end(self, winners: Mapping[str, str], *, stopped: bool) -> None:
+    def end(self, winners: Mapping[str, str], *, stopped: bool, error: str | None = None) -> None:
         """Record the study's winners and, unless the session was `stopped`, its end.
 
-        The earlier winners stay if there are no new ones, or if the session was stopped.
+        Args:
+            error: why the session has nothing to show, if it ran to its end and all runs failed.
         """
-        earlier = self.winners
-        if stopped:
-            self._update(earlier or winners, None)
-        else:
-            self._update(winners or earlier, datetime.now(UTC).isoformat())
+        self._update(winners, has_ended=not stopped, error=None if stopped else error)
 
     def read(self, name: str) -> dict[str, Any] | None:
         """Read the record `<name>.json` of the study, or return None."""
@@ -68,7 +67,10 @@ class StudyFolder:
         self.files.write(path, content.encode() if isinstance(content, str) else content)
         return self.files.describe(path)
 
-    def _update(self, winners: Mapping[str, str], ended_at: str | None) -> None:
+    def _update(
+        self, winners: Mapping[str, str], *, has_ended: bool, error: str | None = None
+    ) -> None:
+        now = datetime.now(UTC).isoformat()
         before = read_study(self.files, self.study) or {}
         former = [*before.get("replaced", []), *before.get("winners", {}).values()]
         record = {
@@ -78,7 +80,10 @@ class StudyFolder:
             "inputs": dict(self.inputs),
             "adaptive": self.adaptive or before.get("adaptive", False),
             "all_rows": before.get("all_rows", not before),
-            "ended_at": ended_at,
+            "places": dict(self.places),
+            "active_at": now,
+            "ended_at": now if has_ended else None,
+            "error": error,
             "winners": dict(winners),
             "replaced": [run for run in dict.fromkeys(former) if run not in winners.values()],
         }

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from olora_ray.execution.folder import StudyFolder
-from olora_ray.execution.layout import Layout
 from olora_ray.execution.progress import Progress
 from olora_ray.execution.stored import StoredStages
 from olora_ray.runs import estimates, recording
@@ -31,13 +30,14 @@ class Recorder:
 
     planner: Planner
     folder: StudyFolder
-    layout: Layout
     stored: StoredStages
     dry: bool
     progress: Progress = field(default_factory=Progress)
     listeners: list[Listener] = field(default_factory=list)
     run_ids: dict[str, None] = field(default_factory=dict)
     """The runs that this session has recorded, in the sequence in which they ended."""
+    first_error: str | None = None
+    """Why the first stage to fail did so."""
 
     def job_ended(self, job: Job, result: StageResult, was_stored: bool, *, is_trial: bool) -> None:
         """Count a job's stage as done, and write its log if it failed."""
@@ -48,6 +48,7 @@ class Recorder:
             seconds = result.record.train_seconds, result.eval_seconds
             self.progress.saw(job.stage_id, None if was_stored else (tokens, seconds))
         if result.record.error and not self.dry:
+            self.first_error = self.first_error or result.record.error
             report = recording.failure_report(self.folder.files, job, result)
             self.folder.save(run_log(job.run_id), report)
         # Trials share their earlier stages, and need not read them from the store each time.
@@ -63,9 +64,8 @@ class Recorder:
         """Write a trial's runs into the tables, and tell the listeners."""
         if self.dry:
             return
-        trained_on = recording.TrainedOn(self.layout.workers, self.layout.on_gpu)
         for result in trial:
-            recording.record(self.planner, result, trained_on, absorbed_runs)
+            recording.record(self.planner, result, absorbed_runs)
             self.run_ids[result.run_id] = None
             if result.status == "complete" and self.progress.worked:
                 estimates.note_timing(self.planner, result)

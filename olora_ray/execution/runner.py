@@ -47,9 +47,11 @@ class Runner:
     ) -> None:
         self.planner, self.folder, self.layout, self.dry = planner, folder, layout, dry
         self.stored = StoredStages(planner, folder.files)
-        self.recorder = Recorder(planner, folder, layout, self.stored, dry)
+        self.recorder = Recorder(planner, folder, self.stored, dry)
         self.completed: list[RunSummary] = []
         """The runs that `complete` has recorded. After a stop, they are all that it leaves."""
+        self.asked_for: set[str] = set()
+        """The ids of the stages of all runs that were submitted."""
         self._backend = backend
         self._deadline = time.monotonic() + 3600 * (max_hours or math.inf)
         self._queue: BatchQueue | None = None
@@ -83,6 +85,7 @@ class Runner:
                 raise StoppedError
             self._unfinished.add(batch)
             self._submitted_ids.update(cursor.planned.run_id for cursor in cursors)
+            self.asked_for.update(s.id for cursor in cursors for s in cursor.planned.stages)
         batch.future.add_done_callback(lambda _: self._unfinished.discard(batch))
         while not batch.future.done() and (found := self.stored.results(batch.jobs())):
             batch.advance(found, were_stored=True)
@@ -145,7 +148,6 @@ class Runner:
         return self.completed[first:]
 
     def require_weights(self, runs: Sequence[Run]) -> bool:
-        """Arrange to train again any lost weights that these runs need. Returns whether any are."""
         lost = self.stored.without_weights(runs)
         if self.dry:
             self.stored.lost |= lost

@@ -11,7 +11,7 @@ from typing import Any
 from olora_ray.execution.runner import Runner
 from olora_ray.runs.run import RunResult
 from olora_ray.search.problem import StoppedError
-from olora_ray.store.studies import BEAT_SECONDS, LOG, write_status
+from olora_ray.store.studies import BEAT_SECONDS, LOG, claim_stages, write_status
 
 _FIRST_BEAT_SECONDS = 1
 _LOG_LINES = 2000
@@ -81,6 +81,7 @@ class _Reporter(logging.Handler):
         if error:
             new.append(f"error: {error}")
         with suppress(OSError):  # The study's own writes will say what is wrong.
+            claim_stages(files, self._folder.study, self._runner.asked_for.copy())
             write_status(files, self._folder.study, status)
             if new:
                 before = (files.read(self._folder.name_of(LOG)) or b"").decode(errors="replace")

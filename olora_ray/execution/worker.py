@@ -20,6 +20,7 @@ from olora_ray.domain.ids import checksum_of
 from olora_ray.domain.stage import Stage
 from olora_ray.engine import drift
 from olora_ray.engine.engine import Engine
+from olora_ray.execution.hardware import trained_with
 from olora_ray.execution.history import Link, LostWeightsError, States, path_of
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.base import State
@@ -91,10 +92,12 @@ class Worker:
             error=None if learned else _divergence(stage, trained.steps),
             recipe={"base": asdict(job.base), **asdict(stage), "bytes": len(weights)},
             facts=learned.facts if learned else {},
+            trained_with=trained_with(self._team, trained.execution),
         )
         if learned:
             self._states.add(record.checksum, learned.state)
-        return self._first(self._store.save, stage.id, record, weights, trained.steps)
+        logs = trained.steps, trained.scalars
+        return self._first(self._store.save, stage.id, record, weights, *logs)
 
     def _answers(
         self, job: Job, record: Record, path: list[Link], evaluation: Evaluation

@@ -16,6 +16,7 @@ from olora_ray.data.tasks import Row, Task
 from olora_ray.data.tokens import tokenise
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
+from olora_ray.domain.ids import data_id
 from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PromptSettings
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 Part = Literal["train", "validation", "test", "prelude", "watched", "spare"]
 """The `spare` rows share a passage with validation rows, so only confirmation trains on them."""
+
+SIZES = ("train_rows", "validation_rows", "test_rows", "watch_rows")
+"""The settings that decide which of a task's rows are taken."""
 
 _MOST_DESCRIBED = 30
 
@@ -47,6 +51,7 @@ class Datasets:
         self.task = cache(self._task)
         self.model = cache(_inspect)
         self.most_common = cache(self._most_common)
+        self._data_ids: dict[object, str] = {}
         self._ids: dict[object, str] = {}
         self._tokens: dict[object, TokenisedRows] = {}
         self._read: dict[str, dict[Part, TokenisedRows]] = {}
@@ -65,6 +70,18 @@ class Datasets:
             self._ids[key] = self._add(found.examples)
             self._read.setdefault(task, {}).setdefault(part, found)
         return self._ids[key]
+
+    def data_id(self, task: str, part: Part, settings: Settings) -> str:
+        """Name some rows and their task's prompt by their text. This needs no model."""
+        if (key := (task, part, _sizes(settings))) not in self._data_ids:
+            rows = self.rows(task, part, settings)
+            texts = ((row.id, row.text, row.label, row.others) for row in rows)
+            self._data_ids[key] = data_id(self.task(task).id, texts)
+        return self._data_ids[key]
+
+    def is_from_folder(self, task: str) -> bool:
+        """Say whether a task is read from the folder of `--data`, where it may be edited."""
+        return self.source.name.startswith("folder:") and not self._is_general(task)
 
     def is_own(self, task: str) -> bool:
         return self._source_of(task).is_own(task)
@@ -141,8 +158,10 @@ class Datasets:
         return self._tokens[key]
 
     def _source_of(self, task: str) -> Source:
-        is_general = task in self._general.task_names() and task not in self.source.task_names()
-        return self._general if is_general else self.source
+        return self._general if self._is_general(task) else self.source
+
+    def _is_general(self, task: str) -> bool:
+        return task in self._general.task_names() and task not in self.source.task_names()
 
     def _task(self, name: str) -> Task:
         return self._source_of(name).task(name)
@@ -186,8 +205,11 @@ def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelI
 
 
 def _key(task: str, part: Part, settings: Settings, model: "ModelInfo") -> object:
-    sizes = settings.train_rows, settings.validation_rows, settings.test_rows, settings.watch_rows
-    return task, part, sizes, settings.prompts(), model.revision
+    return task, part, _sizes(settings), settings.prompts(), model.revision
+
+
+def _sizes(settings: Settings) -> tuple[int | None, ...]:
+    return tuple(getattr(settings, name) for name in SIZES)
 
 
 def _first_row(found: TokenisedRows) -> str:

@@ -23,7 +23,7 @@ from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import Precision, StageSettings
 from olora_ray.store.files import Files
-from olora_ray.store.models import template_name, upload
+from olora_ray.store.models import keep_adapter, template_name, upload
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
 from olora_ray.utils.errors import InputError
 
@@ -95,6 +95,8 @@ class Planner:
             weights, checksum = self._initial(*key)
             if weights and StageStore(self.files).weights(INITIAL, checksum) is None:
                 self.files.write(weights_name(INITIAL, checksum), weights)
+            if self._init_adapter:
+                keep_adapter(self.files, self._init_adapter, checksum)
             self._supplied.add(key)
 
     def helpers(self, settings: Settings) -> dict[str, "ModelInfo"]:
@@ -142,7 +144,7 @@ class Planner:
         run_id = ids.run_id(
             study=self.study,
             role=run.role,
-            label=run.label,
+            label=run.label_in_id or run.label,
             order=run.order.name,
             until=run.until,
             twin_id=run.twin_id,

@@ -2,42 +2,30 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
-from functools import cache
-from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from olora_ray import __version__
 from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.domain.ids import run_content_id, statistics_id
 from olora_ray.domain.labels import REPLACED
+from olora_ray.domain.steps import LOGGED
 from olora_ray.methods import method_class
+from olora_ray.runs import data_ids
 from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.datasets import Part
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunResult
-from olora_ray.settings.declarations import COMPONENT_SETTINGS, HELPERS
+from olora_ray.settings.declarations import COMPONENT_SETTINGS, EXECUTION, HELPERS
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 from olora_ray.store.stages import Job, StageResult
+from olora_ray.utils.versions import library_versions
 
 _LOGGED_STEPS = 20
 
 
-class TrainedOn(NamedTuple):
-    """What a run's row says of the group that trained it."""
-
-    workers: int
-    on_gpu: bool
-
-
-def record(
-    planner: Planner,
-    run_result: RunResult,
-    trained_on: TrainedOn,
-    absorbed_runs: Collection[str] = (),
-) -> None:
+def record(planner: Planner, run_result: RunResult, absorbed_runs: Collection[str] = ()) -> None:
     """Write a run's rows into the tables, unless they are there already.
 
     Args:
@@ -54,23 +42,29 @@ def record(
         "scores": lambda: _scores(planner, planned, run_result),
         "watched": lambda: _watched(planner, planned, run_result),
         # This one is written last, since it makes the run visible.
-        "runs": lambda: [_run(planner, planned, run_result, trained_on)],
+        "runs": lambda: [_run(planner, planned, run_result)],
     }
     if not run_result.run.settings.watch:
         del parts["watched"]
     for table, rows in parts.items():
-        stored = tables.read_part(files, table, planned.run_id, ["run_id"])
+        stored = tables.read_part(files, table, planned.run_id, ["run_id", "label"])
         # A run that was marked as a replaced winner gets its label back, since it may win again.
         if stored is None or not notes.items() <= stored[1].items() or REPLACED in stored[1]:
             tables.write_part(files, table, planned.run_id, tables.from_rows(table, rows()), notes)
+        elif table == "runs" and stored[0]["label"].to_pylist() != [run_result.run.label]:
+            _relabel(files, planned.run_id, run_result.run.label, {})
 
 
 def mark_replaced(files: Files, run_id: str, label: str) -> None:
     """Mark a stored run as a winner that was replaced, and give it this label."""
+    _relabel(files, run_id, label, {REPLACED: "true"})
+
+
+def _relabel(files: Files, run_id: str, label: str, further_notes: dict[str, str]) -> None:
     if (stored := tables.read_part(files, "runs", run_id)) and REPLACED not in stored[1]:
         rows, notes = stored
         rows = rows.set_column(rows.column_names.index("label"), "label", [[label]])
-        tables.write_part(files, "runs", run_id, rows, notes | {REPLACED: "true"})
+        tables.write_part(files, "runs", run_id, rows, notes | further_notes)
 
 
 def failure_report(files: Files, job: Job, result: StageResult) -> str:
@@ -78,7 +72,9 @@ def failure_report(files: Files, job: Job, result: StageResult) -> str:
     parts = [f"Stage {job.stage_id}: {result.record.error}", result.traceback]
     if steps := tables.read_part(files, "steps", job.stage_id):
         rows = steps[0].to_pandas().drop(columns="stage_id")
-        until = np.append(np.isfinite(rows.to_numpy(float)).all(axis=1), False).argmin()
+        until = np.append(
+            np.isfinite(rows[list(LOGGED)].to_numpy(float)).all(axis=1), False
+        ).argmin()
         parts.append(rows.iloc[: until + 1].tail(_LOGGED_STEPS).to_string(index=False))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -105,9 +101,7 @@ def plugin_tags(planner: Planner, run: Run) -> list[str]:
     return sorted(component.tag for component in planner.components(run) if component.tag)
 
 
-def _run(
-    planner: Planner, planned: PlannedRun, run_result: RunResult, trained_on: TrainedOn
-) -> dict[str, Any]:
+def _run(planner: Planner, planned: PlannedRun, run_result: RunResult) -> dict[str, Any]:
     run = run_result.run
     helpers = planner.helpers(run.settings)
     has_prelude = run.settings.prelude and run_result.results
@@ -129,6 +123,7 @@ def _run(
         "task_ids": [planner.datasets.task(task).id for task in run.order.tasks],
         "overlap_rows": list(map(planner.datasets.source.overlap_rows, run.order.tasks)),
         "cut_rows": [_cut_rows(planner, run, task) for task in run.order.tasks],
+        "data_ids": data_ids.of_run(run, planner.datasets) or None,
         "prelude_rows_id": planned.stages[0].rows if run.settings.prelude else None,
         "chat_frame": planner.model(run.settings.model).chat_frame if is_chat else None,
         "task_order": run.order.name,
@@ -147,11 +142,23 @@ def _run(
         "error": run_result.error,
         "positions": run_result.position,
         "ended_at": datetime.now(UTC),
-        "workers": trained_on.workers,
-        "device": "cuda" if trained_on.on_gpu else "cpu",
-        "tf32": run.settings.tf32 and trained_on.on_gpu,
-        **_versions(),
+        **library_versions(tables.LIBRARIES),
+        **_trained_with(planned, run_result),
     }
+
+
+def _trained_with(planned: PlannedRun, run_result: RunResult) -> dict[str, Any]:
+    """Return what the run's stages were trained with. A value is None unless all agree on it.
+
+    `workers` is the last stage's, since any stages that the run has paid for come last.
+    """
+    reached = run_result.results
+    stages = [reached[s.position].record for s in planned.stages if s.position < len(reached)]
+    known = [record.trained_with for record in stages] or [{}]
+    names = "device", *EXECUTION, *(f"{library}_version" for library in tables.WORKER_LIBRARIES)
+    values = {name: {own.get(name) for own in known} for name in names}
+    agreed = {name: seen.pop() if len(seen) == 1 else None for name, seen in values.items()}
+    return agreed | {"workers": known[-1].get("workers")}
 
 
 def _cut_rows(planner: Planner, run: Run, task: str) -> int:
@@ -173,6 +180,8 @@ def _stages(planned: PlannedRun, run_result: RunResult, own: set[str]) -> list[d
                 **dict.fromkeys(settings.unused),
                 **vars(result.record),
                 **result.record.facts,
+                **result.record.trained_with,
+                "precision": planned.base.precision,
                 "run_id": planned.run_id,
                 "position": stage.position,
                 "task": stage.task,
@@ -240,10 +249,3 @@ def _watched(planner: Planner, planned: PlannedRun, run_result: RunResult) -> li
                     }
                 )
     return rows
-
-
-@cache
-def _versions() -> dict[str, str]:
-    others = (name for name in tables.LIBRARIES if name != "olora_ray")
-    versions = {"olora_ray": __version__} | {name: metadata.version(name) for name in others}
-    return {f"{name}_version": version for name, version in versions.items()}

@@ -35,6 +35,8 @@ class Run:
     """The number of the search's trial that the run belongs to."""
     twin_id: str | None = None
     """For a variant of an ablation, the id of its base run."""
+    label_in_id: str | None = None
+    """What the run's id hashes in place of `label`, so that a fuller label renames no run."""
 
 
 @dataclass(frozen=True)

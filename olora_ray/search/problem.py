@@ -71,6 +71,9 @@ class Executor(Protocol):
     def record_rows(self, table: str, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
         """Write a run's rows into another table, unless the run already has rows there."""
 
+    def require_weights(self, runs: Sequence[Run]) -> bool:
+        """Arrange to train again any lost weights that these runs need. Returns whether any are."""
+
     def release(self, results: Sequence[RunResult], keep: Sequence[RunResult] = ()) -> None:
         """Allow the weights of these runs to be deleted, except for stages shared with `keep`."""
 

@@ -14,7 +14,7 @@ from olora_ray.store.files import Files
 from olora_ray.store.migrations import may_have_won
 from olora_ray.store.stages import INITIAL
 from olora_ray.store.studies import all_studies
-from olora_ray.store.tables import read_part
+from olora_ray.store.tables import list_parts, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
 
 _KEPT_ROLES = ("train", "baseline", "confirmation")
@@ -46,9 +46,10 @@ def survey(files: Files, keep: Collection[str] = ()) -> Cleaning:
     # The weights are listed first, so that what a running study writes meanwhile is never spare.
     weights = {n: size for n, size in files.sizes("stages").items() if n.endswith(".safetensors")}
     studies = all_studies(files)
-    ids = [PurePosixPath(name).stem for name in files.sizes("tables/runs")]
+    ids = list_parts(files, "runs")
     with ThreadPoolExecutor(16) as threads:
         runs = dict(zip(ids, threads.map(lambda run: _row_of(files, run), ids), strict=True))
+    runs = {part: row for part, row in runs.items() if not _is_a_copy(part, row, runs)}
     for name in keep:
         if name not in runs and name not in studies:
             hint = suggest(name, [*studies, *runs])
@@ -79,6 +80,13 @@ def carry_out(files: Files, cleaning: Cleaning) -> None:
     """Delete the spare weights."""
     with ThreadPoolExecutor(16) as threads:
         list(threads.map(files.delete, cleaning.spare))
+
+
+def _is_a_copy(part: str, row: dict[str, Any] | None, parts: Collection[str]) -> bool:
+    """Tell whether a file is another run's under a new name, as a sync tool leaves them."""
+    if row is None:
+        return any(other != part and other in part for other in parts)
+    return row["run_id"] != part and row["run_id"] in parts
 
 
 def _row_of(files: Files, run: str) -> dict[str, Any] | None:

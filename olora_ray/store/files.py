@@ -16,7 +16,7 @@ from olora_ray.utils.errors import InputError
 
 T = TypeVar("T")
 
-FORMAT = 2
+FORMAT = 3
 """The version of everything that is stored. Every file carries it, for `migrations.py`."""
 
 

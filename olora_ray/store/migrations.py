@@ -168,11 +168,35 @@ def _scores_from_1(rows: Rows, _: Callable[[], Rows]) -> Columns:
     return {"metric": pa.array([row.get("metric") or "exact" for row in rows], pa.string())}
 
 
+# From format 2
+#
+# Its files lack the columns that say what trained a stage, and may lack `overlap_rows`, `cut_rows`,
+# `data_ids` and `most_common`. Nothing can fill those in, so readers find them null.
+
+
+def _study_from_2(record: Record) -> Record:
+    unknown = dict.fromkeys(("active_at", "error", "places"))
+    return unknown | record
+
+
+def _stage_from_2(record: Record) -> Record:
+    return {"trained_with": {}} | record
+
+
+def _stages_from_2(rows: Rows, runs: Callable[[], Rows]) -> Columns:
+    """Give each stage its run's precision, which is certain since the stage's id hashes it."""
+    of_run = {run["run_id"]: run.get("precision") for run in runs()}
+    precisions = [row.get("precision") or of_run.get(row["run_id"]) for row in rows]
+    return {"precision": pa.array(precisions, pa.string())}
+
+
 _TABLE_STEPS: dict[int, dict[str, Callable[[Rows, Callable[[], Rows]], Columns]]] = {
     1: {"runs": _runs_from_1, "stages": _stages_from_1, "scores": _scores_from_1},
+    2: {"stages": _stages_from_2},
 }
 _STEPS: dict[int, dict[Kind, Callable[[Record], Record]]] = {
     1: {"study": _study_from_1, "stage": _stage_from_1},
+    2: {"study": _study_from_2, "stage": _stage_from_2},
 }
 
 

@@ -21,6 +21,7 @@ _COMPANIONS = (
     *("*.jinja", "additional_chat_templates/*.jinja", "*.spm", "*.tiktoken", "*.codes", "*.vocab"),
     *("*.bpe", "*.tokenizer", "tokenizer.model.*", "LICENSE*", "NOTICE*"),
 )
+_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
 def folder_checksum(folder: Path) -> str:
@@ -46,6 +47,25 @@ def upload(files: Files, folder: Path, checksum: str) -> None:
             files.write(f"models/{checksum}/{name}", content)
         record = {"name": folder.name, "companions": stored | sums}
         files.write_json(f"models/{checksum}.json", record)
+
+
+def keep_adapter(files: Files, folder: Path, checksum: str) -> None:
+    """Copy a user's adapter as PEFT saved it, so that its runs can be replayed after an edit."""
+    for name in _ADAPTER_FILES:
+        files.write(f"{adapter_folder(checksum)}/{name}", (folder / name).read_bytes())
+
+
+def adapter_folder(checksum: str) -> str:
+    return f"adapters/{checksum}"
+
+
+def is_kept_adapter(files: Files, folder: Path, checksum: str) -> bool:
+    """Tell whether a folder holds the adapter that `keep_adapter` has copied."""
+    return all(
+        (folder / name).is_file()
+        and (folder / name).read_bytes() == files.read(f"{adapter_folder(checksum)}/{name}")
+        for name in _ADAPTER_FILES
+    )
 
 
 def template_name(checksum: str, frame: Sequence[str]) -> str:

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from olora_ray.store.files import Files
-from olora_ray.store.studies import all_studies, read_status
-from olora_ray.store.tables import SCHEMAS, is_damaged, name_of, read_part
+from olora_ray.store.studies import all_studies, claimed_stages, read_status
+from olora_ray.store.tables import SCHEMAS, is_damaged, list_parts, name_of, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
 
 _TABLES_BY_STAGE = [name for name, schema in SCHEMAS.items() if "run_id" not in schema.names]
@@ -38,6 +38,8 @@ class Removal:
     """
     running: list[str]
     """The studies that are running. No table says yet which stages they build on."""
+    undeclared: list[str]
+    """The unfinished studies that have not recorded which stages they build on, so all stay."""
 
     @property
     def size(self) -> int:
@@ -66,13 +68,26 @@ def survey(files: Files, study: str) -> Removal:
     uses += [
         (run["run_id"], run["prelude_stage_id"]) for run in every_run if run.get("prelude_stage_id")
     ]
+    undeclared = []
     ours = {stage for run, stage in uses if run in own}
     theirs = {stage for run, stage in uses if run not in own}
+    states = {name: read_status(files, name, record)["state"] for name, record in studies.items()}
+    stored = files.sizes("stages")
+    for name, record in studies.items():
+        claimed = claimed_stages(files, name)
+        if name == study:
+            ours |= (claimed or set()) & {PurePosixPath(file).parent.name for file in stored}
+        elif claimed is not None:
+            theirs |= claimed
+        elif states[name] != "ended" and not record.get("ended_at"):
+            undeclared.append(name)
+    if undeclared:
+        theirs |= ours
     # A file may hold all the runs of a study, as those of `findings/` do.
     packed = {part for part, rows in runs.items() if {run["study"] for run in rows} == {study}}
     gone = ours - theirs
     weights = {
-        n: s for n, s in files.sizes("stages").items() if PurePosixPath(n).parent.name in gone
+        name: size for name, size in stored.items() if PurePosixPath(name).parent.name in gone
     }
     return Removal(
         study,
@@ -84,11 +99,8 @@ def survey(files: Files, study: str) -> Removal:
             *(_named(files, [table], own, packed) for table in _TABLES_BY_RUN),
             files.sizes(f"studies/{study}") if study in studies else {},
         ],
-        running=[
-            name
-            for name, record in studies.items()
-            if read_status(files, name, record)["state"] == "running"
-        ],
+        running=[name for name, state in states.items() if state == "running"],
+        undeclared=undeclared,
     )
 
 
@@ -105,7 +117,7 @@ def carry_out(files: Files, removal: Removal) -> None:
 
 def _parts(files: Files, table: str, columns: list[str]) -> dict[str, Rows]:
     """Read the rows of each file of a table, by the file's stem. A damaged file has no rows."""
-    parts = [PurePosixPath(name).stem for name in files.sizes(f"tables/{table}")]
+    parts = list_parts(files, table)
     with ThreadPoolExecutor(16) as threads:
         found = threads.map(partial(read_part, files, table, columns=columns), parts)
         return {

@@ -5,16 +5,18 @@ So a record holds the checksum of its parent's weights, and answers hold that of
 Anything that came from other bytes counts as missing, so the two trainings never mix.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from olora_ray.domain.evaluation import EXACT, Answers, Diagnostic, Evaluation
 from olora_ray.domain.ids import checksum_of, statistics_id
 from olora_ray.domain.stage import ModelSpec, Stage
+from olora_ray.domain.steps import LOGGED
 from olora_ray.plugins.source import PluginSource
 from olora_ray.settings.declarations import Execution, StatisticsSettings
 from olora_ray.store import migrations, tables
@@ -81,6 +83,8 @@ class Record:
     """All that the stage was trained from, and under `bytes` the size of its weights."""
     facts: dict[str, int] = field(default_factory=dict)
     """Counts that the method reports, which become further columns of `stages`."""
+    trained_with: dict[str, Any] = field(default_factory=dict)
+    """The hardware, its settings and the libraries, by column. Empty where they are unknown."""
 
 
 @dataclass(frozen=True)
@@ -143,15 +147,27 @@ class StageStore:
             return None
         return Record(**content) if content["parent_checksum"] == parent_checksum else None
 
-    def save(self, stage_id: str, record: Record, weights: bytes, steps: NDArray[Any]) -> Record:
-        """Store a stage, unless another writer was first. Returns the record that is stored."""
+    def save(
+        self,
+        stage_id: str,
+        record: Record,
+        weights: bytes,
+        steps: NDArray[Any],
+        scalars: Mapping[str, NDArray[Any]] | None = None,
+    ) -> Record:
+        """Store a stage, unless another writer was first. Returns the record that is stored.
+
+        Args:
+            scalars: the method's own columns of `steps`. NaN is stored as null.
+        """
         if stored := self.record(stage_id, record.parent_checksum):
             return stored
         if weights:
             self.files.write(weights_name(stage_id, record.checksum), weights)
-        names = "cross_entropy", "orthogonality", "size", "grad_norm"
-        columns = dict(zip(names, steps.T, strict=True), step=np.arange(1, len(steps) + 1))
+        columns = dict(zip(LOGGED, steps.T, strict=True), step=np.arange(1, len(steps) + 1))
         rows = tables.from_columns("steps", len(steps), stage_id=stage_id, **columns)
+        for name, values in (scalars or {}).items():
+            rows = rows.append_column(name, pa.array(values, pa.float64(), from_pandas=True))
         tables.write_part(self.files, "steps", stage_id, rows)
         self.files.write_json(_record_name(stage_id), asdict(record))
         return record

@@ -12,14 +12,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from olora_ray.settings.declarations import BUILT_IN, COMPONENT_SETTINGS, SETTINGS
+from olora_ray.settings.declarations import BUILT_IN, COMPONENT_SETTINGS, EXECUTION, SETTINGS
 from olora_ray.settings.rules import SettingSpec
 from olora_ray.store import migrations
 from olora_ray.store.files import FORMAT, Files, check_format
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
-LIBRARIES = ("olora_ray", "torch", "transformers", "peft", "deepspeed", "ray", "optuna")
+WORKER_LIBRARIES = ("olora_ray", "torch", "transformers", "peft", "deepspeed")
+"""The libraries that train a stage."""
+LIBRARIES = (*WORKER_LIBRARIES, "ray", "optuna")
 
 _TYPES = {str: _TEXT, int: _INT, float: _REAL, bool: _FLAG}
 
@@ -70,6 +72,7 @@ _COLUMNS = {
         "task_ids": pa.list_(_TEXT),
         "overlap_rows": pa.list_(_INT),
         "cut_rows": pa.list_(_INT),
+        "data_ids": pa.list_(_TEXT),
         "prelude_rows_id": _TEXT,
         "chat_frame": pa.list_(_TEXT),
         "workers": _INT,
@@ -99,6 +102,9 @@ _COLUMNS = {
         "lambda1_acts": _FLAG,
         "rows_id": _TEXT,
         "processor": _TEXT,
+        "precision": _TEXT,
+        **_columns_of({name: BUILT_IN[name] for name in EXECUTION}),
+        **{f"{library}_version": _TEXT for library in WORKER_LIBRARIES},
     },
     "scores": {
         "run_id": _TEXT,
@@ -185,6 +191,13 @@ _SEAL = b"crc32 of the other bytes: "
 
 def name_of(table: str, part: str) -> str:
     return f"tables/{table}/{part}.parquet"
+
+
+def list_parts(files: Files, table: str) -> list[str]:
+    """List the files of a table, each by the name that `read_part` takes."""
+    folder = f"tables/{table}/"
+    names = [name for name in files.sizes(folder[:-1]) if name.endswith(".parquet")]
+    return [name.removeprefix(folder).removesuffix(".parquet") for name in names]
 
 
 def write_part(

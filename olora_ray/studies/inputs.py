@@ -87,12 +87,13 @@ class Inputs:
         The study's record keeps them, since a run's own row lacks them and a replay needs them.
         """
         given = self.arguments
-        values = {"preset": self.preset_name, "data": self.data_folder}
-        values |= {name: getattr(given, name) for name in ("benchmark", "general", "init_adapter")}
-        texts = {name: str(value) for name, value in values.items() if value is not None}
-        if given.plugins:
-            return texts | {"plugins": list(map(str, listed(given.plugins)))}
-        return texts
+        paths: dict[str, Any] = {"data": self.data_folder, "general": given.general}
+        paths |= {"init_adapter": given.init_adapter}
+        values: dict[str, Any] = {"preset": self.preset_name, "benchmark": given.benchmark}
+        values |= {name: absolute(path) for name, path in paths.items() if path}
+        plugins = map(str, listed(given.plugins))
+        values["plugins"] = [absolute(name) if name.endswith(".py") else name for name in plugins]
+        return {name: value for name, value in values.items() if value}
 
     @cached_property
     def datasets(self) -> Datasets:
@@ -145,6 +146,11 @@ class Inputs:
                 settings = settings.updated({**values, **choice}, where).fitted(order, where)
         settings = settings.with_own_weights(given)
         return with_limits_of_own_tasks(settings, order, self.datasets, given)
+
+
+def absolute(path: str | Path) -> str:
+    """Return a path that means the same from any working folder."""
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser can raise)
 
 
 def _pinned(arguments: StudyArguments, backend: Backend) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A study's name, and the check that a name is not another study's."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,8 +12,9 @@ from olora_ray.data.orders import Order
 from olora_ray.domain import ids
 from olora_ray.store import migrations
 from olora_ray.store.files import Files
-from olora_ray.store.studies import read_study
+from olora_ray.store.studies import all_studies, read_study
 from olora_ray.studies.inputs import Inputs
+from olora_ray.studies.places import DataOfCall, Places
 from olora_ray.utils.errors import InputError, quote
 
 VARIANT = "variant "
@@ -35,7 +37,7 @@ class Identity:
 
 
 def name_study(
-    identity: Identity, inputs: Inputs, plugin_tags: Sequence[str]
+    identity: Identity, inputs: Inputs, plugin_tags: Sequence[str], data: DataOfCall
 ) -> tuple[str, dict[str, str]]:
     """Return the study's name, and its identity as its record keeps it.
 
@@ -52,7 +54,14 @@ def name_study(
     }
     described = _as_text(facts, identity.settings_by_order)
     if name := inputs.arguments.study:
-        return name, _continued(inputs.files, name, described)
+        continued = _continued(inputs.files, name, described)
+        if not data.may_continue(record := read_study(inputs.files, name)):
+            raise InputError(
+                f"--study: {name} is another study already: its data was "
+                f"{Places.of_study(record or {}).data[0]}, and {data.folder} has other rows.\n"
+                "Choose a new name."
+            )
+        return name, continued
     automatic = partial(
         ids.study_name,
         command="-".join(filter(None, [identity.command, identity.plan_name])),
@@ -69,8 +78,24 @@ def name_study(
     if older_name != name and migrations.is_study_of(
         read_study(inputs.files, older_name), identity.orders[0].name
     ):
-        return older_name, described
-    return name, described
+        name = older_name
+    return _name_for_data(inputs.files, name, data), described
+
+
+def _name_for_data(files: Files, name: str, data: DataOfCall) -> str:
+    """Tell apart the studies of one command on folders that only have the same name."""
+    if data.folder is None:
+        return name
+    alike = {
+        other: record
+        for other, record in all_studies(files, starting_with=name).items()
+        if re.fullmatch(r"(-[0-9a-f]{4})?", other.removeprefix(name))
+    }
+    for belongs in (data.is_at_home_in, data.may_continue):
+        for other, record in alike.items():
+            if belongs(record):
+                return other
+    return ids.study_name_for_folder(name, data.folder) if name in alike else name
 
 
 def _as_text(facts: Mapping[str, Any], by_order: Sequence[ids.NamedSettings]) -> dict[str, str]:

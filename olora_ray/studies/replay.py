@@ -11,10 +11,12 @@ from olora_ray.methods import METHODS, own_optimizer
 from olora_ray.runs.limits import LIMITS
 from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.settings import ALPHA_PER_RANK
-from olora_ray.settings.declarations import BUILT_IN
+from olora_ray.settings.declarations import BUILT_IN, HELPERS
 from olora_ray.store.files import Files
 from olora_ray.studies.arguments import TrainArguments
 from olora_ray.studies.keywords import command_line
+from olora_ray.studies.own_inputs import OwnInputs
+from olora_ray.studies.places import Places
 
 # These are always given, since their defaults depend on the order, constraint or hardware.
 _ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
@@ -32,20 +34,27 @@ def train_command(inputs: Mapping[str, Any], order: str, **keywords: Any) -> str
 
 
 def replay_command(
-    run: Mapping[str, Any], settings: Mapping[str, Any], inputs: Mapping[str, Any], files: Files
+    run: Mapping[str, Any], settings: Mapping[str, Any], study: Mapping[str, Any], files: Files
 ) -> str:
-    """Write the command that makes a stored run again.
+    """Write the command that makes a stored run again, or raise `LostInputError`.
 
     Args:
         run: the run's row of `runs`.
         settings: the run's settings, of which the command gives those that need giving.
-        inputs: the inputs in its study's record. Empty where the store has only the tables.
+        study: the record of its study. Empty where the store has only the tables.
     """
     source = run["data_source"]
     guessed = {"preset": "demo" if source == "generated" else "paper"}
     if source.startswith("folder:"):
         guessed["data"] = source.removeprefix("folder:")
-    inputs = guessed | dict(inputs)
+    inputs: dict[str, Any] = guessed | study.get("inputs", {})
+    places = Places.of_study(study)
+    own = OwnInputs(run, places, inputs.get("plugins", []), files)
+    inputs |= own.keywords()
+    models = {name: own.model(name) for name in ("model", *HELPERS) if settings.get(name)}
+    settings = {
+        name: value for name, value in settings.items() if name not in places.search_settings
+    } | models
     start = dict(PRESETS[inputs["preset"]].settings)
     if inputs.get("benchmark") == superni.NAME:
         start |= superni.SETTINGS

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from olora_ray.analysis.loading import load_from
+from olora_ray.analysis.parts import why_left_out
 from olora_ray.analysis.results import MARGIN, Results
 from olora_ray.domain.labels import REPLACED
 from olora_ray.execution.folder import StudyFolder
@@ -20,13 +21,15 @@ from olora_ray.runs.planner import Planner, components_of
 from olora_ray.runs.recording import mark_replaced
 from olora_ray.runs.run import Run
 from olora_ray.search.problem import StoppedError
+from olora_ray.store.studies import claim_stages, read_study
 from olora_ray.studies import plugin_checks, sizing
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.keywords import command_line, listed
 from olora_ray.studies.naming import Identity, name_study
+from olora_ray.studies.places import DataOfCall, Places
 from olora_ray.studies.sizing import Workload
 from olora_ray.studies.study import Best, Study
-from olora_ray.utils.errors import InputError
+from olora_ray.utils.errors import InputError, StudyError
 
 log = logging.getLogger(__name__)
 
@@ -67,14 +70,18 @@ class Session:
         datasets = inputs.datasets
         self._components = [c for run in examples for c in components_of(run, datasets, strategy)]
         tags = sorted({component.tag for component in self._components} - {""})
+        places = Places.of_call(inputs, examples, self._components)
         try:
-            name, described = name_study(identity, inputs, tags)
+            name, described = name_study(identity, inputs, tags, DataOfCall(places, examples))
+            every_place = Places.of_study(read_study(files, name) or {}).joined(places)
         except OSError as error:
             raise InputError(f"--results: {files.location} cannot be read: {error}") from None
-        command = command_line(identity.command, arguments)
+        command = command_line(identity.command, replace(arguments, data=inputs.data_folder))
         adapter = Path(arguments.init_adapter) if arguments.init_adapter else None
         self.inputs = inputs
-        self.folder = StudyFolder(files, name, command, described, inputs.record(), adaptive)
+        self.folder = StudyFolder(
+            files, name, command, described, inputs.record(), adaptive, every_place
+        )
         self.planner = Planner(name, files, datasets, inputs.backend, adapter, strategy)
         self.was_stopped = False
         """Whether the work ended early: at `--max-hours`, or where a dry run would have trained."""
@@ -135,12 +142,25 @@ class Session:
         standing = self.folder.winners if self.was_stopped else {}
         return not standing or run_id in standing.values()
 
-    def end(self, winner_ids: Mapping[str, str]) -> None:
-        """Record that the study has ended, and the run that `best` means on each order."""
-        self.folder.end(winner_ids, stopped=self.was_stopped)
-        standing = self.folder.winners if self.was_stopped else winner_ids
-        if standing != winner_ids:
-            self._earlier_winners = list(standing.values())
+    def end(self, winner_ids: Mapping[str, str], failure: str | None = None) -> None:
+        """Record that the study has ended, and the run that `best` means on each order.
+
+        Args:
+            winner_ids: the session's winners. Without any, the earlier ones stay.
+            failure: why the session has nothing to show. It is raised as a `StudyError`.
+        """
+        earlier = self.folder.winners
+        self.folder.end(winner_ids or earlier, stopped=self.was_stopped, error=failure)
+        self._earlier_winners = [] if winner_ids else list(earlier.values())
+        if failure:
+            raise StudyError(failure)
+
+    def results(self, margin: float | None = None) -> Results:
+        """Read the tables of the whole study, and warn of any file that is left out."""
+        results = load_from(self.folder.files, self.folder.study, margin or MARGIN)
+        for name in results.damaged:
+            log.warning("warning: %s", why_left_out(results.files, name))
+        return results
 
     def report(self, margin: float | None = None, *, has_new_winner: bool = False) -> Report | None:
         """Write the report of the whole study, unless no run has ended. Call `end` first."""
@@ -149,7 +169,7 @@ class Session:
         from olora_ray.analysis.report import Chapter, conclusion, render
 
         files = self.folder.files
-        results = load_from(files, self.folder.study, margin or MARGIN)
+        results = self.results(margin)
         if has_new_winner and not self.was_stopped:
             for run in results.runs[results.runs.purpose.str.startswith(REPLACED)].itertuples():
                 mark_replaced(files, run.run_id, run.label)
@@ -184,6 +204,8 @@ class Session:
         try:
             self.inputs.backend.check_store(files)
             self.folder.begin()
+            stages = {stage for run in known for stage in runner.stage_ids(run)}
+            claim_stages(files, self.folder.study, stages)
             task_records.save_tasks(files, map(self.planner.datasets.task, tasks))
             plugin_records.save_sources(files, self._components)
         except OSError as error:

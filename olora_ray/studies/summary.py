@@ -17,7 +17,6 @@ from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.run import RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PER_TASK
-from olora_ray.utils.errors import StudyError
 from olora_ray.utils.text import printable
 
 _METRICS = {
@@ -153,10 +152,11 @@ def watched(runs: Sequence[RunSummary], caveat: str) -> str:
     return f"Accuracy on tasks that were only watched{caveat}:\n{rows_as_terminal(rows)}"
 
 
-def require_success(errors: Sequence[str | None]) -> None:
-    """Raise `StudyError` if every run failed. `errors` has an entry for each run that ended."""
-    if errors and all(errors):
-        raise StudyError(f"every run failed. The first: {errors[0]}")
+def total_failure(runs: Sequence[RunSummary]) -> str | None:
+    """Give the cause if every run that ended has failed, and otherwise None."""
+    if runs and all(scored.error for scored in runs):
+        return f"every run failed. The first: {runs[0].error}"
+    return None
 
 
 def _plain(value: object) -> str:

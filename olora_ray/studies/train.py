@@ -1,19 +1,17 @@
 """`train`: one schedule through each order, on each seed."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.data.orders import Order
 from olora_ray.domain.ids import train_fingerprint
 from olora_ray.execution.opening import open_backend
-from olora_ray.methods.forms import OLORA
 from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.schedules import PUBLISHED, ScheduleFile
 from olora_ray.runs.settings import Settings
-from olora_ray.settings.declarations import COMPONENT_SETTINGS
-from olora_ray.studies import summary
+from olora_ray.studies import labels, summary
 from olora_ray.studies.arguments import TrainArguments
+from olora_ray.studies.best_runs import best_runs
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.naming import Identity
 from olora_ray.studies.plugin_checks import with_plugins
@@ -30,10 +28,11 @@ def train(arguments: TrainArguments) -> Study:
         orders = inputs.orders()
         schedule = str(arguments.schedule)
         by_order = {order: _settings(inputs, schedule, order) for order in orders}
-        label = _label(inputs, schedule)
+        label = labels.label_of(inputs, schedule, orders[0], by_order[orders[0]])
+        in_id = labels.label_in_id(inputs, schedule)
         splits = inputs.splits(orders, by_order[orders[0]])
         runs = [
-            Run(order, seed, settings, "train", label, splits)
+            Run(order, seed, settings, "train", label, splits, label_in_id=in_id)
             for seed in inputs.seeds()
             for order, settings in by_order.items()
         ]
@@ -48,14 +47,14 @@ def train(arguments: TrainArguments) -> Study:
 
     ended = sorted(runner.completed, key=lambda scored: runs.index(scored.run))
     whole = [scored for scored in ended if scored.error is None]
-    session.end(_best_on_each_order(whole))
+    current = session.folder.winners | {scored.run.order.name: scored.run_id for scored in whole}
+    winners = best_runs(session.results(), current.values()) if whole else {}
+    session.end(winners, summary.total_failure(ended))
     accuracy = f"Accuracy{inputs.caveat}:\n{_table(whole)}" if whole else ""
     by_task = summary.tasks(whole, splits[-1], inputs.datasets, inputs.caveat)
-    study = session.summed_up(
+    return session.summed_up(
         [accuracy, by_task, summary.failures(ended), summary.watched(whole, inputs.caveat)]
     )
-    summary.require_success([scored.error for scored in ended])
-    return study
 
 
 def _settings(inputs: Inputs, schedule: str, order: Order) -> Settings:
@@ -67,23 +66,6 @@ def _settings(inputs: Inputs, schedule: str, order: Order) -> Settings:
         settings.check_used(values, schedule)
     settings.check_used(inputs.pinned, "--set")
     return settings
-
-
-def _label(inputs: Inputs, schedule: str) -> str:
-    """Name the runs for their schedule, and for what `--set` has changed of it."""
-    label = "published" if schedule.casefold() == "paper" else Path(schedule).stem
-    telling = "lambda1", "lambda2", "rank", "energy", *OLORA, *COMPONENT_SETTINGS
-    changed = [f"{key}={value}" for key, value in inputs.pinned.items() if key in telling]
-    return ", ".join(changed if changed and label == "published" else [label, *changed])
-
-
-def _best_on_each_order(runs: Sequence[RunSummary]) -> dict[str, str]:
-    """Choose by validation accuracy, or without validation rows the first seed. Never by test."""
-    if all("validation" in scored.metrics for scored in runs):
-        ranked = sorted(runs, key=lambda scored: scored.metrics["validation"]["average_accuracy"])
-    else:
-        ranked = list(reversed(runs))
-    return {scored.run.order.name: scored.run_id for scored in ranked}
 
 
 def _table(runs: Sequence[RunSummary]) -> str:

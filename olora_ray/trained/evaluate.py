@@ -16,6 +16,7 @@ from olora_ray.domain.stage import Stage
 from olora_ray.execution.layout import Demand
 from olora_ray.execution.opening import open_backend
 from olora_ray.plugins.registry import METRICS
+from olora_ray.runs import data_ids
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.limits import LIMITS, fitted_to_rows
 from olora_ray.runs.planner import evaluation_of
@@ -28,6 +29,7 @@ from olora_ray.store.studies import read_study
 from olora_ray.studies.arguments import EvaluateArguments
 from olora_ray.studies.inputs import check_fixed_settings
 from olora_ray.studies.keywords import listed
+from olora_ray.studies.places import Places
 from olora_ray.studies.plugin_checks import with_plugins
 from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.utils.errors import InputError, StudyError, choose
@@ -41,10 +43,10 @@ log = logging.getLogger(__name__)
 def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     """Score a run's model on the given tasks, and return the new rows of `scores`."""
     run = chosen_run(arguments)
-    source = WithDerivedTasks(_source(arguments, run))
     settings = _settings(arguments, run)
     given = arguments.tasks.split(",") if isinstance(arguments.tasks, str) else arguments.tasks
     names = [member for name in given if name.strip() for member in expanded(name.strip())]
+    source = WithDerivedTasks(_source(arguments, run, names))
     tasks = listed([source.find(name, "--tasks") for name in names])
     if not tasks:
         raise InputError("--tasks names no task.")
@@ -82,16 +84,49 @@ def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:
         raise run.lost(f"stages/{job.stage_id}/record.json")
 
 
-def _source(arguments: EvaluateArguments, run: TrainedRun) -> Source:
-    """Open the tasks of `--data`, or else those that the run was trained from."""
+def _source(arguments: EvaluateArguments, run: TrainedRun, names: list[str]) -> Source:
+    """Open the tasks of `--data`, or else a folder that still holds the run's rows of them."""
     if arguments.data is not None:
-        return _folder(arguments.data, run)
+        source = _folder(arguments.data, run)
+        if others := _changed_tasks(run, source, names):
+            log.warning(
+                "warning: %s has other rows of %s than the run had, so the scores are of those.",
+                *(arguments.data, ", ".join(others)),
+            )
+        return source
     if run.row["data_source"] in BUILT_IN_SOURCES:
         return BUILT_IN_SOURCES[run.row["data_source"]]()
-    folder = (read_study(run.files, run.row["study"]) or {}).get("inputs", {}).get("data")
-    if folder and Path(folder).expanduser().is_dir():
-        return _folder(folder, run)
-    raise InputError(f"run {run.id} read its tasks from a folder. Say where they are with --data.")
+    problem = "read its tasks from a folder. Say where they are with --data."
+    for folder in reversed(Places.of_study(read_study(run.files, run.row["study"]) or {}).data):
+        if Path(folder).is_dir():
+            if not (others := _changed_tasks(run, source := _folder(folder, run), names)):
+                return source
+            problem = (
+                f"had other rows or another prompt of {', '.join(others)} than {folder} has now.\n"
+                f"Give --data a folder with the run's own, or --data {folder} to score on these."
+            )
+    raise InputError(f"run {run.id} {problem}")
+
+
+def _changed_tasks(run: TrainedRun, source: Source, names: list[str]) -> list[str]:
+    """List those of the named tasks that the run has read, and that a folder has otherwise."""
+    datasets = Datasets(WithDerivedTasks(source))
+    asked = set(map(str.casefold, names))
+    own = [task for task in run.row["tasks"] if task.casefold() in asked]
+    if run.row.get("data_ids"):
+        return data_ids.changed_tasks(run.row, datasets, own)
+    # All that an earlier format knows is the tokens that each stage trained on.
+    trained = {s["task"]: s["rows_id"] for s in run.stages if s["task"] in own and s.get("rows_id")}
+    if not trained:
+        return []
+    from olora_ray.trained.loading import model_info
+
+    model = model_info(run)
+    return [
+        task
+        for task, rows_id in trained.items()
+        if datasets.examples(task, "train", run.settings, model).id != rows_id
+    ]
 
 
 def _folder(folder: str | Path, run: TrainedRun) -> Source:

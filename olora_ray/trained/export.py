@@ -35,7 +35,7 @@ def export(arguments: ExportArguments) -> Export:
                 path.rename(folder / path.name)
     except OSError as error:
         raise InputError(f"--to: {folder} cannot be written: {error.strerror or error}.") from None
-    return Export(folder, trained.id, trained.position, arguments.merged)
+    return Export(folder, trained.id, trained.position, arguments.merged, trained.row["study"])
 
 
 def _check_form(trained: TrainedRun, merged: bool) -> None:

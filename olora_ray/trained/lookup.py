@@ -1,9 +1,12 @@
 """Find the run that a user means, and what the store holds about it. It needs no torch."""
 
+import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from olora_ray.analysis.loading import load_from
 from olora_ray.data.benchmarks import superni
 from olora_ray.data.orders import Order
 from olora_ray.data.prompts import Frame
@@ -21,14 +24,17 @@ from olora_ray.store import migrations
 from olora_ray.store.files import Files, location_or_default
 from olora_ray.store.models import template_name
 from olora_ray.store.stages import INITIAL, StageStore, weights_name
-from olora_ray.store.studies import all_studies
-from olora_ray.store.tables import read_part
+from olora_ray.store.studies import all_studies, command_of, last_active, read_status
+from olora_ray.store.tables import name_of, read_part
 from olora_ray.studies.arguments import RunArguments
+from olora_ray.studies.best_runs import best_runs
 from olora_ray.utils.errors import InputError, StudyError, choose, quote
 
 BEST = "best"
 
 Record = dict[str, Any]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +210,10 @@ def find_run(
         found = _rows(files, "runs", run.lower()) if run.isalnum() else []
     except OSError as error:
         raise InputError(f"the store {files.location} cannot be read: {error}") from None
+    if not found and run.isalnum() and files.exists(name := name_of("runs", run.lower())):
+        raise InputError(
+            f"{files.describe(name)} is damaged.\nThe command that made the run writes it again."
+        )
     if not found:
         raise InputError(
             f"{files.location} has no run {quote(run)}.\n"
@@ -234,27 +244,52 @@ def find_run(
 
 
 def _winner(files: Files, study: str | None, order: str | None) -> str:
-    records = {name: record for name, record in all_studies(files).items() if record}
-    if study is not None and records:
-        study = study if study in records else choose(study, records, "study", "--study")
-        records = {study: records[study]}
-    ended = [record for record in records.values() if record["winners"]]
-    if not ended:
-        which = f"study {study}" if study and records else files.location
+    study, record = _study_of_best(files, study)
+    winners: dict[str, str] = record.get("winners", {})
+    if command_of(record) == "train":
+        winners = _with_later_runs(files, study, winners)
+    state = read_status(files, study, record)["state"]
+    if not winners:
         raise InputError(
-            f"{which} has no winner: tune and train name one when they end.\n"
-            "Check --results, or give a run_id that `olora-ray list --runs` has."
+            f"study {study} has no winner, and its state is {state}: tune and train name one when "
+            "they end.\nRun its command again, name another with --study, or give a run_id that "
+            "`olora-ray list --runs` has."
         )
-    # A study that is being extended has no `ended_at`, but still has its earlier winners.
-    latest = max(ended, key=lambda record: record.get("ended_at") or "")
-    winners: dict[str, str] = latest["winners"]
     wanted = [name + order.lower() for name in ("", superni.NAME)] if order else None
     fitting = [winners[name] for name in winners if wanted is None or name.lower() in wanted]
     if len(fitting) != 1:
         problem = "a winner for each order" if order is None else f"no order {quote(order)}"
         choices = "".join(f"\n  --order {name}  ({run_id})" for name, run_id in winners.items())
-        raise InputError(f"study {latest['study']} has {problem}. Choose from:{choices}")
+        raise InputError(f"study {study} has {problem}. Choose from:{choices}")
+    standing = "winner" if state == "ended" else "standing winner"
+    log.info("%s is run %s, the %s of study %s (%s).", BEST, fitting[0], standing, study, state)
     return fitting[0]
+
+
+def _with_later_runs(files: Files, study: str, winners: dict[str, str]) -> dict[str, str]:
+    """Weigh all runs of a `train` study, since a call that was interrupted has named no winner."""
+    with suppress(InputError):  # None of its runs has ended.
+        results = load_from(files, study)
+        # A winner whose row is damaged must not give way to a worse run.
+        if set(winners.values()) <= set(results.runs.run_id):
+            return best_runs(results, winners.values())
+    return winners
+
+
+def _study_of_best(files: Files, study: str | None) -> tuple[str, Record]:
+    """Find the named study, or else the one of `train` or `tune` that was called last."""
+    records = all_studies(files)
+    if study is not None and records:
+        study = study if study in records else choose(study, records, "study", "--study")
+        return study, records[study]
+    names = [name for name, record in records.items() if command_of(record) != "ablate"]
+    if not names:
+        raise InputError(
+            f"{files.location} has no winner: tune and train name one when they end.\n"
+            "Check --results, or give a run_id that `olora-ray list --runs` has."
+        )
+    latest = max(names, key=lambda name: last_active(files, name, records[name]))
+    return latest, records[latest]
 
 
 def _rows(files: Files, table: str, run_id: str) -> list[Record]:

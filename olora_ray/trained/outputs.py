@@ -16,6 +16,7 @@ class Export:
     run_id: str
     position: int
     merged: bool
+    study: str
 
 
 @dataclass(frozen=True, eq=False)

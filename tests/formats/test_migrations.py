@@ -7,9 +7,10 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from olora_ray import analysis
+from olora_ray import analysis, api
 from olora_ray.store import migrations, tables
 from olora_ray.store.files import FORMAT, Files
+from olora_ray.store.stages import StageStore
 from olora_ray.store.studies import read_study
 
 
@@ -83,3 +84,25 @@ def test_a_run_from_before_a_setting_was_declared_pools_with_later_ones(first_re
     tables.write_part(files, "runs", part, without, notes)
     after = analysis.load(first_release).runs
     assert after[["context", "recipe"]].equals(before[["context", "recipe"]])
+
+
+@pytest.mark.parametrize("archive", ["1.zip", "1-5b48321.zip", "2.zip"])
+def test_what_trained_an_old_stage_is_unknown_but_for_its_precision(tmp_path, archive):
+    shutil.unpack_archive(Path(__file__).with_name(archive), tmp_path)
+    results = analysis.load(tmp_path)
+    assert set(results.stages.precision) == {"fp32"} and set(results.runs.device) == {"cpu"}
+    unknown = ["processor", "backend", "token_budget", "forward", "torch_version"]
+    assert results.stages[unknown].isna().all(axis=None)
+    assert results.runs.data_ids.isna().all()
+    first = results.stages.query("position == 1").iloc[0]
+    record = StageStore(Files(tmp_path)).record(first.stage_id, "")
+    assert (record.checksum, record.trained_with) == (first.checksum, {})
+
+
+def test_a_new_run_on_old_stages_does_not_claim_to_know_their_hardware(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("2.zip"), tmp_path)
+    settings = {"rank": 2, "validation_rows": 12, "test_rows": 12}
+    same = {"preset": "demo", "model": "demo-narrow", "tasks": "dbpedia,agnews"}
+    results = api.train(**same, settings=settings, results=tmp_path, local=True).results
+    assert results.stages.reused.all()
+    assert results.runs[["device", "workers", "backend", "torch_version"]].isna().all(axis=None)

@@ -14,7 +14,7 @@ import duckdb
 import pandas as pd
 import pytest
 
-from olora_ray import analysis
+from olora_ray import analysis, api
 from olora_ray.__main__ import main
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import SCHEMAS
@@ -122,6 +122,27 @@ def test_a_documented_recipe_finds_rows(written, code):
     *steps, last = code.splitlines()
     exec("\n".join(steps), names := {})
     assert not eval(last, names).dropna(how="all").empty
+
+
+def test_the_recipes_give_every_column_whatever_else_lies_in_the_folder(tmp_path, monkeypatch):
+    write_inputs(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    few = {"train_rows": 4, "validation_rows": 2, "test_rows": 2}
+    for settings in ({}, {"constraint": "mine", "power": 3}, {"rank": 2}):
+        given = {"plugins": "mine.py", "settings": few | settings, "results": "results"}
+        api.train(tasks="CB,RTE", preset="demo", local=True, **given)
+    for file in list(Path("results/tables").glob("*/*.parquet")):
+        file.with_name(f"._{file.name}").write_bytes(b"\0\5\26\7 Mac OS X")
+    for query in recipes("sql"):
+        duckdb.connect().sql(query).fetchall()
+    by_library = [duckdb.connect().sql(recipes("sql")[0]).df()]
+    for code in (recipes("python")[0], *recipes("py")):
+        *steps, last = code.splitlines()
+        exec("\n".join(steps), names := {})
+        by_library.append(eval(last, names))
+    assert len(by_library) == 3
+    for runs in by_library:
+        assert len(runs) == 3 and "power" in runs.columns
 
 
 def test_every_column_is_documented():

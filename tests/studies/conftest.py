@@ -1,7 +1,10 @@
 """What studies do to one store over time. One real worker runs in this process, without Ray."""
 
+import json
+
 import pytest
 
+from olora_ray.__main__ import main
 from tests.data.folders import folder_of
 from tests.studies.lab import lab_in
 from tests.studies.stock import LIMIT
@@ -30,3 +33,16 @@ def train(lab):
         return lab("train", settings=SETTINGS | (settings or {}), **given)
 
     return train
+
+
+@pytest.fixture
+def ask(lab, capsys):
+    """Run a command on the lab's store, and return what it prints."""
+
+    def ask(*words, status=0):
+        capsys.readouterr()
+        assert main([*words, "--results", str(lab.results)]) == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out) if "--json" in words else printed.out + printed.err
+
+    return ask

@@ -4,7 +4,10 @@ import math
 from contextlib import contextmanager
 from unittest.mock import patch
 
+from safetensors.torch import load_file, save_file
+
 from olora_ray import analysis, api, clean
+from olora_ray.backbone import demo_model
 from olora_ray.data.benchmarks.demo_tasks import generate
 from olora_ray.execution.local import LocalBackend
 from olora_ray.execution.opening import shared_backends
@@ -42,15 +45,24 @@ class Lab(LocalBackend):
         settings = SETTINGS | (settings or {})
         return getattr(api, command)(*plan, settings=settings, **defaults | keywords)
 
-    def write_task(self, name, like="yelp", version=0, yaml=None):
+    def write_task(self, name, like="yelp", version=0, yaml=None, folder=None):
         """Each version has other rows."""
+        folder = folder or self.data
         _, train, test = generate(like)
-        (self.data / name).mkdir(parents=True, exist_ok=True)
+        (folder / name).mkdir(parents=True, exist_ok=True)
         for part, rows in {"train": train[version : version + 30], "test": test[:8]}.items():
             lines = "".join(f'"{text}",{label}\n' for text, label in rows)
-            (self.data / name / f"{part}.csv").write_text(f"text,label\n{lines}")
+            (folder / name / f"{part}.csv").write_text(f"text,label\n{lines}")
         labels = f"labels: [{', '.join(generate(like)[0])}]\n"
-        (self.data / f"{name}.yaml").write_text(labels + (yaml or ""))
+        (folder / f"{name}.yaml").write_text(labels + (yaml or ""))
+
+    def write_model(self, folder, version=0):
+        """Save the narrow demo model. Each version has slightly other weights."""
+        demo_model.save("demo-narrow", folder)
+        weights = load_file(file := folder / "model.safetensors")
+        weights = {name: tensor * (1 + version / 1000) for name, tensor in weights.items()}
+        save_file(weights, file, metadata={"format": "pt"})
+        return folder
 
     def clean(self, *flags):
         return clean.main(["--results", str(self.results), *flags])

@@ -1,6 +1,5 @@
 """`list`, `show` and `remove`, more seeds for a study, and the time left."""
 
-import json
 import logging
 import shlex
 from datetime import UTC, datetime, timedelta
@@ -13,17 +12,6 @@ from olora_ray.store.files import Files
 from olora_ray.utils.errors import InputError
 
 PLAN = {"variants": {"small": {"rank": 2}}}
-
-
-@pytest.fixture
-def ask(lab, capsys):
-    def ask(*words, status=0):
-        capsys.readouterr()
-        assert main([*words, "--results", str(lab.results)]) == status
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in words else printed.out + printed.err
-
-    return ask
 
 
 def files_in(folder):

@@ -18,7 +18,6 @@ from olora_ray.store.tables import read_part
 
 PATIENCE_SECONDS = 60
 """How long a study that has ended waits for a tracker which makes no progress."""
-_LOSSES = ("cross_entropy", "orthogonality", "size", "grad_norm")
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +109,8 @@ class TrackerFeed(Listener):
         for stage in self._planner.plan(result.run).stages:
             if stage.position == position:
                 found = read_part(self._planner.files, "steps", stage.id)
-                for row in found[0].to_pylist() if found else []:
-                    yield {f"train/{name}": row[name] for name in _LOSSES}
+                for row in found[0].drop_columns(["stage_id", "step"]).to_pylist() if found else []:
+                    yield {f"train/{name}": v for name, v in row.items() if v is not None}
 
 
 def _scores(result: RunResult, position: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The runs of a plan: a base run and its variants, for each order and seed."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,8 @@ from olora_ray.studies.orders import OrderChoice
 from olora_ray.studies.sizing import Workload
 from olora_ray.utils.errors import choose
 
+log = logging.getLogger(__name__)
+
 
 class Ablation:
     """Carries out a plan, or the part of it that `--only` names."""
@@ -28,10 +31,11 @@ class Ablation:
         for order in self.orders:
             plan.check_fits(order)
         self.splits = inputs.splits(self.orders, self._settings(self.orders[0]))
-        self.labels = [str(Label.BASE), *(variant.label for variant in plan.variants)]
+        stands_for = _first_labels(plan.variants)
+        self.labels = list(dict.fromkeys(stands_for.values()))
         """The labels of the whole plan, the base's first."""
         chosen = [
-            label if label in self.labels else choose(label, self.labels, "variant", "--only")
+            stands_for.get(label) or stands_for[choose(label, stands_for, "variant", "--only")]
             for label in only
         ]
         self._chosen = set(chosen or self.labels)
@@ -128,3 +132,14 @@ class Ablation:
             settings.check_used(variant.changes, f"{self._plan.where}: {variant.label}")
             idle &= settings.unused
         self._settings(self.orders[0]).check_used(idle, "--set")
+
+
+def _first_labels(variants: Sequence[Variant]) -> dict[str, str]:
+    """Map each label, the base's too, to that of the first variant with the same changes."""
+    firsts: dict[object, str] = {}
+    labels = {str(Label.BASE): str(Label.BASE)}
+    for variant in variants:
+        labels[variant.label] = first = firsts.setdefault(variant.meaning, variant.label)
+        if first != variant.label:
+            log.info("The variant %s is the same as %s, and runs as that.", variant.label, first)
+    return labels

@@ -28,7 +28,7 @@ def ablate(arguments: AblateArguments) -> Study:
         return session.dry_study()
 
     ended = sorted(runner.completed, key=lambda scored: ablation.labels.index(scored.run.label))
-    session.end({})
+    session.end({}, summary.total_failure(ended))
     report = session.report()
     split = ablation.splits[-1]
     text = []
@@ -38,6 +38,4 @@ def ablate(arguments: AblateArguments) -> Study:
             text.append(f"Accuracy on {split}, {order}{inputs.caveat}:\n{table}")
     text.append(summary.tasks(ended, split, inputs.datasets, inputs.caveat))
     text.append(summary.watched([scored for scored in ended if not scored.error], inputs.caveat))
-    study = session.summed_up(text, report)
-    summary.require_success([scored.error for scored in ended])
-    return study
+    return session.summed_up(text, report)

@@ -45,6 +45,14 @@ class Variant:
     matches_norms: bool
     """Whether the variant's updates are scaled to the norms of the base run's."""
 
+    @property
+    def meaning(self) -> tuple[bool, frozenset[tuple[str, Any]]]:
+        """What the variant changes, however its values were spelled."""
+        checked = Settings().updated(self.changes, self.label)
+        values = {key: getattr(checked, key) for key in self.changes}
+        values |= {k: v[:1] for k, v in values.items() if k in PER_TASK and len(set(v)) == 1}
+        return self.matches_norms, frozenset(values.items())
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -2,17 +2,23 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from olora_ray.analysis.report import chapters, sentences
 from olora_ray.analysis.results import plugin_settings
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.settings.declarations import BUILT_IN
+from olora_ray.store.files import Files
 from olora_ray.store.studies import LOG, read_study, run_log
 from olora_ray.studies.inventory.overview import Entry, Overview, as_entries
+from olora_ray.studies.own_inputs import LostInputError
 from olora_ray.studies.replay import replay_command
 from olora_ray.utils.errors import InputError, quote, suggest
 
 _LOG_LINES = 20
 _SCORE = ["position", "eval_task", "split", "metric", "accuracy", "loss", "examples"]
+_TRAINED_WITH = ["position", "processor", "precision", "backend", "torch_version"]
 
 
 def details(found: Overview, name: str) -> Entry:
@@ -48,12 +54,10 @@ def _study(found: Overview, name: str) -> Entry:
 
 def _run(found: Overview, entry: Entry) -> Entry:
     results = found.results.only(found.results.runs.run_id == entry["run_id"])
-    (row,) = as_entries(results.runs)
+    row = {name: _plain(value) for name, value in results.runs.iloc[0].items()}
     names = [*BUILT_IN, *plugin_settings(results.runs)]
     given = {name: _with_whole_numbers(name, row[name]) for name in names if row[name] is not None}
     settings = {name: _one_if_all_equal(name, value) for name, value in given.items()}
-    inputs = (read_study(results.files, entry["study"]) or {}).get("inputs", {})
-    is_imported = row["role"] == "imported"
     return {
         **{name: row[name] for name in ("setup", "caveat", "plugins")},
         "generated": row["data_source"] == "generated",
@@ -61,9 +65,32 @@ def _run(found: Overview, entry: Entry) -> Entry:
         "settings": settings,
         "metrics": as_entries(results.metrics[["split", *METRICS]]),
         "scores": as_entries(results.scores[_SCORE]),
-        "replay": None if is_imported else replay_command(row, settings, inputs, results.files),
+        "stages": as_entries(results.stages[_TRAINED_WITH]),
+        **_replay(row, settings, results.files),
         "log": _text(found, entry["study"], run_log(entry["run_id"])) if row["error"] else None,
     }
+
+
+def _replay(row: Entry, settings: Entry, files: Files) -> Entry:
+    """Return the command that replays a run, or why there is none, or what it cannot vouch for."""
+    if row["role"] == "imported":
+        return {"replay": None, "replay_note": None}
+    try:
+        command = replay_command(row, settings, read_study(files, row["study"]) or {}, files)
+    except LostInputError as error:
+        return {"replay": None, "replay_note": f"It cannot be replayed as things are: {error}"}
+    is_unchecked = row["data_source"].startswith("folder:") and not row["data_ids"]
+    note = "The run did not record its rows, so it is unknown whether --data still holds them."
+    return {"replay": command, "replay_note": note if is_unchecked else None}
+
+
+def _plain(value: Any) -> Any:
+    """Turn a cell into Python's own types. JSON would round a rate, and so name other stages."""
+    if isinstance(value, np.ndarray | list):
+        return list(map(_plain, value))
+    if pd.isna(value):
+        return None
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _with_whole_numbers(name: str, value: Any) -> Any:

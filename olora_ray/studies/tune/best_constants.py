@@ -71,7 +71,9 @@ def _submit(
         for settings in sweep
     ]
     by_last_stage = {executor.stage_ids(runs[0])[-1]: runs for runs in trials}
-    return [executor.submit(runs) for last, runs in by_last_stage.items() if last not in known]
+    new = [runs for last, runs in by_last_stage.items() if last not in known]
+    executor.require_weights([run for runs in new for run in runs])  # `clean` keeps these runs.
+    return list(map(executor.submit, new))
 
 
 def with_constant_lambda1(settings: Settings, order: Order, lambda1: float) -> Settings:

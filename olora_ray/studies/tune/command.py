@@ -4,6 +4,7 @@ import logging
 
 from olora_ray.execution.opening import open_backend
 from olora_ray.runs.shipped import SPACES, names_in
+from olora_ray.studies import labels
 from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.plugin_checks import with_plugins
@@ -53,13 +54,23 @@ def tune(arguments: TuneArguments) -> Study:
         return session.dry_study()
 
     winners = search.save_winners(session)
-    session.end({order: best.run_id for order, best in winners.items()})
+    found = {order: best.run_id for order, best in winners.items()}
+    if session.was_stopped:  # A search that is cut short replaces no winner.
+        session.end((session.folder.winners or found) if found else {})
+    else:
+        session.end(found, failure=None if found else _why_no_winner(runner.recorder.first_error))
     report = session.report(search.fresh_seeds.margin, has_new_winner=bool(winners))
     paragraphs = search.paragraphs(session, winners, report, runner.completed)
-    study = session.summed_up(paragraphs, report, winners)
-    if not winners and not session.was_stopped:
-        search.explain_no_winner()
-    return study
+    first = search.problems[0]
+    if winners and (changes := labels.changes_of_recipe(inputs, first.order, first.space.base)):
+        paragraphs.append(f"All runs have {', '.join(changes)}, the published schedule's too.")
+    return session.summed_up(paragraphs, report, winners)
+
+
+def _why_no_winner(cause: str | None) -> str:
+    if cause is None:
+        return "no trial reached the end of the order, so there is no winner. Raise --trials."
+    return f"every trial failed, so there is no winner. The first: {cause}"
 
 
 def _search(arguments: TuneArguments, inputs: Inputs) -> Search:

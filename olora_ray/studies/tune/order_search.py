@@ -16,7 +16,7 @@ from olora_ray.studies.study import Best
 from olora_ray.studies.tune.output import winners_tasks
 from olora_ray.studies.tune.search import Search
 from olora_ray.studies.tune.winners import how_to_replay, save_winner
-from olora_ray.utils.errors import InputError, StudyError
+from olora_ray.utils.errors import InputError
 
 
 @dataclass
@@ -75,9 +75,6 @@ class OrderSearch(Search):
                 f"Accuracy on test with fresh seeds and the same settings{caveat}:\n{table}"
             )
         return text
-
-    def explain_no_winner(self) -> None:
-        raise StudyError("every attempt at a task failed. The `runs` table has the causes.")
 
     def _fingerprint(self) -> str:
         problem, space = self._problem, self._problem.space

@@ -13,7 +13,6 @@ from olora_ray.runs.settings import Settings
 from olora_ray.search.constants import label_of
 from olora_ray.search.contest import LADDER_RUNGS, rounds, settle
 from olora_ray.search.problem import Problem
-from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
 from olora_ray.studies.tune import output
@@ -70,11 +69,6 @@ class ScheduleSearch(Search):
                     text.append(output.winners_tasks(session, problem.winner, confirmed, order))
         is_confirmed = bool(self.fresh_seeds.seeds)
         return [*text, output.transfer(self.problems, confirmed, is_confirmed, caveat)]
-
-    def explain_no_winner(self) -> None:
-        trials = [t for own in self.problems for t in own.ended or [own.baseline or []] if t]
-        errors = [next((result.error for result in t if result.error), None) for t in trials]
-        summary.require_success(errors)
 
     def _fingerprint(self) -> str:
         first = self.problems[0]

@@ -99,6 +99,7 @@ class Search(ABC):
     def run(self, runner: Runner) -> None:
         """Leave each winner in its problem, and the confirmation runs in `runner.completed`."""
         whole_runs = [run for problem in self.problems for run in problem.baseline_runs()]
+        runner.require_weights(whole_runs)  # They may have been cleaned as another study's.
         after = self._most_stages_after()
         runner.expect([], self._most_searched_stages() + after, like=whole_runs)
         with log_levels(QUIET_OPTUNA), journal_of(runner, self.problems):
@@ -112,6 +113,7 @@ class Search(ABC):
         spare = list(self.fresh_seeds.spare)
         # Seed by seed, so that there are whole pairs if time runs out.
         while runs := [run for seed in seeds for run in self._runs_after(seed)]:
+            runner.require_weights(runs)
             runner.expect(runs)
             ended += runner.complete(runs)
             wants_more = self.fresh_seeds.wants_another(ended, runner, has_spare=bool(spare))
@@ -130,10 +132,6 @@ class Search(ABC):
         confirmed: Sequence[RunSummary],
     ) -> list[str]:
         """Write the summary: the winners, and how they held up."""
-
-    @abstractmethod
-    def explain_no_winner(self) -> None:
-        """Raise a `StudyError` with the cause, if there is no winner because every trial failed."""
 
     @abstractmethod
     def _fingerprint(self) -> str:
