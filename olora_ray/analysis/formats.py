@@ -15,7 +15,14 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # The characters that tabulate leaves unescaped. LaTeX would take a bracket or a star at the start
 # of a row for an argument of the line break before it.
 _LATEX = str.maketrans(
-    {"λ": r"$\lambda$", "±": r"$\pm$", "→": r"$\to$", "–": "--", "|": r"\textbar{}"}
+    {
+        "λ": r"$\lambda$",
+        "Δ": r"$\Delta$",
+        "±": r"$\pm$",
+        "→": r"$\to$",
+        "–": "--",
+        "|": r"\textbar{}",
+    }
     | {
         "[": "{[}",
         "]": "{]}",
@@ -108,7 +115,7 @@ def as_csv(rows: pd.DataFrame) -> str:
 
 def is_numeric(column: "pd.Series[str]") -> bool:
     """Tell whether a column of text holds only numbers, intervals and marks of verdicts."""
-    return bool(column.str.fullmatch(r"(?:[-+0-9.,–± ()*=?]|e-|to|over|at least)*").all())
+    return bool(column.str.fullmatch(r"(?:[-+0-9.,–± ()*=?→]|e-|to|unknown|same runs)*").all())
 
 
 def _tabulate(table: pd.DataFrame, style: str) -> str:

@@ -13,6 +13,7 @@ from olora_ray.analysis.parts import read_parts
 from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.store.files import Files
+from olora_ray.store.studies import read_study
 from olora_ray.store.tables import SCHEMAS
 from olora_ray.utils.errors import InputError, quote
 
@@ -28,7 +29,14 @@ ADDED_COLUMNS = (
 )
 """The columns that `runs` and `metrics` have besides the stored ones."""
 
+CELL = ["stage_id", "eval_id"]
+"""The columns that tell which answers a score is the mean of."""
+
 FrameOfResults = Callable[["Results"], pd.DataFrame]
+RowScores = Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]]
+"""By `CELL`, the ids of its rows and the score of each, from 0 to 1."""
+
+_CELLS_AT_ONCE = 256
 
 
 def cached(compute: FrameOfResults) -> FrameOfResults:
@@ -71,6 +79,7 @@ class Results:
         self._damaged, self._commands = damaged, dict(commands)
         tables = {"runs": runs, "stages": stages, "scores": scores, "watched": watched}
         self._frames = {name: Guarded(rows) for name, rows in tables.items()}
+        self._row_scores: dict[tuple[str, str], tuple[np.ndarray, np.ndarray] | None] = {}
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -122,13 +131,24 @@ class Results:
     def only(self, chosen: "pd.Series[bool]") -> "Results":
         """Return the results of the chosen rows of `runs` alone."""
         runs = self.runs[chosen]
-        if len(runs) == len(self.runs):
-            return self
+        return self if len(runs) == len(self.runs) else self._of(runs)
+
+    def relabelled(self, labels: "pd.Series[str]") -> "Results":
+        """Return the same results with other labels, which are given by run id."""
+        return self._of(self.runs.assign(label=self.runs.run_id.map(labels).astype("str")))
+
+    def _of(self, runs: pd.DataFrame) -> "Results":
         stages, scores, watched = (
             rows[rows.run_id.isin(runs.run_id)] for rows in (self.stages, self.scores, self.watched)
         )
         shared = self._damaged, self.margin, self._commands, self.adaptive
-        return Results(self.files, runs, stages, scores, watched, *shared)
+        results = Results(self.files, runs, stages, scores, watched, *shared)
+        results._row_scores = self._row_scores
+        return results
+
+    def inputs(self, study: str) -> dict[str, Any]:
+        """Return the keywords that say where a study's rows and code came from, if it has any."""
+        return dict((read_study(self.files, study) or {}).get("inputs", {}))
 
     def run(self, run_id: str) -> Any:
         """Return the row of `runs` with this id."""
@@ -151,6 +171,19 @@ class Results:
         key = {"steps": "stage_id", "curriculum": "run_id"}.get(table)
         parts = rows[key] if key else rows.stage_id + "-" + rows.eval_id
         return read_parts(self.files, table, list(parts.unique()), self._damaged)
+
+    def row_scores(self, scores: pd.DataFrame) -> RowScores:
+        """Return each row's score in some rows of `scores`, as far as their answers are stored.
+
+        Each file is read once, and only its ids and scores are kept.
+        """
+        cells = list(scores[CELL].drop_duplicates().itertuples(index=False, name=None))
+        unread = [cell for cell in cells if cell not in self._row_scores]
+        for start in range(0, len(unread), _CELLS_AT_ONCE):
+            batch = unread[start : start + _CELLS_AT_ONCE]
+            answers = self.details("answers", pd.DataFrame(batch, columns=CELL))
+            self._row_scores.update(dict.fromkeys(batch) | dict(row_scores_of(answers)))
+        return {cell: found for cell in cells if (found := self._row_scores[cell])}
 
     @property
     def matrices(self) -> Mapping[tuple[str, str], np.ndarray]:
@@ -235,6 +268,14 @@ class Results:
         stages = self.stages.assign(old_tasks=first_time.groupby(self.stages.run_id).cumsum() - 1)
         about = ["run_id", *IDENTITY, "own_setup", "context", "searched", "status"]
         return stages.merge(measured, on=["run_id", "position"]).merge(self.runs[about])
+
+
+def row_scores_of(answers: pd.DataFrame) -> RowScores:
+    """Split rows of the `answers` table by their cell."""
+    ids = answers.example_id.to_numpy(np.int32)
+    scores = answers.score.fillna(answers.correct.astype(float)).to_numpy(np.float32)
+    cells = answers.groupby(CELL).indices.items()
+    return {cell: (ids[at], scores[at]) for cell, at in cells if np.isfinite(scores[at]).all()}
 
 
 def plugin_settings(runs: pd.DataFrame) -> list[str]:

@@ -5,12 +5,19 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from olora_ray import analysis
+from olora_ray.analysis.report import chapters
 from olora_ray.store.files import Files
 from olora_ray.store.studies import write_study
 from olora_ray.store.tables import from_rows, write_part
 
 TASKS = ("north", "east", "south", "west")
 DEFAULTS = {"lambda1": 0.0, "lambda2": 0.0, "rank": 8, "learning_rate": 1e-3, "penalty": "l1"}
+OLORA = {
+    name: [value] * len(TASKS)
+    for name, value in {"constraint": "olora", "factor": "A", "projection": "none"}.items()
+}
+"""The columns with which a run on `TASKS` names its constraint, as real runs do."""
 
 
 def name_of(*parts):
@@ -27,8 +34,13 @@ def inert(settings, task):
 
 
 class Store:
-    def __init__(self, location, law=planted, noise=0.0, detail=False):
-        """`noise` is drawn per stage, so runs that share a stage share its scores."""
+    def __init__(self, location, law=planted, noise=0.0, detail=False, row_luck=0.0):
+        """`noise` is drawn per stage, so runs that share a stage share its scores.
+
+        With `row_luck`, each row's answer is stored. It differs by so many points from the mean,
+        in a way that depends on λ1 but is the same on every seed.
+        """
+        self.row_luck = row_luck
         self.files, self.law, self.noise, self.detail = Files(location), law, noise, detail
         self.trained, self.ended = set(), datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -39,6 +51,9 @@ class Store:
             name: value if isinstance(value, list) else [value] * len(tasks)
             for name, value in schedule.items()
         }
+        of_stages = {"processor": given.pop("processor", None)}
+        of_stages["train_seconds"] = given.pop("seconds", 10.0)
+        most_common = given.pop("most_common", {})
         self.ended += timedelta(seconds=1)
         run = {
             **{"study": "study", "role": "train", "label": "published", "method": "olora"},
@@ -55,6 +70,7 @@ class Store:
             is_first = position == 1 and not run.get("init_adapter")
             effective = settings | ({"lambda1": 0.0} if is_first else {})
             stage = name_of(parent, task, seed, effective, run["data_source"])
+            stage = name_of(stage, run["precision"]) if run.get("precision") == "bf16" else stage
             random = np.random.default_rng(int(stage, 16))
             learned, lost = self.law(effective, task)
             accuracy = {name: value - lost for name, value in accuracy.items()} | {task: learned}
@@ -70,7 +86,7 @@ class Store:
                     "parent_id": parent,
                     "lambda1_acts": not is_first,
                 }
-                | {"reused": stage in self.trained, "train_seconds": 10.0, "eval_seconds": 2.0}
+                | {"reused": stage in self.trained, "eval_seconds": 2.0, **of_stages}
                 | {"overlap": lost / 20, "update_norm": random.uniform(1, 2)}
                 | (
                     {"forecast": lost / 3, "overlap": random.uniform()}
@@ -81,12 +97,15 @@ class Store:
             cells = [
                 {**place, "eval_task": name, "split": split, "eval_id": name_of(name, split)}
                 | {"accuracy": value, "loss": (100 - value) / 50, "examples": 50, "metric": "exact"}
+                | {"most_common": most_common.get(name)}
                 for name, value in accuracy.items()
                 for split in splits
                 if (position, name) not in skip
             ]
             if self.detail:
                 self._write_detail(stage, cells, lost, random)
+            for cell in cells if self.row_luck else ():
+                self._write_answers(cell, effective["lambda1"])
             scores += cells
             self.trained.add(parent := stage)
         for table, rows in {"stages": stages, "scores": scores, "runs": [run]}.items():
@@ -131,6 +150,17 @@ class Store:
         write_study(self.files, study, {"winners": winners})
         return winners
 
+    def _write_answers(self, cell, lambda1):
+        """Write the cell's answers, and make its accuracy their mean."""
+        lasting, passing = (
+            np.random.default_rng(int(name_of(key, cell["position"], cell["eval_id"]), 16))
+            for key in (lambda1, cell["stage_id"])
+        )
+        points = cell["accuracy"] + lasting.normal(0, self.row_luck, 50) + passing.normal(0, 1, 50)
+        cell["accuracy"] = points.mean()
+        rows = [cell | {"example_id": n, "score": score} for n, score in enumerate(points / 100)]
+        self._write("answers", f"{cell['stage_id']}-{cell['eval_id']}", rows)
+
     def _write_detail(self, stage, cells, lost, random):
         steps = [
             {"stage_id": stage, "step": step, "cross_entropy": 2 / step + random.uniform(0, 0.2)}
@@ -164,3 +194,8 @@ def ablation(store, seeds, variants, tasks=TASKS, **base):
         for label, changes in variants.items():
             store.add(label=label, twin_id=twin, **shared | changes)
     return store
+
+
+def chapter_of(store):
+    (chapter,) = chapters(analysis.load(store.files.location))
+    return chapter

@@ -10,13 +10,13 @@ import pytest
 from olora_ray import analysis
 from olora_ray.analysis.report import answer
 from olora_ray.analysis.report.chapter import chapters
-from olora_ray.analysis.report.notes import notes
-from olora_ray.analysis.report.seed_command import more_seeds
+from olora_ray.analysis.report.display import text_tables
+from olora_ray.analysis.report.notes import featured_tasks
 from olora_ray.analysis.tables.contrasts import judged_by_study, pairs_of
+from olora_ray.analysis.tables.searches import costs
 from olora_ray.analyze import main
-from olora_ray.store.studies import write_study
 from olora_ray.utils.errors import InputError
-from tests.analysis.stores import TASKS, Store, ablation, inert
+from tests.analysis.stores import OLORA, TASKS, Store, ablation, chapter_of, inert
 
 SWEEP = {f"lambda1={value:g}": {"lambda1": value} for value in (0.1, 1.0, 10.0)}
 DIAGONAL = {(2, "north"), (3, "north"), (3, "east")}
@@ -26,11 +26,6 @@ DIAGONAL = {(2, "north"), (3, "north"), (3, "east")}
 def graded(settings, task):
     """Each step of `SWEEP` saves 2 points on every old task, and costs nothing."""
     return 80, 8 - 2 * [0, 0.1, 1, 10].index(settings["lambda1"])
-
-
-def chapter_of(store):
-    (chapter,) = chapters(analysis.load(store.files.location))
-    return chapter
 
 
 def test_a_sweep_has_its_trend_within_seeds_and_a_value_to_use(tmp_path):
@@ -43,16 +38,9 @@ def test_a_sweep_has_its_trend_within_seeds_and_a_value_to_use(tmp_path):
         *("lower", "no difference above 2")
     ]
     assert sorted(set(chapter.frames["sweeps"].value)) == [0, 0.1, 1, 10]
-    assert list(chapter.headline.label.unique()) == ["λ1"]
-    effect, advice = answer.sentences(chapter)
-    assert effect.startswith("Raising λ1 from 0 to 10 changed forgetting by -1")
-    assert "forgetting clearly fell" in effect and "learning moved by under 2 points" in effect
-    assert advice.endswith("use λ1 = 10.")
-
-
-def test_what_to_use_is_never_chosen_on_test(tmp_path):
-    store = ablation(Store(tmp_path, graded, noise=0.3), range(3), SWEEP)
-    assert not [text for text in answer.sentences(chapter_of(store)) if "use" in text]
+    shown = chapter.subject.trends.set_index("metric")
+    assert shown.difference.forgetting == trend.difference.forgetting
+    assert chapter.subject.advice.arm == "O-LoRA (λ1 = 10)"
 
 
 def test_runs_of_train_make_a_sweep_and_each_form_has_its_own(tmp_path):
@@ -64,29 +52,30 @@ def test_runs_of_train_make_a_sweep_and_each_form_has_its_own(tmp_path):
     assert sorted(map(sorted, points.groupby("sweep").value.unique())) == [[0, 5], [0, 50]]
 
 
-def test_backward_transfer_stands_in_for_forgetting_and_says_so(tmp_path):
+def test_backward_transfer_stands_in_for_forgetting_with_its_sign_turned(tmp_path):
     store = ablation(Store(tmp_path, noise=0.3), range(4), {"a": {"lambda1": 5.0}}, skip=DIAGONAL)
-    chapter = chapter_of(store)
-    assert "changed backward transfer by +1" in answer.sentences(chapter)[0]
-    assert "backward transfer stands in for forgetting" in notes(chapter)[0]
+    study = chapter_of(store).subject
+    row = study.contrasts.set_index("metric").loc["forgetting"]
+    assert study.forgetting_from == "backward_transfer"
+    assert row.low < -12 < row.high < 0 and row.verdict == "lower"
+    assert list(study.scored.groupby("arm", sort=False).forgetting.mean().round()) == [16, 4]
 
 
-def test_several_orders_pair_by_order_and_seed_and_the_claim_says_so(tmp_path):
+def test_several_orders_pair_by_order_and_seed_over_all_of_them(tmp_path):
     store = Store(tmp_path, noise=0.3)
     orders = {"4": TASKS, "5": TASKS[::-1], "6": (*TASKS[1:], TASKS[0])}
     for name, tasks in orders.items():
         ablation(store, [1], {"a": {"lambda1": 5.0}}, tasks, task_order=name)
     chapter = chapter_of(store)
-    row = chapter.headline.set_index("metric").loc["forgetting"]
+    row = chapter.subject.contrasts.set_index("metric").loc["forgetting"]
     assert (row.pairs, row.seeds, row.orders, row.verdict) == (3, 1, "4 5 6", "lower")
-    assert "for orders 4, 5 and 6 only" in answer.sentences(chapter)[0]
 
 
 def test_orders_that_start_alike_count_once_for_each_seed(tmp_path):
     store = Store(tmp_path, noise=0.3)
     for tasks in (TASKS, (*TASKS[:2], *TASKS[:1:-1])):
         ablation(store, [1], {"a": {"lambda1": 5.0}}, tasks)
-    assert set(chapter_of(store).headline.verdict) == {"one seed: descriptive only"}
+    assert set(chapter_of(store).subject.contrasts.verdict) == {"one seed: descriptive only"}
 
 
 @pytest.mark.parametrize("kind", ["sweep", "search"])
@@ -102,30 +91,99 @@ def test_a_whole_study_of_no_effect_finds_one_at_most_5_times_in_100(tmp_path, k
     assert (rows.low * rows.high > 0).groupby(rows.study).any().mean() > 0.4
 
 
-def test_too_few_seeds_come_with_the_command_that_adds_them(tmp_path):
-    store = ablation(Store(tmp_path, inert, noise=3), [1, 2], {"a": {"lambda1": 5.0}})
-    command = "olora-ray ablate 'my plan.yaml' --seed 1 2 --set rank=4 --max-hours 1.0"
-    write_study(store.files, "study", {"command": command, "winners": {}})
-    ((what, how),) = more_seeds(chapter_of(store))
-    needed = int(re.search(r"needs about (\d+) seeds for forgetting", what)[1])
-    start, _, seeds = how.partition(" --seed ")
-    assert start == "olora-ray ablate 'my plan.yaml' --set rank=4"
-    assert seeds in (" ".join(map(str, range(3, needed + 1))), f"$(seq 3 {needed})")
+def test_the_answer_has_few_numbers_and_they_are_those_of_its_table(tmp_path):
+    both = ("validation", "test")
+    store = ablation(Store(tmp_path, noise=0.2), range(4), {"a": {"lambda1": 5.0}}, splits=both)
+    chapter = chapter_of(store)
+    stated = re.findall(r"[-+]?\d+\.\d", " ".join(answer.sentences(chapter)))
+    settled = chapter.subject.contrasts.query("verdict in ['higher', 'lower']")
+    assert sorted(stated) == sorted(f"{abs(value):.1f}" for value in settled.difference)
 
 
-def test_the_opening_has_the_same_five_sentences_at_most_whatever_the_scores(tmp_path):
-    openings = []
-    for name, law in {"a": {"noise": 0.1}, "b": {"law": inert, "noise": 5}}.items():
-        store = Store(tmp_path / name, **law)
-        store.search({"1": TASKS})
-        ablation(store, range(3), SWEEP, study="sweep")
-        openings.append(answer.sentences(chapter_of(store)))
-    planted, noise = ([" ".join(text.split()[:3]) for text in one] for one in openings)
-    assert planted == noise
-    assert planted == [
-        *("Raising λ1 from", "Against no constraint,", "Against the best"),
-        *("In the table's", "Use the winner"),
+@pytest.mark.parametrize(
+    "law", [{"noise": 0.1}, {"law": inert, "noise": 5}], ids=["clear", "noisy"]
+)
+def test_a_confirmed_search_is_the_subject_whatever_the_scores(tmp_path, law):
+    store = Store(tmp_path, **law)
+    ablation(store, range(2), {"a": {"rank": 2}}, study="older")
+    store.search({"1": TASKS}, seeds=(1, 2), study="search")
+    ablation(store, range(2), {"a": {"rank": 2}}, TASKS[:2], study="newer")
+    store.add(study="latest")
+    names = [study.name for study in chapter_of(store).studies]
+    assert names == ["search", "newer", "older", "latest"]
+
+
+def test_a_base_run_is_named_for_what_it_is_in_its_own_study(tmp_path):
+    store = Store(tmp_path)
+    ablation(store, [1], {"lambda1=5": {"lambda1": 5.0}}, study="weights", **OLORA)
+    ranks = {f"rank={rank}": {"rank": rank} for rank in (16, 2)}
+    ablation(store, [1], ranks | {"mine": {"lambda2": 0.1}}, study="ranks", lambda1=5.0, **OLORA)
+    chapter = chapter_of(store)
+    ranks, weights = (study.arms for study in chapter.studies)
+    assert weights == ["no constraint", "O-LoRA (λ1 = 5)"]
+    assert ranks == [
+        "O-LoRA (λ1 = 5, rank = 8)",
+        "mine",
+        *(f"O-LoRA (λ1 = 5, rank = {rank})" for rank in (2, 16)),
     ]
+    assert set(chapter.named_frames["summary"].schedule) == {*ranks, *weights}
+    assert len({chapter.looks[arm].color for arm in (*ranks, *weights)}) == 6
+
+
+def test_runs_of_train_are_compared_with_the_simplest(tmp_path):
+    store = Store(tmp_path, noise=0.3)
+    for value in (5.0, 0.0):
+        for seed in range(3):
+            store.add(seed, lambda1=value, study=f"train-{value}", **OLORA)
+    study = chapter_of(store).subject
+    assert study.reference == "no constraint"
+    assert study.contrasts.set_index("metric").difference.forgetting == pytest.approx(-12, abs=1)
+
+
+def test_a_task_that_never_passes_its_most_common_answer_is_not_learned(tmp_path):
+    store = Store(tmp_path, lambda _, task: (50 if task == "east" else 80, 15))
+    store.add(most_common={"north": 50.0, "east": 50.0, "south": 79.0})
+    rows = featured_tasks(chapter_of(store).subject).set_index("task")
+    assert rows.at_end.north < rows.most_common.north < rows.just_after.north
+    assert list(rows.is_learned[:3]) == [True, False, True]
+    assert pd.isna(rows.is_learned.west) and pd.isna(rows.most_common.west)
+
+
+def test_a_search_and_its_confirmation_have_their_own_hours_on_named_hardware(tmp_path):
+    store = Store(tmp_path)
+    store.search({"1": TASKS}, [1], {"processor": "NVIDIA A10G", "workers": 2}, device="cuda")
+    results = analysis.load(tmp_path)
+    rows = costs(results)
+    assert rows[["part", "hardware"]].to_numpy().tolist() == [
+        ["search", "an unknown GPU"],
+        ["confirmation", "NVIDIA A10G, 2 workers"],
+    ]
+    confirmed = results.stages.stage_id[results.stages.processor.notna()].nunique()
+    total = results.stages.stage_id.nunique()
+    assert list(rows.hours * 3600) == pytest.approx([12 * (total - confirmed), 12 * confirmed])
+
+
+def test_a_pair_from_the_same_hardware_is_preferred_and_others_are_marked(tmp_path):
+    store = Store(tmp_path, noise=1)
+    runs = {"role": "confirmation", "precision": "fp32", "processor": "EPYC", "device": "cpu"}
+    others = {1: {}, 2: {"processor": "Xeon"}, 3: {"device": "cuda"}, 4: {"processor": None}}
+    for seed, other in others.items():
+        store.add(seed, label="winner", lambda1=5.0, **runs)
+        store.add(seed, label="unconstrained", **runs | other)
+    later = store.add(1, label="unconstrained", **runs | {"precision": "bf16"})
+    results = analysis.load(tmp_path)
+    pairs = pairs_of(results).query("metric == 'average_accuracy'")
+    assert dict(zip(pairs.seed, pairs.mixed_hardware, strict=True)) == {
+        **{1: False, 2: True, 3: True, 4: False}
+    }
+    assert later not in set(pairs.run_ids.explode())
+    for rows in (
+        analysis.comparisons(results),
+        analysis.compare(results, "study/winner", "study/unconstrained"),
+    ):
+        assert set(zip(rows.pairs, rows.mixed_hardware, strict=True)) == {(4, 2)}
+    (table,) = [t for t in text_tables(chapter_of(store)) if t.name == "arms"]
+    assert list(table.rows.mixed_hardware) == [0, 2]
 
 
 @pytest.fixture(scope="module")
@@ -181,6 +239,6 @@ def test_study_takes_several_names(rivals, capsys):
 def test_figures_follow_the_arms_that_are_named(rivals):
     names = ["mine/winner", "olora/winner", "olora/best constant"]
     (chapter,) = chapters(analysis.load(rivals), shown=names)
-    assert [(arm.name, len(arm.by_seed)) for arm in chapter.featured_orders[0].arms] == [
-        (name, 3) for name in names
-    ]
+    for arm, name in zip(chapter.featured_orders[0].arms, names, strict=True):
+        assert arm.name.startswith(name) and len(arm.by_seed) == 3
+    assert len({chapter.looks[arm.name] for arm in chapter.featured_orders[0].arms}) == 3

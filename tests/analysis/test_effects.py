@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from olora_ray import analysis
-from olora_ray.analysis.report import answer
 from olora_ray.analysis.report.chapter import chapters
 from olora_ray.analysis.report.notes import notes
 from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER
@@ -21,11 +20,6 @@ pytestmark = pytest.mark.slow
 def effects(folder, by=None):
     rows = analysis.paired_effects(analysis.load(folder), by)
     return rows.set_index(["setting", "source", "outcome", *filter(None, [by])]).sort_index()
-
-
-def said(folder):
-    (chapter,) = chapters(analysis.load(folder))
-    return answer.sentences(chapter)
 
 
 def test_a_planted_effect_is_found_with_its_sign_and_size(tmp_path):
@@ -170,7 +164,6 @@ def test_one_seed_is_descriptive_however_many_pairs_it_has(tmp_path):
     found = effects(tmp_path)
     assert set(found.verdict) == {DESCRIPTIVE}
     assert found.low.isna().all()
-    assert said(tmp_path)[0].endswith("1 seed on test: too few seeds to say.")
 
 
 def test_a_variant_is_compared_with_its_own_twin(tmp_path):

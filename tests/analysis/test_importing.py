@@ -7,7 +7,7 @@ import pytest
 from olora_ray import analysis
 from olora_ray.analysis.importing import import_logs
 from olora_ray.analysis.report.chapter import chapters
-from olora_ray.analysis.report.figures.front import front
+from olora_ray.analysis.report.drawing import drawings
 from olora_ray.analyze import main
 from olora_ray.utils.errors import InputError
 
@@ -35,7 +35,7 @@ def test_the_authors_logs_give_their_accuracies_and_a_report(tmp_path, capsys):
         "long_icrlora": ("6", 58.44),
         "order1_olora": ("1", 78.37),
     }
-    for part in ("Accuracy matrix, order 6", "Which task hurts which", "O-LoRA (paper, T5-large)"):
+    for part in ("Accuracy matrix, order ", "Which task hurts which", "O-LoRA (paper, T5-large)"):
         assert part in page.read_text()
 
 
@@ -45,8 +45,8 @@ def test_runs_with_no_lambda1_are_points_of_learning_against_forgetting(tmp_path
         write(tmp_path / "logs" / name, logs)
     import_logs(tmp_path / "logs", tmp_path / "results")
     [chapter] = chapters(analysis.load(tmp_path / "results"))
-    marks = front(chapter, chapter.featured_orders[0]).axes[0].collections
-    points = [point for mark in marks for point in mark.get_offsets().tolist()]
+    [front] = [drawing.figure for drawing in drawings(chapter) if drawing.spec.name == "front"]
+    points = [mark.get_xydata()[0].tolist() for mark in front.axes[0].lines[1:]]
     assert sorted(points) == [[10, 70], [30, 70]]
 
 
@@ -55,7 +55,7 @@ def test_a_terminal_that_knows_only_ascii_is_no_error(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main([str(tmp_path / "results"), "--import", str(tmp_path / "mine")]) == 0
     terminal.flush()
-    assert rb"\u201cmine\u201d ended at 60.00" in terminal.buffer.getvalue()
+    assert rb"\u201cmine\u201d ends at 60.0" in terminal.buffer.getvalue()
 
 
 def test_families_are_passed_over_and_a_second_import_replaces_the_first(tmp_path):

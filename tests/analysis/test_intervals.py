@@ -9,9 +9,9 @@ from scipy import stats
 
 from olora_ray.analysis.stats.intervals import (
     estimates,
-    is_precise,
     over_seeds,
     paired_interval,
+    stopping,
     with_verdicts,
 )
 
@@ -120,6 +120,4 @@ def test_stopping_on_width_keeps_the_coverage(deviation):
     looks = pd.concat(simulated(gaps[..., :seeds], adaptive=True) for seeds in range(3, 13))
     stops = looks[(looks.high - looks.gap <= 2) | (looks.seeds == 12)].drop_duplicates("study")
     assert covers(stops, 0) > 0.95 - SLACK
-    for row in stops.query("seeds < 12").head(20).itertuples():
-        own = gaps[row.study, 0]
-        assert [is_precise(own[:n] + 50, 2) for n in range(3, row.seeds + 1)].count(True) == 1
+    assert list(stopping(looks, 2).is_precise) == list(looks.high - looks.gap <= 2)

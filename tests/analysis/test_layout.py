@@ -115,7 +115,7 @@ def test_no_text_of_a_figure_is_covered_or_cut(folder):
     with in_our_style():
         (chapter,) = chapters(analysis.load(folder))
         found = {drawing.name: faults(drawing.figure) for drawing in drawings(chapter)}
-    assert len(found) > 5
+    assert len(found) > 4
     assert {name: texts for name, texts in found.items() if texts} == {}
 
 

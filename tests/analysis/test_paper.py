@@ -84,7 +84,8 @@ def test_a_search_that_is_confirmed_on_all_rows_is_one_chapter_with_its_winner(t
     assert set(winner.against) == {"unconstrained", "best constant", "published"}
     assert set(winner.seeds) == {3}
     assert "paper" in set(analysis.paper_table(results).source)
-    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["winner", "unconstrained"]
+    shown = [arm.run_ids[0] for arm in chapter.featured_orders[0].arms]
+    assert [results.run(run_id).label for run_id in shown] == ["winner", "unconstrained"]
 
 
 def test_a_winner_on_all_rows_is_still_replaced_by_another_schedule(tmp_path):

@@ -8,15 +8,20 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from matplotlib.colors import same_color
 
 from olora_ray import analysis
 from olora_ray.analysis import formats, report
 from olora_ray.analysis.report.chapter import chapters
-from olora_ray.analysis.report.figures import accuracy, front, searches
+from olora_ray.analysis.report.display import text_tables
+from olora_ray.analysis.report.drawing import drawings
+from olora_ray.analysis.report.figures import accuracy, front
+from olora_ray.analysis.report.terms import TERMS
+from olora_ray.analysis.report.usage import usage
 from olora_ray.analyze import main
 from olora_ray.store.files import FORMAT
 from olora_ray.store.studies import write_study
-from tests.analysis.stores import TASKS, Store
+from tests.analysis.stores import OLORA, TASKS, Store, chapter_of
 
 ODD = ("<script>", "=1+1", r"$\x{$|_")
 
@@ -25,22 +30,29 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.text, self.figures, self.links = set(), "", {}, []
+        self.anchors, self.files = {}, {}
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         attributes = dict(attributes)
         self.links += [attributes[name] for name in ("src", "href") if name in attributes]
+        if "id" in attributes:
+            assert attributes["id"] not in self.anchors
+            self.anchors[attributes["id"]] = len(self.text)
+        if "download" in attributes:
+            content = base64.b64decode(attributes["href"].partition(",")[2])
+            self.files[attributes["download"]] = content.decode()
         if tag == "img":
             svg = base64.b64decode(attributes["src"].partition(",")[2])
             self.figures[attributes["alt"]] = ElementTree.fromstring(svg)
 
     def handle_data(self, data):
-        self.text += data
+        self.text += "" if self.lasttag in ("style", "title") else f"{data} "
 
 
 def texts(svg):
-    return {element.text for element in svg.iterfind(".//{*}text")}
+    return {"".join(element.itertext()) for element in svg.iterfind(".//{*}text")}
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +68,41 @@ def page(odd):
     return Page(report.render(analysis.load(odd)))
 
 
-def test_a_search_gets_every_figure_with_the_mark_of_generated_data(page):
-    assert [title.partition(", <")[0] for title in page.figures] == [
-        "What each setting did",
-        *("Accuracy matrix", "Each task after it was learned", "Learning against forgetting"),
-        *("The schedule found", "Paired runs", "What raising a setting did"),
-        *("Effects by position", "Effects by task", "The search tree", "Compute spent and saved"),
-        *("Which task hurts which", "Overlap, update size and forgetting", "The three loss terms"),
-        *("Per-example change in loss", "Hidden-state drift by layer"),
-    ]
-    assert all("generated data" in texts(svg) for svg in page.figures.values())
-    assert "say nothing about real data" in page.text
+def test_every_figure_names_its_study_and_has_the_mark_of_generated_data(odd, page):
+    (chapter,) = chapters(analysis.load(odd))
+    stamps = {d.spec.name: " ".join(d.figure.get_suptitle().split()) for d in drawings(chapter)}
+    assert set(stamps) == {
+        *("answer", "schedule", "tree", "front", "curves", "matrix", "interference"),
+        *("effects-by-task", "effects-by-position", "predictors"),
+        *("loss-terms", "loss-change", "drift"),
+    }
+    for stamp in stamps.values():
+        assert all(part in stamp for part in ("Study: study", "O-LoRA", "generated data"))
+    assert report.GENERATED in page.text
+
+
+def test_every_link_leads_somewhere_and_every_table_and_figure_can_be_saved(page):
+    places = {link[1:] for link in page.links if link.startswith("#")}
+    assert len(places) > 20 and places <= set(page.anchors)
+    shown = [name.removeprefix("setup1-") for name in page.anchors if name[-4:] in ("-csv", "-svg")]
+    assert {f"{name[:-4]}.{name[-3:]}" for name in shown} <= set(page.files)
+    assert len(shown) > 10 and "details" not in page.tags
+    arms = pd.read_csv(io.StringIO(page.files["arms.csv"]))
+    assert f"{arms.average_accuracy_difference[1]:+.1f} (" in page.text
+    assert arms.setup.str.contains("generated data").all()
+
+
+def test_a_term_is_explained_only_if_it_is_used_and_before_the_next_section(page):
+    sections = [at for name, at in page.anchors.items() if re.search("section|next", name)]
+    explained = [term for term in TERMS if term.anchor in page.anchors]
+    assert 10 < len(explained) < len(TERMS) - 10
+    start = page.text.index("Study study")  # The contents come before it.
+    for term in TERMS:
+        uses = [at for at in [term.find(page.text[start:].replace(term.meaning, ""))] if at]
+        assert bool(uses) == (term in explained), term.name
+    for term in explained:
+        first = start + term.find(page.text[start:]).start()
+        assert not [at for at in sections if first < at <= page.anchors[term.anchor]], term.name
 
 
 def test_the_page_needs_nothing_else_and_names_stay_text(page):
@@ -74,7 +110,9 @@ def test_the_page_needs_nothing_else_and_names_stay_text(page):
     assert "script" not in page.tags
     assert all(name in page.text for name in ODD)
     assert not any(svg.findall(".//{*}script") for svg in page.figures.values())
-    assert texts(list(page.figures.values())[1]) >= set(ODD)
+    assert texts(ElementTree.fromstring(page.files["matrix-1.svg"])) >= set(ODD)
+    cells = [cell for row in csv.reader(io.StringIO(page.files["tasks.csv"])) for cell in row]
+    assert "'=1+1" in cells
 
 
 def test_names_stay_text_in_every_table_format(odd, tmp_path, capsys):
@@ -121,7 +159,7 @@ def test_figures_are_saved_under_names_of_our_own(tmp_path, suffix, start):
     Store(tmp_path).add(tasks=["../up"])
     assert main([str(tmp_path), "--figures", str(tmp_path / "f"), "--figure-format", suffix]) == 0
     saved = {path.name: path.read_bytes()[: len(start)] for path in (tmp_path / "f").iterdir()}
-    assert saved == {f"matrix-1.{suffix}": start, f"compute.{suffix}": start}
+    assert saved == {f"matrix-1.{suffix}": start, f"answer.{suffix}": start}
 
 
 def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
@@ -151,7 +189,7 @@ def test_an_empty_store_gets_a_page_and_empty_frames(tmp_path, capsys):
 def test_a_study_with_no_finished_run_says_so(tmp_path, run):
     Store(tmp_path).add(**run)
     text = Page(report.render(analysis.load(tmp_path))).text
-    assert "No run has been scored on its whole order yet." in text
+    assert "No run has been scored on its whole order yet." in " ".join(text.split())
     assert run.get("error", "") in text
 
 
@@ -160,45 +198,55 @@ def test_a_trained_run_keeps_its_name_and_is_no_search(tmp_path):
     winners = {"1": store.add(splits=("validation", "test"))}
     write_study(store.files, "study", {"winners": winners})
     (chapter,) = chapters(analysis.load(tmp_path))
-    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["published"]
-    assert searches.schedule(chapter, chapter.featured_orders[0]) is None
+    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["O-LoRA"]
+    assert not {"schedule", "tree"} & {drawing.spec.name for drawing in drawings(chapter)}
 
 
 def test_the_featured_run_is_chosen_on_validation_and_drawn_from_the_top(tmp_path):
     store = Store(tmp_path)
-    trial = {"role": "trial", "label": "constant", "splits": ("validation",)}
+    trial = {"role": "trial", "label": "constant", "splits": ("validation",), **OLORA}
     runs = [store.add(lambda1=value, **trial) for value in (5.0, 0.0)]
-    (chapter,) = chapters(analysis.load(tmp_path))
+    chapter = chapter_of(store)
     (order,) = chapter.featured_orders
     assert [(arm.name, arm.run_ids) for arm in order.arms] == [
-        ("best so far", runs[:1]),
-        ("constant λ1 = 0", runs[1:]),
+        ("best so far (O-LoRA, λ1 = 5)", runs[:1]),
+        ("no constraint", runs[1:]),
     ]
+    assert usage(chapter.subject) is None
     assert all(panel.yaxis_inverted() for panel in accuracy.matrix(chapter, order).axes[:2])
 
 
-def ablation(store, study, base, *values):
-    common = {"study": study, "role": "ablation"}
-    twin = store.add(label="base", lambda1=base, **common)
-    for value in values:
-        store.add(label=f"lambda1={value}", lambda1=value, twin_id=twin, **common)
+def test_with_two_searches_the_opening_figures_and_tables_show_one_winner(tmp_path):
+    store = Store(tmp_path, noise=0.5)
+    winners = store.search({"1": TASKS}, seeds=(1, 2), study="confirmed", **OLORA)
+    trial = {"role": "trial", "label": "constant", "splits": ("validation",), "task_order": "1"}
+    later = [store.add(lambda1=value, study="later", **trial, **OLORA) for value in (70.0, 0.0)]
+    write_study(store.files, "later", {"winners": {"1": later[0]}})
+    chapter = chapter_of(store)
+    winner, other = (study.advice.arm for study in chapter.studies)
+    assert winner != other and winner in report.sentences(chapter)[0]
+    assert usage(chapter.subject).run_id == winners["1"]
 
-
-@pytest.mark.parametrize(("base", "furthest"), [(0.0, 50.0), (40.0, 0.05)])
-def test_a_base_run_is_drawn_beside_the_variant_furthest_from_it(tmp_path, base, furthest):
-    ablation(Store(tmp_path), "sweep", base, 0.05, 50.0, 5.0)
-    (chapter,) = chapters(analysis.load(tmp_path))
-    assert [arm.name for arm in chapter.featured_orders[0].arms] == ["base", f"λ1 = {furthest}"]
-
-
-def test_a_base_run_is_named_with_its_study_where_there_are_several(tmp_path):
-    store = Store(tmp_path)
-    ablation(store, "weak", 0.0, 1.0)
-    ablation(store, "strong", 5.0, 50.0)
-    page = Page(report.render(analysis.load(tmp_path)))
-    assert "Against the base run of “strong”, “λ1 = 50.0” changed" in page.text
-    drawn = set().union(*map(texts, page.figures.values()))
-    assert {"λ1 = 1.0 vs base (weak)", "λ1 = 50.0 vs base (strong)"} <= drawn
+    tables = {table.name: table for table in text_tables(chapter)}
+    for name in ("arms", "trials"):
+        assert list(tables[name].rows.arm[tables[name].rows.is_advised]) == [winner]
+    assert winner in tables["tasks"].text
+    figures = {d.spec.name: d.figure for d in drawings(chapter) if d.study == 0}
+    assert all("confirmed" in figure.get_suptitle() for figure in figures.values())
+    assert not any("later" in figure.get_suptitle() for figure in figures.values())
+    for name in ("schedule", "tree", "front", "curves"):
+        legend = figures[name].legends[0]
+        handles = dict(
+            zip((t.get_text() for t in legend.texts), legend.legend_handles, strict=True)
+        )
+        assert other not in handles
+        assert same_color(handles[winner].get_color(), chapter.looks[winner].color), name
+    assert figures["matrix"].axes[0].get_title().replace("\n", " ") == winner
+    drawn = figures["schedule"].axes[0].patches[0].get_data().values
+    assert list(drawn[1:]) == list(chapter.results.run(winners["1"]).lambda1[1:])
+    points = {m.get_label(): m.get_xydata()[0].tolist() for m in figures["front"].axes[0].lines[1:]}
+    for row in tables["arms"].rows.itertuples():
+        assert points[row.arm] == pytest.approx([row.forgetting, row.learning_accuracy])
 
 
 def test_the_front_holds_the_points_that_nothing_beats():
@@ -210,13 +258,12 @@ def test_the_front_holds_the_points_that_nothing_beats():
 
 def test_without_a_search_the_front_is_on_test_and_names_each_method_in_its_legend(tmp_path):
     store = Store(tmp_path)
-    for method in ("olora", "seqlora", "ewc"):
-        store.add(method=method, splits=("validation", "test"))
+    for rank, method in enumerate(("olora", "seqlora", "ewc"), 1):
+        store.add(method=method, rank=rank, splits=("validation", "test"))
     (chapter,) = chapters(analysis.load(tmp_path))
-    figure = front.front(chapter, chapter.featured_orders[0])
-    assert figure.axes[0].get_xlabel().startswith("forgetting (test")
-    names = [text.get_text() for text in figure.legends[0].texts]
-    assert names == ["Pareto front", "EWC", "O-LoRA", "SeqLoRA"]
+    [figure] = [drawing.figure for drawing in drawings(chapter) if drawing.spec.name == "front"]
+    assert "test" in figure.axes[0].get_xlabel()
+    assert [text.get_text() for text in figure.legends[0].texts] == ["O-LoRA", "SeqLoRA", "EWC"]
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_it_needs_neither_torch_nor_ray(tmp_path):
         "sys.exit(main([sys.argv[1], '--html', sys.argv[1] + '/page.html']))"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True, capture_output=True)
-    assert "80.00 average test accuracy" in (tmp_path / "page.html").read_text()
+    assert ">80.0<" in (tmp_path / "page.html").read_text()
 
 
 def test_rows_from_before_projections_pool_with_new_ones_and_published_means_o_lora(

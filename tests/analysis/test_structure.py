@@ -101,8 +101,8 @@ def test_a_table_or_figure_in_a_file_of_its_own_is_in_every_output(copy, tmp_pat
     assert (out / "stage_counts.md").read_text().startswith("**Stages by task**")
     assert (out / "seeds.svg").read_text().startswith("<?xml")
     page = (out / "page.html").read_text()
-    parts = ["<h3>Results", "Stages by task", "Reused stages count too.", "<h3>Search and cost"]
-    parts += ["<h3>My own", 'alt="Seeds in use"', "One bar a seed."]
+    parts = ["<h2>Cost", "<h2>All results", "Stages by task", "Reused stages count too."]
+    parts += ["<h2>My own", 'alt="Seeds in use"', "One bar a seed."]
     assert sorted(parts, key=page.index) == parts
 
 

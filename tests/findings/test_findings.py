@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from olora_ray import analysis, analyze
-from olora_ray.analysis.report import answer, chapters
+from olora_ray.analysis.report import chapters
 from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import open_source
@@ -128,15 +128,24 @@ def test_the_trends_are_those_of_the_tables():
     assert is_stated(*(base["forgetting"] for base in bases))
 
 
-def test_the_report_opens_with_what_the_two_weights_did_to_forgetting():
-    (chapter,) = chapters(load())
-    first, second, *others = answer.sentences(chapter)
-    assert len(others) <= 3
-    for sentence, study in {first: "lambda1", second: "lambda2"}.items():
-        row = analysis.trends(load(study)).query("split == 'test' and metric == 'forgetting'")
-        (row,) = row.itertuples()
-        assert sentence.startswith(f"Raising {row.sweep} from {row.span} changed forgetting by")
-        assert f"{row.low:+.1f} to {row.high:+.1f}" in sentence
+@pytest.mark.parametrize(
+    ("folder", "advised"),
+    [
+        ("orders", {"orders": "kfac (λ1 = 100)", "ceiling": None}),
+        ("kinds", {"constraints5": "winner (kfac, λ1 = 100)"}),
+        ("constraints", {"order5": "winner (O-LoRA, λ1 by task)", "controls": "no constraint"}),
+    ],
+)
+def test_the_report_opens_with_the_study_and_the_arm_that_the_pages_speak_of(folder, advised):
+    (chapter,) = chapters(load(folder=folder))
+    assert chapter.subject.name == next(iter(advised))
+    assert {s.name: s.advice.arm for s in chapter.studies if s.name in advised} == advised
+    assert set(chapter.subject.contrasts.covers.dropna()) <= {"seeds"}
+
+
+def test_kfac_is_not_advised_as_better_than_nullspace():
+    (chapter,) = chapters(load("orders", "orders"))
+    assert chapter.subject.advice.rivals(beaten=False) == ["nullspace (energy = 0.8)"]
 
 
 @pytest.mark.slow

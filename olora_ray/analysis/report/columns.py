@@ -1,12 +1,11 @@
 """Round and word the columns of a frame, for a table that people read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
 from olora_ray.analysis.tables.names import readable, readable_form, title_of
-from olora_ray.methods import forms
 
 MISSING = "–"
 BY_CHANCE = "About one interval in twenty excludes 0 by chance. The verdicts allow for that."
@@ -15,7 +14,12 @@ BY_CHANCE = "About one interval in twenty excludes 0 by chance. The verdicts all
 _SPELLING: dict[str, Callable[[Any], str]] = {
     **dict.fromkeys(["schedule", "label", "against"], readable),
     **dict.fromkeys(["constraint", "against_constraint", "form", "sweep"], readable_form),
+    **dict.fromkeys(
+        ["task_order", "found_on", "replayed_on"], lambda name: name.replace(",", ", ")
+    ),
+    "method": title_of,
 }
+_HEADINGS = {"task_order": "order", "schedule": "arm"}
 
 
 def words(name: str) -> str:
@@ -34,39 +38,45 @@ def with_spread(rows: pd.DataFrame, metric: str) -> list[str]:
 
 
 def interval_columns(rows: pd.DataFrame, value: str, style: str = "+z.1f") -> dict[str, list[str]]:
-    """Return the columns of an estimate: its value, interval, seeds, p and verdict."""
+    """Return the columns of an estimate: its value, interval and verdict, and what they rest on."""
     ends = zip(rounded(rows.low, style), rounded(rows.high, style), strict=True)
-    return {
+    columns = {
         value: rounded(rows[value], style),
         "95% interval": [MISSING if low == MISSING else f"{low} to {high}" for low, high in ends],
-        "seeds": rounded(rows.seeds, "d"),
-        "corrected p": rounded(rows.p, ".2g"),
         "verdict": list(rows.verdict),
+        "corrected p": rounded(rows.p, ".2g"),
+        "seeds": rounded(rows.seeds, "d"),
+        "interval covers": list(rows.covers.fillna(MISSING)),
     }
+    if "mixed_hardware" in rows and rows.mixed_hardware.any():
+        columns["pairs across hardware"] = rounded(rows.mixed_hardware, "d")
+    return columns
 
 
-def text_table(rows: pd.DataFrame, texts: list[str], numbers: dict[str, list[str]]) -> pd.DataFrame:
-    """Build a table of text.
+def text_table(
+    rows: pd.DataFrame,
+    names: Sequence[str],
+    numbers: dict[str, list[str]],
+    details: Sequence[str] = (),
+) -> pd.DataFrame:
+    """Build a table of text, with its results before its descriptions.
 
     Args:
-        texts: the columns of `rows` that come first. Any that is empty in all rows is dropped.
-        numbers: the columns that follow, by heading, already rounded.
+        names: the columns of `rows` that tell them apart. All but the first of them go to the end
+            if they are the same in every row.
+        numbers: the results, by heading, already rounded.
+        details: the columns of `rows` that follow the results. An empty one is dropped.
     """
+    telling = [name for name in names if name == names[0] or rows[name].nunique(dropna=False) > 1]
+    rest = [name for name in (*names, *details) if name not in telling]
+    return pd.DataFrame(_texts(rows, telling) | numbers | _texts(rows, rest))
+
+
+def _texts(rows: pd.DataFrame, names: Sequence[str]) -> dict[str, list[str]]:
     columns = {
-        "order" if name == "task_order" else words(name): [
+        _HEADINGS.get(name, words(name)): [
             "" if pd.isna(value) else _SPELLING.get(name, str)(value) for value in rows[name]
         ]
-        for name in texts
+        for name in names
     }
-    return pd.DataFrame({name: text for name, text in columns.items() if any(text)} | numbers)
-
-
-def with_method(rows: pd.DataFrame) -> "pd.Series[str]":
-    """Put the method's title before each schedule, unless that would only repeat it."""
-    titles = rows.method.map(title_of)
-    names = (titles + ": " + rows.schedule).str.removeprefix(": ")
-    if "constraint" in rows:  # Under another constraint, only the stack of adapters is O-LoRA's.
-        names = names.mask(
-            ~rows.constraint.isin(["", forms.DEFAULT, forms.UNCONSTRAINED]), rows.schedule
-        )
-    return names.mask(rows.schedule == titles, titles)
+    return {heading: texts for heading, texts in columns.items() if any(texts)}

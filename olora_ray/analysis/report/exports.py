@@ -9,8 +9,9 @@ from olora_ray.analysis import formats
 from olora_ray.analysis.report import answer, registry
 from olora_ray.analysis.report.chapter import Chapter
 from olora_ray.analysis.report.display import text_tables
+from olora_ray.analysis.report.next_steps import next_steps
 from olora_ray.analysis.report.notes import notes
-from olora_ray.analysis.report.seed_command import more_seeds
+from olora_ray.analysis.report.usage import usage
 from olora_ray.analysis.results import Results
 from olora_ray.store.files import FORMAT
 
@@ -21,10 +22,20 @@ def as_json(results: Results, chapters: Sequence[Chapter]) -> str:
         {
             "setup": chapter.setup,
             "generated": chapter.generated,
+            "study": chapter.subject.name,
             "sentences": answer.sentences(chapter),
+            "use": (use := usage(chapter.subject)) and use._asdict(),
             "notes": notes(chapter),
             "more_seeds": [
-                {"for": what, "command": command} for what, command in more_seeds(chapter)
+                {
+                    "study": step.study,
+                    "for": step.purpose,
+                    "command": " && ".join(step.commands),
+                    "hours": None if pd.isna(step.hours) else step.hours,
+                    "hardware": step.hardware,
+                    "changes_answer": step.changes_answer,
+                }
+                for step in next_steps(chapter.studies)
             ],
         }
         for chapter in chapters
@@ -54,7 +65,7 @@ def table_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str,
             mark = "generated data" if chapter.generated else ""
             texts = {
                 # The mark is a column, so that it goes wherever the table is pasted.
-                table.spec.name: heading.format(table.title)
+                table.name: heading.format(table.title)
                 + write(table.text.assign(data=mark) if mark else table.text)
                 for table in text_tables(chapter)
             }
@@ -66,7 +77,7 @@ def figure_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str
     from olora_ray.analysis.report.drawing import pictures  # matplotlib takes a second to import.
 
     for prefix, chapter in _prefixed(chapters):
-        for picture in pictures(chapter, suffix):
+        for picture in pictures(chapter, registry.figures(), suffix):
             yield f"{prefix}{picture.name}.{suffix}", picture.content
 
 
@@ -77,8 +88,13 @@ def _prefixed(chapters: Sequence[Chapter]) -> Iterator[tuple[str, Chapter]]:
 
 
 def _frames(chapter: Chapter, *, diagnostics: bool) -> dict[str, pd.DataFrame]:
-    """Return the registered frames, and those that depend on which arms were chosen."""
+    """Return the registered frames, and those that depend on the chapter's subject."""
     found = [chapter.diagnostics(order) for order in chapter.featured_orders] if diagnostics else []
     extra = {name: pd.concat([one[name] for one in found]) for name in (found[0] if found else ())}
-    extra |= {} if chapter.compared is None else {"compare": chapter.compared}
+    if chapter.comparison and chapter.comparison.compared is not None:
+        extra["compare"] = chapter.comparison.compared
+    for spec in registry.tables():
+        if spec.for_each and spec.name not in registry.frames():
+            parts = [subject.value for subject in spec.for_each(chapter)]
+            extra[spec.name] = pd.concat(parts) if parts else pd.DataFrame()
     return {name: chapter.frames[name] for name in registry.frames()} | extra

@@ -7,7 +7,7 @@ folders are searched, and every output of `analyze` is made from what is registe
 
 import math
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -34,22 +34,34 @@ class Section:
 
 OPENING = Section(0, "")
 """Directly below the answer's sentences."""
-SWEEPS = Section(1, "Along each sweep")
-RESULTS = Section(2, "Results")
-PAIRED = Section(
-    3,
-    "Paired effects",
-    "Both sides of a pair had the same seed, and so the same data order and initial weights. "
-    "Intervals are 95% t-intervals over orders and seeds.",
-)
-SEARCH = Section(4, "Search and cost")
+EVIDENCE = Section(1, "The evidence")
+TASKS = Section(2, "Task by task")
+COST = Section(3, "Cost")
+MODULES = Section(4, "Modules and memory")
+INSIDE = Section(5, "Inside the runs")
 CORRELATIONS = Section(
-    5,
+    6,
     "Correlations",
     "Nothing in this section is a controlled comparison. It suggests what to ablate next.",
 )
-MODULES = Section(6, "Modules and memory")
-INSIDE = Section(7, "Inside the runs")
+OTHER_STUDIES = Section(7, "Other studies")
+"""It has a part for each study but the subject, which holds what names that study as its own."""
+RESULTS = Section(8, "All results")
+
+
+class Subject(NamedTuple):
+    """One of several things that a table or figure is made for, such as an order or a study."""
+
+    key: str
+    """It is appended to the entry's name, so it must be safe in a file name. It may be empty."""
+    title: str
+    """It replaces `{}` in the entry's title."""
+    value: Any
+    """The rows of a table, or what a figure's `draw` takes."""
+    run_ids: Sequence[str] = ()
+    """The runs whose study and constraints a figure names. The default is the subject's arms."""
+    study: int = 0
+    """The place in `Chapter.studies` of the study that it belongs to."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,16 +71,29 @@ class Entry:
     Attributes:
         name: the name of its file, and of a table's key in `--json`.
         place: its place within the section, lowest first. By default it comes last.
+        for_each: lists the subjects, if it is made several times in a chapter, or once from rows
+            that depend on the chapter. Of a study's several figures, the page shows the first and
+            offers the others as files.
+        on_page: whether the page has it, or a function that tells whether it answers something in
+            a chapter. `--tables` and `--figures` save it either way.
     """
 
     name: str
     title: str
     section: Section
     place: float = math.inf
+    for_each: Callable[["Chapter"], Iterable[Subject]] | None = None
+    on_page: bool | Callable[["Chapter"], bool] = True
 
     @property
     def sort_key(self) -> tuple[Section, float, str]:
         return self.section, self.place, self.name
+
+    def is_on_page(self, chapter: "Chapter") -> bool:
+        return self.on_page(chapter) if callable(self.on_page) else self.on_page
+
+    def name_for(self, subject: Subject) -> str:
+        return f"{self.name}-{subject.key}" if subject.key else self.name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,28 +101,18 @@ class TableSpec(Entry):
     """A registered table.
 
     Attributes:
-        caption: the note below it, or a function that words the note for a chapter.
+        caption: the note below it, or a function that words the note for its rows and chapter.
         to_text: rounds and words the rows for the page, the terminal, Markdown and LaTeX.
-        shown_rows: picks the rows that `to_text` gets, if they are not those of `--json`.
-        folded: whether it starts closed on the page.
+        by_name: whether its rows are computed with each arm's name in the place of its label.
+        is_linked: whether the page offers it as a file, although it does not show it.
         in_terminal: whether `--all` prints it.
     """
 
-    caption: str | Callable[["Chapter"], str]
+    caption: str | Callable[[pd.DataFrame, "Chapter"], str]
     to_text: Callable[[pd.DataFrame, "Chapter"], pd.DataFrame]
-    shown_rows: Callable[["Chapter"], pd.DataFrame] | None = None
-    folded: bool = False
+    by_name: bool = False
+    is_linked: bool = False
     in_terminal: bool = True
-
-
-class Subject(NamedTuple):
-    """One of several things that a figure is drawn for, such as an order or a sweep."""
-
-    key: str
-    """It is appended to the figure's name, so it must be safe in a file name."""
-    title: str
-    """It replaces `{}` in the figure's title."""
-    value: Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,14 +122,10 @@ class FigureSpec(Entry):
     Attributes:
         draw: takes the chapter and, with `for_each`, a subject's value. It returns a matplotlib
             figure, or None if there is nothing to show.
-        for_each: lists the subjects, if the figure is drawn several times in a chapter.
-        unfolded: how many of those start open on the page.
     """
 
     caption: str
     draw: Callable[..., Any]
-    for_each: Callable[["Chapter"], Iterable[Subject]] | None = None
-    unfolded: int = 1
 
 
 _frames: dict[str, FrameOfResults] = {}
@@ -127,16 +138,18 @@ def frame(name: str, compute: FrameOfResults) -> None:
     _add(_frames, name, compute)
 
 
-def table(name: str, compute: FrameOfResults, **fields: Any) -> Callable[[F], F]:
+def table(name: str, compute: FrameOfResults | None, **fields: Any) -> Callable[[F], F]:
     """Register a table. The decorated function is its `to_text`.
 
     Args:
-        compute: gives its unrounded rows, which `--json` and the CSV file hold.
+        compute: gives its unrounded rows, which `--json` and the CSV file hold. With None,
+            those are the rows that `for_each` gives.
         fields: the other fields of `TableSpec`. `title`, `caption` and `section` are required.
     """
 
     def register(to_text: F) -> F:
-        frame(name, compute)
+        if compute:
+            frame(name, compute)
         _add(_tables, name, TableSpec(name=name, to_text=to_text, **fields))
         return to_text
 

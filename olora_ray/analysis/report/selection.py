@@ -24,3 +24,12 @@ def headline_metrics(rows: pd.DataFrame, name: str = "label") -> pd.DataFrame:
     )
     stands_in = (rows.metric == "backward_transfer") & ~has_forgetting
     return rows[rows.metric.isin(HEADLINE_METRICS) | stands_in]
+
+
+def best_trials(scored: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the rows of `Results.metrics` that won their search, or lead an unfinished one."""
+    searches = [scored.study, scored.task_order]
+    accuracy = scored.average_accuracy.where(scored.searched & (scored.split == "validation"))
+    leading = accuracy.groupby(searches).rank(method="first", ascending=False) == 1
+    won = scored.won & scored.searched
+    return won | (leading & ~won.groupby(searches).transform("any"))

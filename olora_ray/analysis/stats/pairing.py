@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 from olora_ray.analysis.results import Results
+from olora_ray.analysis.stats.hardware import is_mixed, same_hardware_first
+from olora_ray.analysis.stats.metric_cells import metric_cells
+from olora_ray.analysis.stats.row_luck import row_luck
 from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
 from olora_ray.domain.labels import CONTENDERS, REPLACED, TRANSFERRED, Label
 
@@ -20,8 +23,12 @@ CONFIRMATIONS = [
 """The labels that a search's confirmation compares, as (label, against)."""
 CONTRAST = ["setup", "study", "role", "label", "against", "split", "metric"]
 """The columns that tell one contrast from another."""
-DIFFERENCE = [*CONTRAST, "task_order", "first_task", "seed", "difference", "same"]
-"""The columns of a table of paired differences."""
+DIFFERENCE = [
+    *(*CONTRAST, "task_order", "first_task", "seed", "difference", "same", "mixed_hardware"),
+    *("run_ids", "factors", "positions"),
+]
+"""The columns of a table of paired differences. A difference is the sum of its `factors` times the
+metric of its `run_ids`, as those runs stood after so many `positions`."""
 
 
 def study_pairs(results: Results) -> pd.DataFrame:
@@ -31,7 +38,26 @@ def study_pairs(results: Results) -> pd.DataFrame:
         [_confirmation_pairs(scored), _pairs_across_orders(scored), _variant_pairs(scored)]
     )
     found = differences(results, pairs)
-    return found.drop_duplicates([*CONTRAST, "task_order", "seed"], keep="last")
+    return same_hardware_first(found, [*CONTRAST, "task_order", "seed"])
+
+
+def arm_pairs(results: Results, runs: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    """Pair any rows of `Results.metrics` with `others` of the same order, seed and split.
+
+    Their labels become `label` and `against`.
+    """
+    found = differences(results, runs.merge(as_reference(others, ["task_order", "seed", "split"])))
+    return same_hardware_first(found, ["label", "against", "split", "metric", "task_order", "seed"])
+
+
+def luck_of_pairs(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Measure the luck of the rows in paired differences. With `results` it is a `RowLuck`."""
+    columns = ["estimate", "unit", "share", "split", "positions", "metric", "run_ids", "factors"]
+    sides = pairs[columns].explode(["run_ids", "factors"]).rename(columns={"run_ids": "run_id"})
+    sides = sides.astype({"run_id": "str", "factors": float, "positions": int})
+    terms = sides.merge(metric_cells(results, sides))
+    terms["weight"] *= terms.factors * terms.share
+    return row_luck(terms, results.row_scores)
 
 
 def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +76,11 @@ def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
         until(run.run_id, run.split, run.positions) - until(run.reference, run.split, run.positions)
         for run in pairs.itertuples()
     ]
-    pairs = pairs.assign(
+    sides = list(zip(pairs.run_id, pairs.reference, strict=True))
+    pairs = pairs.reset_index(drop=True).assign(
+        run_ids=pd.Series(sides, dtype=object),
+        factors=pd.Series([(1.0, -1.0)] * len(sides), dtype=object),
+        mixed_hardware=np.array(is_mixed(results, sides), bool),
         first_task=[tasks[0] for tasks in pairs.tasks],
         same=pairs.run_id.map(last).to_numpy() == pairs.reference.map(last).to_numpy(),
         **dict(zip(METRICS, np.reshape(gaps, (-1, len(METRICS))).T, strict=True)),

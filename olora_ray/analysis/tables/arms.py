@@ -1,10 +1,13 @@
 """Compare any two arms, also across studies. An arm is named `STUDY/LABEL`, or by a run id."""
 
+from functools import partial
+
 import pandas as pd
 
+from olora_ray.analysis.grouping import same_but_for_seed
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.stats.intervals import with_verdicts
-from olora_ray.analysis.stats.pairing import as_reference, differences
+from olora_ray.analysis.stats.pairing import arm_pairs, luck_of_pairs
 from olora_ray.analysis.tables.contrasts import estimates_with_support
 from olora_ray.analysis.tables.names import readable
 from olora_ray.domain.accuracy_matrix import METRICS
@@ -28,8 +31,7 @@ def compare(results: Results, first: str, second: str) -> pd.DataFrame:
             f"The first has {_seeds_and_orders(one)}. The second has {_seeds_and_orders(other)}.\n"
             "`olora-ray show RUN` gives the command that replays a run: give it the other's --seed."
         )
-    rows = estimates_with_support(pairs, ["label", "against", "split", "metric"])
-    rows = with_verdicts(rows, "difference", ["label"], results.margin)
+    rows = judged_together(results, pairs)
     orders = set(pairs.task_order)
     rows = rows.sort_values("metric", key=lambda names: names.map(METRICS.index), ignore_index=True)
     return rows.assign(
@@ -40,17 +42,27 @@ def compare(results: Results, first: str, second: str) -> pd.DataFrame:
     )
 
 
+def judged_together(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Turn the differences of `arm_pairs` into contrasts, whose verdicts are one family."""
+    keys, luck = ["label", "against", "split", "metric"], partial(luck_of_pairs, results)
+    rows = estimates_with_support(pairs.assign(of_order=pairs.task_order), keys, luck)
+    rows = with_verdicts(rows.assign(family=0), "difference", ["family"], results.margin)
+    return rows.drop(columns="family")
+
+
 def pairs_between(results: Results, first: str, second: str) -> pd.DataFrame:
     """Return the differences behind `compare`: one for each metric, order and seed."""
     one, other = (runs_of(results, name).assign(label=name) for name in (first, second))
-    pairs = one.merge(as_reference(other, ["task_order", "seed", "split"]))
-    found = differences(results, pairs[pairs.split == pairs.split.min()])
+    pairs = arm_pairs(results, one, other)
     is_adaptive = not results.adaptive.isdisjoint([*one.study, *other.study])
-    return found.assign(of_order=found.task_order, adaptive=is_adaptive)
+    return pairs[pairs.split == pairs.split.min()].assign(adaptive=is_adaptive)
 
 
 def runs_of(results: Results, name: str) -> pd.DataFrame:
-    """Return an arm's rows of `Results.metrics`: one for each order, seed and split."""
+    """Return an arm's rows of `Results.metrics`.
+
+    There is one for each order, seed and split, and for each precision that it was trained in.
+    """
     study, slash, label = name.partition("/")
     scored = results.metrics
     if not slash:
@@ -72,12 +84,13 @@ def runs_of(results: Results, name: str) -> pd.DataFrame:
         raise InputError(f"{name}: study {study} has no whole run called {quote(label)}.\n{hint}")
     own = own if own.searched.all() else own[~own.searched]
     own = own[own.setup == own.setup.iloc[-1]]
-    if (most := own.groupby("task_order").recipe.nunique().max()) > 1:
+    schedules = pd.Series(same_but_for_seed(own, ignoring=["precision"]), own.index)
+    if (most := schedules.groupby(own.task_order).nunique().max()) > 1:
         raise InputError(
             f"{name} stands for {most} different schedules.\n"
             f"Name one by its run id, from `olora-ray list {study}`."
         )
-    return own.drop_duplicates(["task_order", "seed", "split"], keep="last")
+    return own.drop_duplicates(["task_order", "seed", "split", "precision"], keep="last")
 
 
 def _normalised(label: str) -> str:

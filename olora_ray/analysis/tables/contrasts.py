@@ -1,12 +1,14 @@
 """The contrasts that a study was designed to make, corrected together for their number."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from olora_ray.analysis.frames import preferred
 from olora_ray.analysis.results import Results, cached
-from olora_ray.analysis.stats.intervals import estimates, with_verdicts
-from olora_ray.analysis.stats.pairing import CONFIRMATIONS, CONTRAST, study_pairs
+from olora_ray.analysis.stats.intervals import RowLuck, estimates, with_verdicts
+from olora_ray.analysis.stats.pairing import CONFIRMATIONS, CONTRAST, luck_of_pairs, study_pairs
 from olora_ray.analysis.tables.names import by_value
 from olora_ray.analysis.tables.sweeps import TREND, sweeps, trend_pairs
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
@@ -22,13 +24,15 @@ _RIVALS = [against for label, against in CONFIRMATIONS if label == Label.WINNER]
 
 
 def comparisons(results: Results) -> pd.DataFrame:
-    """Return the differences in each metric, `label` minus `against`, with paired t-intervals.
+    """Return the differences in each metric, `label` minus `against`, with 95% intervals.
 
     It covers a search's confirmation runs and an ablation's variants. Where a study has several
     orders, `task_order` "all" is the mean of all `pairs` of an order and a seed, and holds for
     those `orders`. A variant that ends early is compared with its twin as both stood at that
     position. `constraint` and `against_constraint` name what each side trained under. `p` and
-    `verdict` are corrected for all contrasts of the study.
+    `verdict` are corrected for all contrasts of the study. `covers` says whether the interval
+    counts the luck of the rows too, and `mixed_hardware` counts the pairs whose sides differ in
+    their device, processor or precision.
     """
     rows = _contrasts(results)
     rows = rows[rows.role != TREND].drop(columns="tier")
@@ -63,7 +67,7 @@ def main_effects(results: Results) -> pd.DataFrame:
     rows = rows[~in_sweep & ~(confirmed & (rows.role == TREND))]
     latest = dict(zip(results.runs.study, range(len(results.runs)), strict=True))
     is_trend = rows.role == TREND
-    # Of several sweeps of one weight, that with the most values opens the report.
+    # Of several sweeps of one weight, that with the most values comes first.
     values = swept.groupby(["sweep", "study"]).value.nunique().sort_values(kind="stable")
     widest = {sweep: study for sweep, study in values.index if sweep in ("λ1", "λ2")}
     is_weight = is_trend & (rows.study == rows.label.map(widest))
@@ -81,30 +85,34 @@ def main_effects(results: Results) -> pd.DataFrame:
 def pairs_of(results: Results) -> pd.DataFrame:
     """Return the differences behind each contrast: one for each order and seed."""
     pairs = pd.concat([study_pairs(results), trend_pairs(results)], ignore_index=True)
-    pairs = pairs.astype({"difference": float, "same": bool})
+    pairs = pairs.astype({"difference": float, "same": bool, "mixed_hardware": bool})
     is_adaptive = pairs.study.isin(results.adaptive) & (pairs.role == "confirmation")
     pairs = pairs.assign(of_order=pairs.task_order, adaptive=is_adaptive)
     has_several = pairs.groupby(CONTRAST).task_order.transform("nunique") > 1
     return pd.concat([pairs, pairs[has_several].assign(task_order=ALL_ORDERS)], ignore_index=True)
 
 
-def estimates_with_support(pairs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+def estimates_with_support(
+    pairs: pd.DataFrame, keys: list[str], luck: RowLuck | None
+) -> pd.DataFrame:
     """Return `estimates`, with the number of `pairs` and the names of their `orders`."""
     support = pairs.groupby(keys, as_index=False).agg(
-        pairs=("seed", "size"), orders=("of_order", set)
+        pairs=("seed", "size"), orders=("of_order", set), mixed_hardware=("mixed_hardware", "sum")
     )
     support["orders"] = pd.array([" ".join(sorted(own)) for own in support.orders], "str")
-    return estimates(pairs, keys, "difference").merge(support)
+    return estimates(pairs, keys, "difference", luck=luck).merge(support)
 
 
 @cached
 def _contrasts(results: Results) -> pd.DataFrame:
-    return judged_by_study(pairs_of(results), results.margin)
+    return judged_by_study(pairs_of(results), results.margin, partial(luck_of_pairs, results))
 
 
-def judged_by_study(pairs: pd.DataFrame, margin: float) -> pd.DataFrame:
+def judged_by_study(
+    pairs: pd.DataFrame, margin: float, luck: RowLuck | None = None
+) -> pd.DataFrame:
     """Turn paired differences into contrasts, with verdicts that are corrected within a study."""
-    rows = estimates_with_support(pairs, [*CONTRAST, "task_order"])
+    rows = estimates_with_support(pairs, [*CONTRAST, "task_order"], luck)
     rows = rows.assign(tier=_tiers(rows))
     tested = rows.p.notna().groupby([rows.setup, rows.study, rows.tier]).transform("sum")
     weights = rows.tier.map(_SHARES).astype(float) / tested.clip(lower=1)

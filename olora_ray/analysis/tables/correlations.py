@@ -1,11 +1,13 @@
 """Correlations with forgetting. Nothing here is a controlled comparison."""
 
 import math
+from functools import partial
 
 import pandas as pd
 
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.stats.intervals import over_seeds
+from olora_ray.analysis.stats.row_luck import row_luck
 from olora_ray.analysis.tables.effects import STUDIED
 from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
 
@@ -22,14 +24,22 @@ def interference(results: Results) -> pd.DataFrame:
 
     It is a mean over every stored stage of that task, whatever its settings.
     """
-    changes = _changes(results).rename(columns={"eval_task": "old_task"})
-    return over_seeds(changes, ["setup", "split", "task", "old_task"], "change", results.margin)
+    changes = task_changes(results)
+    changes = changes.assign(old_task=changes.eval_task)
+    keys, luck = ["setup", "split", "task", "old_task"], partial(_luck_of_changes, results)
+    return over_seeds(changes, keys, "change", results.margin, luck=luck)
+
+
+def _luck_of_changes(results: Results, changes: pd.DataFrame) -> pd.DataFrame:
+    """Measure the luck of the rows in `task_changes`. With `results` it is a `RowLuck`."""
+    before = changes.assign(stage_id=changes.stage_before, weight=-changes.share)
+    return row_luck(pd.concat([changes.assign(weight=changes.share), before]), results.row_scores)
 
 
 def stage_drops(results: Results) -> pd.DataFrame:
     """Return the mean accuracy that each stage cost the old tasks, beside its predictors."""
     keys = ["setup", "split", "seed", "stage_id"]
-    drops = -_changes(results).groupby(keys, dropna=False).change.mean().rename("drop")
+    drops = -task_changes(results).groupby(keys, dropna=False).change.mean().rename("drop")
     # Of the runs that share a stage, only some may have asked for its forecast.
     stages = results.stages.sort_values("forecast", kind="stable").drop_duplicates("stage_id")
     return drops.reset_index().merge(stages[["stage_id", "position", "task", *PREDICTORS]])
@@ -39,7 +49,8 @@ def predictors(results: Results) -> pd.DataFrame:
     """Correlate the ranks of a stage's overlap, size and forecast with the accuracy it cost.
 
     Overlap grows with position whatever happens to accuracy, so `among` "same task" ranks only
-    stages of one task and position against each other. Each seed gives one correlation.
+    stages of one task and position against each other. Each seed gives one correlation, and
+    the interval covers seeds alone.
     """
     found = _correlations(stage_drops(results))
     return over_seeds(found, ["setup", "split", "predictor", "among"], "correlation", _MARGIN, 1)
@@ -97,11 +108,13 @@ def importances(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*keys, "setting", "trials", *HEADLINE_METRICS])
 
 
-def _changes(results: Results) -> pd.DataFrame:
+def task_changes(results: Results) -> pd.DataFrame:
     """Return each old task's change in accuracy across each stage. A reused stage counts once."""
     cells = results.cells
     keys = ["run_id", "position", "split", "eval_task"]
-    before = cells[keys].assign(position=cells.position + 1, before=cells.accuracy)
+    before = cells[keys].assign(
+        position=cells.position + 1, before=cells.accuracy, stage_before=cells.stage_id
+    )
     after = cells[cells.eval_task != cells.task]
     own = results.runs.loc[results.runs.own_setup, ["run_id", "setup", "seed"]]
     own["first_task"] = results.runs.tasks.str[0] if len(own) else ""

@@ -7,14 +7,17 @@ a thousand siblings cost only a sort.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
 from olora_ray.analysis.frames import fingerprint
-from olora_ray.analysis.results import Results, cached
+from olora_ray.analysis.results import CELL, Results, cached
 from olora_ray.analysis.settings import PER_TASK, stage_column, tied_to
+from olora_ray.analysis.stats.hardware import is_mixed
 from olora_ray.analysis.stats.intervals import over_seeds
-from olora_ray.analysis.stats.siblings import sibling_outcomes
+from olora_ray.analysis.stats.row_luck import row_luck
+from olora_ray.analysis.stats.siblings import sibling_cells, sibling_outcomes
 from olora_ray.analysis.tables.names import stage_forms
 from olora_ray.domain.labels import Label
 from olora_ray.methods import forms
@@ -27,8 +30,18 @@ TWINS, SIBLINGS = "twins", "siblings"
 
 _PLACE = ["setup", "form", "split", "seed", "position", "task"]
 _ALIKE = [*_PLACE, "context", "evaluations"]
-_ESTIMATE = ["effect", "low", "high", "seeds", "p", "verdict", "seeds_needed"]
-_SUPPORT = ["lower_value", "higher_value", "pairs", "orders"]
+_ESTIMATE = [
+    "effect",
+    "low",
+    "high",
+    "seeds",
+    "p",
+    "covers",
+    "verdict",
+    "seeds_needed",
+    "rows_factor",
+]
+_SUPPORT = ["lower_value", "higher_value", "pairs", "orders", "mixed_hardware"]
 
 
 def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
@@ -41,7 +54,8 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
       position: the effect accumulated up to there. The higher one has the higher mean so far.
 
     All orders of a set-up are pooled, and `orders` counts them. `p` and `verdict` are corrected
-    for all rows of the set-up.
+    for all rows of the set-up. `mixed_hardware` counts the pairs in families whose runs differ in
+    their device or processor.
 
     Args:
         by: None for the overall effect, "position" or "task".
@@ -56,10 +70,12 @@ def paired_effects(results: Results, by: str | None = None) -> pd.DataFrame:
         higher_value=("higher_value", "mean"),
         pairs=("pairs", "sum"),
         orders=("task_order", "nunique"),
+        mixed_hardware=("mixed_hardware", "sum"),
     )
     first = {run.task_order: run.tasks[0] for run in results.runs.itertuples()}
     families = families.assign(first_task=families.task_order.map(first))
-    return over_seeds(families, keys, "effect", results.margin).merge(sizes)
+    luck = partial(_luck_of_families, results)
+    return over_seeds(families, keys, "effect", results.margin, luck=luck).merge(sizes)
 
 
 def best_supported(effects: pd.DataFrame) -> pd.DataFrame:
@@ -85,7 +101,30 @@ def _family_effects(results: Results) -> pd.DataFrame:
         if not families.empty
     ]
     found = [rows for rows in found if not rows.empty]
-    return pd.concat(found, ignore_index=True) if found else pd.DataFrame()
+    if not found:
+        return pd.DataFrame()
+    families = pd.concat(found, ignore_index=True)
+    return families.assign(mixed_hardware=families.pairs * is_mixed(results, families.run_ids))
+
+
+def _luck_of_families(results: Results, families: pd.DataFrame) -> pd.DataFrame:
+    """Measure the luck of the rows in families' effects. With `results` it is a `RowLuck`."""
+    place = ["source", "split", "position", "outcome"]
+    members = families[["estimate", "unit", "share", *place, "run_ids", "factors"]]
+    members = members.explode(["run_ids", "factors"]).rename(columns={"run_ids": "run_id"})
+    cells = pd.concat(
+        own[own.run_id.isin(members.run_id)].assign(source=source)
+        for source, own in {TWINS: results.cells, SIBLINGS: sibling_cells(results)}.items()
+    )
+    cells["outcome"] = (cells.eval_task == cells.task).map(
+        {True: OUTCOMES["new"], False: OUTCOMES["old"]}
+    )
+    cells["tasks"] = cells.groupby(["run_id", *place]).eval_task.transform("size")
+    terms = members.astype({"run_id": "str", "factors": float}).merge(
+        cells[["run_id", *place, "eval_task", *CELL, "tasks"]]
+    )
+    terms["weight"] = terms.share * terms.factors / terms.tasks
+    return row_luck(terms, results.row_scores)
 
 
 def _families(results: Results) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -132,7 +171,8 @@ def _varying(stages: pd.DataFrame, setting: str, shared: list[str]) -> pd.DataFr
 
 def _pair_means(families: pd.DataFrame, setting: str) -> pd.DataFrame:
     """Return the mean over the pairs of each family, for the old tasks and for the new one."""
-    rows = families.melt(["family", setting], list(OUTCOMES), "outcome", "accuracy").dropna()
+    about = ["family", "run_id", setting]
+    rows = families.melt(about, list(OUTCOMES), "outcome", "accuracy").dropna()
     values = rows.groupby(["family", "outcome"])[setting]
     below = values.rank(method="min") - 1
     above = values.transform("size") - values.rank(method="max")
@@ -142,8 +182,16 @@ def _pair_means(families: pd.DataFrame, setting: str) -> pd.DataFrame:
         higher_value=below * rows[setting],
         pairs=below.astype(int),
     )
-    sums = terms.groupby(["family", "outcome"], as_index=False).sum().query("pairs > 0")
+    groups = terms.groupby(["family", "outcome"], as_index=False)
+    run_ids = rows.run_id.to_numpy(object)
+    factors = ((below - above) / groups.pairs.transform("sum")).to_numpy()
+    members = [at for _, at in sorted(groups.indices.items())]
+    sums = groups.sum().assign(
+        run_ids=pd.Series([tuple(run_ids[at]) for at in members], dtype=object),
+        factors=pd.Series([tuple(factors[at]) for at in members], dtype=object),
+    )
+    sums = sums[sums.pairs > 0]
     means = ["effect", "lower_value", "higher_value"]
     sums[means] = sums[means].div(sums.pairs, axis=0)
-    about = families.drop_duplicates("family")[["family", "task_order", *_PLACE]]
-    return sums.assign(outcome=sums.outcome.map(OUTCOMES)).merge(about)
+    places = families.drop_duplicates("family")[["family", "task_order", *_PLACE]]
+    return sums.assign(outcome=sums.outcome.map(OUTCOMES)).merge(places)

@@ -100,5 +100,5 @@ def by_study(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _text_and_numbers(label: str) -> list[str | float]:
-    parts = re.split(r"(?<==)(\d+\.?\d*(?:e[-+]?\d+)?)", label)
+    parts = re.split(r"(?:(?<==)|(?<== ))(\d+\.?\d*(?:e[-+]?\d+)?)", label)
     return [float(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -8,6 +8,7 @@ import pandas as pd
 from olora_ray.analysis.frames import equal_rows
 from olora_ray.analysis.results import Results, cached
 from olora_ray.analysis.settings import DEFAULT_METHOD, NUMERIC, OF_CONSTRAINT, PER_TASK, tied_to
+from olora_ray.analysis.stats.hardware import is_mixed
 from olora_ray.analysis.stats.pairing import DIFFERENCE
 from olora_ray.analysis.tables.names import setting_name
 from olora_ray.domain.accuracy_matrix import METRICS
@@ -21,7 +22,7 @@ TRAINED = "runs of train"
 
 _POINT = [
     *("setup", "study", "setting", "sweep", "value", "run_id", "role", "label", "split"),
-    *("task_order", "first_task", "seed", *METRICS),
+    *("task_order", "first_task", "seed", *METRICS, "positions"),
 ]
 
 
@@ -61,13 +62,16 @@ def trend_pairs(results: Results) -> pd.DataFrame:
     for (setup, study, sweep, split), points in sweeps(results).groupby(keys, sort=False):
         values = np.unique(points.value)
         places = np.linspace(-0.5, 0.5, len(values))
+        factors = places / (places @ places)
         about = setup, study, TREND, sweep, f"{values[0]:g} to {values[-1]:g}", split
         for unit, own in points.groupby(["task_order", "first_task", "seed"]):
             if len(own) == len(values):
-                scores = own.sort_values("value")[list(METRICS)].to_numpy(dtype=float)
-                changes = zip(METRICS, places @ scores / (places @ places), strict=True)
-                rows += [(*about, metric, *unit, change, False) for metric, change in changes]
-    return pd.DataFrame(rows, columns=DIFFERENCE).dropna(subset="difference")
+                line = own.sort_values("value")
+                changes = zip(METRICS, factors @ line[list(METRICS)].to_numpy(float), strict=True)
+                rest = False, False, tuple(line.run_id), tuple(factors), line.positions.iloc[0]
+                rows += [(*about, metric, *unit, change, *rest) for metric, change in changes]
+    pairs = pd.DataFrame(rows, columns=DIFFERENCE).dropna(subset="difference")
+    return pairs.assign(mixed_hardware=np.array(is_mixed(results, pairs.run_ids), bool))
 
 
 def _sweeps_of(setting: str, scored: pd.DataFrame) -> Iterator[pd.DataFrame]:

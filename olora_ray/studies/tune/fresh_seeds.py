@@ -1,15 +1,18 @@
 """How many fresh seeds confirm a winner: a given number, or as many as a narrow interval takes."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, islice
-from statistics import fmean
 from typing import Self
 
-from olora_ray.analysis.results import MARGIN
-from olora_ray.analysis.stats.intervals import is_precise
+import pandas as pd
+
+from olora_ray.analysis.parts import read_parts
+from olora_ray.analysis.results import CELL, MARGIN, row_scores_of
+from olora_ray.analysis.stats.intervals import estimates, stopping
+from olora_ray.analysis.stats.row_luck import TERM, row_luck
 from olora_ray.data.orders import Order
 from olora_ray.domain.labels import TRANSFERRED, Label
 from olora_ray.execution.runner import Runner
@@ -32,7 +35,7 @@ class FreshSeeds:
     seeds: tuple[int, ...] = ()
     """The seeds that are certain to run. With none, nothing is confirmed."""
     spare: tuple[int, ...] = ()
-    """Further seeds, added one by one while some interval is wider than ±`margin`."""
+    """Further seeds, added one by one while they can narrow an interval to ±`margin`."""
     margin: float = MARGIN
 
     @classmethod
@@ -65,26 +68,33 @@ class FreshSeeds:
         if not self.spare:
             return False
         seeds = len({scored.run.seed for scored in ended})
-        leads = _leads(ended, runner)
-        wide = [rival for rival, gaps in leads.items() if not is_precise(gaps, self.margin)]
+        luck = partial(_luck_of_leads, runner)
+        leads = estimates(_leads(ended, runner), ["rival"], "lead", luck=luck)
+        found = stopping(leads, self.margin)
         within = f"within ±{self.margin:g} points"
-        if not wide:
+        if wide := ", ".join(leads.rival[~found.is_precise & ~found.needs_rows]):
+            step = "Adding one." if has_spare else "That is the cap: --max-seeds raises it."
+            runner.say(f"{seeds} fresh seeds do not pin its lead {within}: {wide}. {step}")
+            return has_spare
+        if stuck := ", ".join(leads.rival[found.needs_rows]):
+            runner.say(
+                f"After {seeds} fresh seeds, only more test rows could pin its lead {within}: "
+                f"{stuck}. More seeds would not."
+            )
+        else:
             runner.say(f"After {seeds} fresh seeds, every lead of the winner is known {within}.")
-            return False
-        step = "Adding one." if has_spare else "That is the cap: --max-seeds raises it."
-        runner.say(f"{seeds} fresh seeds do not pin its lead {within}: {', '.join(wide)}. {step}")
-        return has_spare
+        return False
 
 
-def _leads(ended: Sequence[RunSummary], runner: Runner) -> dict[str, list[float]]:
-    """List the winner's leads over each rival, paired as the report pairs them.
+def _leads(ended: Sequence[RunSummary], runner: Runner) -> pd.DataFrame:
+    """List the winner's lead over each run of a rival, paired as the report pairs them.
 
     A rival with the same stages as the winner is left out.
     """
     whole = [scored for scored in ended if not scored.error]
     winners = {(s.run.order, s.run.seed): s for s in whole if s.run.label == Label.WINNER}
     by_seed = {seed: scored for (_, seed), scored in winners.items()}
-    gaps = defaultdict[str, defaultdict[object, list[float]]](lambda: defaultdict(list))
+    leads = []
     for rival in whole:
         run = rival.run
         winner = winners.get((run.order, run.seed)) or by_seed.get(run.seed)
@@ -92,5 +102,31 @@ def _leads(ended: Sequence[RunSummary], runner: Runner) -> dict[str, list[float]
             continue
         if runner.stage_ids(run) != runner.stage_ids(winner.run):
             own, other = (s.metrics["test"]["average_accuracy"] for s in (winner, rival))
-            gaps[run.label][winner.run.order.tasks[0], run.seed].append(own - other)
-    return {str(label): list(map(fmean, pairs.values())) for label, pairs in gaps.items()}
+            unit = winner.run.order.tasks[0], run.seed
+            leads.append((str(run.label), *unit, own - other, winner.run, run))
+    columns = ["rival", "first_task", "seed", "lead", "winner_run", "rival_run"]
+    return pd.DataFrame(leads, columns=columns).astype({"lead": float})
+
+
+def _luck_of_leads(runner: Runner, leads: pd.DataFrame) -> pd.DataFrame:
+    """Measure the luck of the test rows in `_leads`, from the answers at the end of each run."""
+    terms = []
+    for lead in leads.itertuples():
+        for run, sign in ((lead.winner_run, 1), (lead.rival_run, -1)):
+            planned, end = runner.planner.plan(run), len(run.order)
+            terms += [
+                (
+                    lead.estimate,
+                    lead.unit,
+                    planned.id_at(end),
+                    e.id,
+                    sign * lead.share / end,
+                    e.task,
+                )
+                for e in planned.evaluations[end]
+                if e.split == "test"
+            ]
+    table = pd.DataFrame(terms, columns=[*TERM, "eval_task"])
+    parts = list(table[CELL].agg("-".join, axis=1).unique())
+    scores = row_scores_of(read_parts(runner.planner.files, "answers", parts, []))
+    return row_luck(table, lambda _: scores)

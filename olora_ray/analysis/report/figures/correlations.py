@@ -4,30 +4,33 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.report import registry
-from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.chapter import Chapter, has_forecast, whole_subject
 from olora_ray.analysis.report.figures import style
 from olora_ray.analysis.report.figures.style import panels
 from olora_ray.analysis.report.selection import one_split
-from olora_ray.analysis.tables.correlations import PREDICTORS, stage_drops
+from olora_ray.analysis.results import Results
+from olora_ray.analysis.tables.correlations import PREDICTORS, stage_drops, task_changes
 
 
 @registry.figure(
     "interference",
     title="Which task hurts which",
-    caption="Red is accuracy lost. Mean over all stored stages, whatever their settings.",
-    section=registry.CORRELATIONS,
-    place=1,
+    caption="Red is accuracy lost. Mean over all stages of the study, whatever their settings.",
+    section=registry.TASKS,
+    place=4,
+    for_each=whole_subject,
 )
-def interference(chapter: Chapter) -> Figure | None:
-    rows = one_split(chapter.frames["interference"], ["setup"])
-    if len(rows) < 2:
+def interference(_: Chapter, results: Results) -> Figure | None:
+    rows = one_split(task_changes(results), ["setup"])
+    tasks = list(dict.fromkeys(task for tasks in results.runs.tasks for task in tasks))
+    # Without scores along the way, only the last stage of an order has a change to show.
+    if rows.position.nunique() < 2:
         return None
-    table = rows.pivot(index="task", columns="old_task", values="change")
-    tasks = chapter.tasks
+    table = rows.pivot_table("change", "task", "eval_task")
     table = table.loc[[t for t in tasks if t in table.index], [t for t in tasks if t in table]]
-    height = style.with_room_for_names(4.2 if len(table) > 5 else 2.7, tasks)
+    height = style.with_room_for_names(4.4 if len(table) > 5 else 2.9, tasks)
     figure, axes = panels(1, 1, height, height + 1.3)
-    reach = max(rows.change.abs().max(), 1)
+    reach = max(table.abs().max(axis=None), 1)
     mesh = style.heat_map(
         axes[0, 0],
         table.to_numpy(),
@@ -48,16 +51,17 @@ def interference(chapter: Chapter) -> Figure | None:
     caption="One point per stage.",
     section=registry.CORRELATIONS,
     place=3,
+    for_each=whole_subject,
+    on_page=has_forecast,
 )
-def predictors(chapter: Chapter) -> Figure | None:
-    if chapter.frames["predictors"].empty:
+def predictors(_: Chapter, results: Results) -> Figure | None:
+    if len(drops := stage_drops(results)) < 4:
         return None
-    drops = stage_drops(chapter.results)
     drops = drops[drops.split == drops.split.mode().iloc[0]]
     measured = {key: name for key, name in PREDICTORS.items() if drops[key].notna().any()}
     if not measured:
         return None
-    figure, axes = panels(1, len(measured), 2.7, sharey=True)
+    figure, axes = panels(1, len(measured), 2.9, sharey=True)
     for panel, (column, name) in zip(axes.flat, measured.items(), strict=True):
         dots = panel.scatter(
             drops[column], drops["drop"], 10, drops.position, alpha=0.75, linewidths=0

@@ -1,4 +1,6 @@
-"""Figures of a search: what it tried, what it found, what carried over and what it cost."""
+"""Figures of a search: what it found, what it tried, and what carried over to other orders."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -7,32 +9,49 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from olora_ray.analysis.report import registry
-from olora_ray.analysis.report.chapter import Chapter, each_order
-from olora_ray.analysis.report.featured import FeaturedOrder, best_trials
+from olora_ray.analysis.report.chapter import Chapter, each_order, whole_subject
 from olora_ray.analysis.report.figures import style
-from olora_ray.analysis.report.figures.style import ARM_STYLES, BLUE, GREEN, GREY, ORANGE, panels
+from olora_ray.analysis.report.figures.style import GREY, panels
+from olora_ray.analysis.report.studies import Search, Trials
+from olora_ray.analysis.results import Results
 from olora_ray.analysis.settings import NUMERIC, tied_to
 from olora_ray.analysis.stats.siblings import sibling_outcomes
 from olora_ray.analysis.tables.names import order_name, setting_name
+from olora_ray.analysis.tables.searches import transfer as transfer_rows
 from olora_ray.domain.labels import Label
+
+_Found = tuple[Results, pd.DataFrame]
+"""A search's results, and its winner on one order. The published schedule may follow the winner."""
+
+
+def _each_winner(chapter: Chapter) -> Iterator[registry.Subject]:
+    """List the orders on which the subject is a search with a winner or a leading trial."""
+    study = chapter.subject.trials if isinstance(chapter.subject, Search) else chapter.subject
+    if isinstance(study, Trials) and not chapter.chosen:
+        runs = pd.concat([study.winners, study.runs[study.runs.role == "baseline"]])
+        for subject in each_order(chapter):
+            if subject.value.name in set(study.winners.task_order):
+                own = runs[runs.task_order == subject.value.name].drop_duplicates("arm")
+                yield subject._replace(value=(study.results, own), run_ids=list(own.run_id))
+
+
+def _each_tree(chapter: Chapter) -> Iterator[registry.Subject]:
+    for subject in _each_winner(chapter):
+        runs = subject.value[0].runs
+        yield subject._replace(run_ids=[*subject.run_ids, *runs.run_id[runs.searched]])
 
 
 @registry.figure(
     "schedule",
     title="The schedule found, {}",
     caption="λ1 is left out where there is no earlier adapter to protect.",
-    section=registry.RESULTS,
-    place=9,
-    for_each=each_order,
+    section=registry.EVIDENCE,
+    place=5,
+    for_each=_each_winner,
 )
-def schedule(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
-    scored = chapter.results.metrics
-    study = scored[(scored.study == order.study) & (scored.task_order == order.name)]
-    found, published = study[best_trials(study)], study[study.role == "baseline"]
-    if found.empty or chapter.chosen:
-        return None
-    shown = {"found" if found.won.any() else "best so far": found.iloc[0]}
-    shown |= {"published": published.iloc[0]} if len(published) else {}
+def schedule(chapter: Chapter, shown_runs: _Found) -> Figure | None:
+    results, found = shown_runs
+    shown, tasks = dict(found.set_index("arm").iterrows()), list(found.tasks.iloc[0])
     # A setting that the method does not have has no values.
     weights = [name for name in ("lambda1", "lambda2") if _listed(found.iloc[0][name])]
     varying = [
@@ -44,12 +63,12 @@ def schedule(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
     names = weights + [name for name in varying if name not in (*weights, *tied)]
     if not names:
         return None
-    height = style.with_room_for_names(1.1 + 1.15 * len(names), order.tasks)
+    height = style.with_room_for_names(1.4 + 1.15 * len(names), tasks)
     figure, axes = panels(len(names), 1, height, sharex=True)
-    stages, positions = chapter.results.stages, np.arange(1, len(order.tasks) + 1)
-    idle_at_first = stages.strength[stages.run_id.isin(found.run_id)].isna().any()
+    stages, positions = results.stages, np.arange(1, len(tasks) + 1)
+    idle_at_first = stages.strength[stages.run_id == found.run_id.iloc[0]].isna().any()
     for panel, name in zip(axes.flat, names, strict=True):
-        for (label, run), look in zip(shown.items(), ARM_STYLES, strict=False):
+        for arm, run in shown.items():
             values = np.array(run[name], dtype=float)
             if name == "lambda1" and idle_at_first:
                 values[0] = np.nan
@@ -58,8 +77,7 @@ def schedule(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
                 np.append(positions, positions[-1] + 1) - 0.5,
                 baseline=None,
                 linewidth=1.5,
-                label=label,
-                **look,
+                **style.line_of(chapter, arm),
             )
         positive = [value for run in shown.values() for value in run[name] if value > 0]
         if name.startswith("lambda") and positive:
@@ -72,7 +90,7 @@ def schedule(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
             panel.yaxis.set_minor_formatter(NullFormatter())
         panel.set_ylabel(setting_name(name))
         panel.grid(axis="y", linewidth=0.4, color="0.9")
-    style.task_ticks(axes[-1, 0], order.tasks)
+    style.task_ticks(axes[-1, 0], tasks)
     style.legend(figure, axes[0, 0])
     return figure
 
@@ -85,16 +103,17 @@ def _listed(values: np.ndarray | None) -> list[float]:
     "tree",
     title="The search tree, {}",
     caption="Each line is a stage, drawn from its parent. A cross ends a branch that was pruned.",
-    section=registry.SEARCH,
-    place=1,
-    for_each=each_order,
+    section=registry.EVIDENCE,
+    place=6,
+    for_each=_each_tree,
 )
-def tree(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
-    results = chapter.results
-    runs = results.metrics
-    runs = runs[(runs.study == order.study) & (runs.task_order == order.name) & runs.searched]
-    best = runs[best_trials(runs)]
-    if best.empty or len(runs) < 2 or chapter.chosen:
+def tree(chapter: Chapter, shown_runs: _Found) -> Figure | None:
+    results, found = shown_runs
+    best, tasks = found.iloc[:1], list(found.tasks.iloc[0])
+    runs = results.runs[
+        (results.runs.task_order == best.task_order.iloc[0]) & results.runs.searched
+    ]
+    if len(runs) < 2 or len(tasks) < 2:
         return None
     whole, sampled = (
         _gaps(rows[rows.run_id.isin(runs.run_id)], best.run_id.iloc[0])
@@ -103,17 +122,17 @@ def tree(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
     stages = pd.concat([whole, sampled[sampled.label == Label.CANDIDATE]])
     stages = stages.drop_duplicates(["run_id", "position"])
     level = whole.position[whole.run_id == best.run_id.iloc[0]]
-    if stages.empty:  # A method that learns all tasks at once has no tree.
+    if len(level) < len(tasks) / 2:  # Without scores along the way, there is no tree to draw.
         return None
     nodes = stages.drop_duplicates("stage_id").set_index("stage_id")
     nodes["start"] = nodes.parent_id.map(nodes.gap).mask(nodes.position == 1, 0.0)
     finished = nodes.index.isin(stages.stage_id[stages.status == "complete"])
-    figure, axes = panels(1, 1, style.with_room_for_names(3.5, order.tasks))
+    figure, axes = panels(1, 1, style.with_room_for_names(3.8, tasks))
     panel = axes[0, 0]
-    faint = min(1.0, max(0.12, 12 * len(order.tasks) / len(nodes)))
+    faint = min(1.0, max(0.12, 12 * len(tasks) / len(nodes)))
     for rows, colour, label in [
-        (nodes[finished], GREY, "finished trials"),
-        (nodes[~finished], GREEN, "pruned"),
+        (nodes[finished], "0.4", "finished trials"),
+        (nodes[~finished], "0.75", "pruned"),
     ]:
         if not rows.empty:
             ends = np.column_stack([rows.position - 1, rows.start, rows.position, rows.gap])
@@ -122,16 +141,15 @@ def tree(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
             )
             panel.add_collection(lines, autolim=True).set_rasterized(len(rows) > 3000)
     leaves = nodes[~finished & ~nodes.index.isin(nodes.parent_id)]
-    panel.scatter(leaves.position, leaves.gap, 12, GREEN, marker="x", linewidths=0.7, alpha=faint)
-    baseline = stages[stages.role == "baseline"].drop_duplicates("position")
-    if not baseline.empty:
-        panel.plot(
-            [0, *baseline.position], [0, *baseline.gap], "--", color=ORANGE, label="published"
-        )
-    name = "winner" if best.won.any() else "best so far"
-    panel.plot([0, *level], np.zeros(len(level) + 1), "o-", color=BLUE, lw=1.8, label=name)
-    style.task_ticks(panel, ["untrained", *order.tasks], start=0)
-    panel.set_ylabel(f"validation accuracy on tasks seen,\nminus that of the {name}")
+    panel.scatter(leaves.position, leaves.gap, 12, GREY, marker="x", linewidths=0.7, alpha=faint)
+    for run in found.iloc[1:].itertuples():
+        path = whole[whole.run_id == run.run_id]
+        if len(path):
+            panel.plot([0, *path.position], [0, *path.gap], **style.line_of(chapter, run.arm))
+    look = style.line_of(chapter, best.arm.iloc[0])
+    panel.plot([0, *level], np.zeros(len(level) + 1), marker="o", lw=1.8, **look)
+    style.task_ticks(panel, ["untrained", *tasks], start=0)
+    panel.set_ylabel("validation accuracy on the tasks so far,\nminus that of the best trial")
     style.legend(figure, panel)
     return figure
 
@@ -150,15 +168,13 @@ def _gaps(stages: pd.DataFrame, best: str) -> pd.DataFrame:
     "transfer",
     title="Transfer across orders",
     caption="Compare within a column: the diagonal is each order's own winner.",
-    section=registry.SEARCH,
-    place=2,
+    section=registry.EVIDENCE,
+    place=10,
+    for_each=whole_subject,
 )
-def transfer(chapter: Chapter) -> Figure | None:
-    rows = chapter.frames["transfer"]
-    if rows.empty:
+def transfer(_: Chapter, results: Results) -> Figure | None:
+    if (rows := transfer_rows(results)).empty:
         return None
-    studies = chapter.results.runs.study
-    rows = rows[rows.study == studies[studies.isin(rows.study)].iloc[-1]]
     rows = rows[rows.split == rows.split.min()]
     table = rows.pivot(index="found_on", columns="task_order", values="average_accuracy")
     figure, axes = panels(1, 1, 2.6, 4.2)
@@ -170,35 +186,4 @@ def transfer(chapter: Chapter) -> Figure | None:
     )
     axes[0, 0].set(xlabel="replayed on", ylabel="schedule found on")
     style.colour_bar(figure, mesh, axes, f"average {rows.split.iloc[0]} accuracy")
-    return figure
-
-
-@registry.figure(
-    "compute",
-    title="Compute spent and saved",
-    caption="Summed over stages, so groups that ran side by side both count.",
-    section=registry.SEARCH,
-    place=4,
-)
-def compute(chapter: Chapter) -> Figure | None:
-    rows = chapter.frames["compute"].tail(12)
-    parts = {
-        "train_seconds": ("training", {"color": BLUE}),
-        "eval_seconds": ("scoring", {"color": ORANGE}),
-        "seconds_saved": ("saved by reusing stages", {"color": "0.85"}),
-    }
-    longest = rows[list(parts)].sum(axis=1).max()
-    if not longest > 0:
-        return None
-    units = {"hours": 3600, "minutes": 60}
-    unit, seconds = next(((u, s) for u, s in units.items() if longest > 3 * s), ("seconds", 1))
-    figure, axes = panels(1, 1, 1.15 + 0.34 * len(rows))
-    panel, left = axes[0, 0], np.zeros(len(rows))
-    for column, (label, look) in parts.items():
-        lengths = rows[column].to_numpy() / seconds
-        panel.barh(range(len(rows)), lengths, 0.6, left, label=label, facecolor=look["color"])
-        left = left + lengths
-    panel.set_yticks(range(len(rows)), [style.wrapped(study, 36) for study in rows.study])
-    panel.set(xlabel=unit, ylim=(len(rows) - 0.4, -0.6))
-    style.legend(figure, panel)
     return figure

@@ -11,18 +11,18 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from olora_ray.analysis.report import wording
+from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.looks import OTHER, Look
 from olora_ray.utils.text import short
 
-# Okabe and Ito's colours, which readers with any common colour blindness tell apart.
-BLUE, ORANGE, GREEN, PINK, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#8A8A8A"
-ARM_STYLES: list[dict[str, Any]] = [
-    {"color": BLUE, "linestyle": "-", "zorder": 2},
-    {"color": ORANGE, "linestyle": "--", "zorder": 3},  # On top, so that equal lines both show.
-    {"color": GREEN, "linestyle": "-.", "zorder": 4},
-    {"color": PINK, "linestyle": ":", "zorder": 5},
-    {"color": "black", "linestyle": (0, (5, 1, 1, 1, 1, 1)), "zorder": 6},
-    {"color": GREY, "linestyle": (0, (6, 2)), "zorder": 7},
-]
+GREY = "#8A8A8A"
+"""For what is no arm. Colours are kept for arms, each of which has its own."""
+_VERDICTS = {
+    "*": ("o", True, "a clear difference"),
+    "=": ("s", False, "none that matters"),
+    "?": ("o", False, "it may be luck"),
+}
 
 WIDTH = 7.0
 """The text width of a two-column paper, in inches."""
@@ -59,7 +59,8 @@ def panels(
 
 def wrapped(name: object, width: int = 40, lines: int = 2) -> str:
     """Wrap a name to `width` characters. It is cut only if it is far too long."""
-    return textwrap.fill(short(name, (lines + 1) * width), width, break_on_hyphens=False)
+    text = short(name, (lines + 1) * width).replace(" = ", "\N{NBSP}=\N{NBSP}")
+    return textwrap.fill(text, width, break_on_hyphens=False).replace("\N{NBSP}", " ")
 
 
 def task_name(name: str) -> str:
@@ -67,7 +68,26 @@ def task_name(name: str) -> str:
     return short(re.sub(r"^task\d+_([^_]+).*", r"\1", name), 20)
 
 
-def legend(figure: Figure, *axes: Axes) -> None:
+def look(chapter: Chapter, arm: str) -> Look:
+    """Return how an arm is drawn throughout a chapter."""
+    return chapter.looks.get(arm, OTHER)
+
+
+def line_of(chapter: Chapter, arm: str) -> dict[str, Any]:
+    """Return the keywords that draw and label an arm's line."""
+    own = look(chapter, arm)
+    return {"color": own.color, "linestyle": own.linestyle, "label": wrapped(arm, 50)}
+
+
+def verdict_point(panel: Axes, x: float, y: float, verdict: str, colour: str) -> None:
+    """Draw an estimate as a point whose shape and fill give its verdict, as the legend says."""
+    shape, is_filled, label = _VERDICTS[wording.mark(verdict)]
+    panel.plot(x, y, shape, color=colour, mfc=colour if is_filled else "white", ms=5)
+    if label not in panel.get_legend_handles_labels()[1]:
+        panel.plot([], [], shape, color="0.3", mfc="0.3" if is_filled else "white", label=label)
+
+
+def legend(figure: Figure, *axes: Axes, title: str = "") -> None:
     """Put one legend below the panels, with each label once."""
     entries: dict[str, Any] = {}
     for panel in axes:
@@ -75,7 +95,10 @@ def legend(figure: Figure, *axes: Axes) -> None:
         entries.update(zip(labels, artists, strict=True))
     longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
     columns = max(1, min(len(entries), int(figure.get_figwidth() * 14 // (longest + 7))))
-    figure.legend(entries.values(), list(entries), loc="outside lower center", ncols=columns)
+    options: dict[str, Any] = {"loc": "outside lower center", "ncols": columns, "title": title}
+    figure.legend(entries.values(), list(entries), **options).get_title().set_horizontalalignment(
+        "center"
+    )
 
 
 def whole_numbers(axes: Axes, most: int = 8) -> None:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.chapter import Chapter, has_forecast
 from olora_ray.analysis.report.columns import (
     BY_CHANCE,
     interval_columns,
@@ -31,12 +31,12 @@ from olora_ray.domain.accuracy_matrix import HEADLINE_METRICS
     caption="Change in an old task's accuracy while a task was learned, worst first. " + BY_CHANCE,
     section=CORRELATIONS,
     place=2,
-    folded=True,
+    on_page=False,
     in_terminal=False,
 )
 def _interference(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows, ["task", "old_task"]).sort_values("change")
-    return text_table(rows, ["task", "old_task", "split"], interval_columns(rows, "change"))
+    return text_table(rows, ["task", "old_task"], interval_columns(rows, "change"), ["split"])
 
 
 @table(
@@ -47,6 +47,7 @@ def _interference(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     "position anyway, so trust the rows that compare stages of the same task.",
     section=CORRELATIONS,
     place=4,
+    on_page=has_forecast,
     in_terminal=False,
 )
 def _predictors(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
@@ -67,6 +68,7 @@ def _predictors(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     "forecast.",
     section=CORRELATIONS,
     place=5,
+    on_page=has_forecast,
     in_terminal=False,
 )
 def _forecast_lead(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
@@ -83,9 +85,10 @@ def _forecast_lead(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     "moved several settings at once, so these are not effects.",
     section=CORRELATIONS,
     place=6,
+    on_page=False,
     in_terminal=False,
 )
 def _importances(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = rows.assign(setting=rows.setting.map(STUDIED))
     numbers = {words(name): rounded(rows[name], "+z.2f") for name in HEADLINE_METRICS}
-    return text_table(rows, ["study", "task_order", "setting", "trials"], numbers)
+    return text_table(rows, ["setting", "study", "task_order"], numbers, ["trials"])

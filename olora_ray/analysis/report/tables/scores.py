@@ -1,12 +1,13 @@
 """Tables of the scores themselves: by run, over seeds, and beside the paper's."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
 
 from olora_ray.analysis.report.chapter import Chapter
-from olora_ray.analysis.report.columns import rounded, text_table, with_method, with_spread, words
-from olora_ray.analysis.report.registry import INSIDE, RESULTS, table
+from olora_ray.analysis.report.columns import rounded, text_table, with_spread, words
+from olora_ray.analysis.report.registry import RESULTS, Subject, table
 from olora_ray.analysis.report.selection import one_split
 from olora_ray.analysis.tables.names import by_value, order_name
 from olora_ray.analysis.tables.paper import paper_table
@@ -15,21 +16,37 @@ from olora_ray.analysis.tables.watching import evaluated, watched
 from olora_ray.domain.accuracy_matrix import METRICS
 
 
+def _adds_to_summary(chapter: Chapter) -> bool:
+    """Tell whether the paper's layout has orders side by side, or the paper's own figures."""
+    means = chapter.named_frames["summary"]
+    has_orders = (means.groupby("schedule").task_order.nunique() > 1).any()
+    return bool(means.comparable.any() or (has_orders and means.task_order.str.isdigit().all()))
+
+
+def _paper_caption(rows: pd.DataFrame, _: Chapter) -> str:
+    text = "Mean ± standard deviation over seeds, without search trials."
+    if (rows.source == "paper").any():
+        text += (
+            " The paper's figures are of T5-large on all rows of the benchmark. A column names "
+            "any other departure from that. Imported logs do not record their model."
+        )
+    return text
+
+
 @table(
     "paper_table",
     paper_table,
     title="Average accuracy by order",
-    caption="Mean ± standard deviation over seeds, without search trials. The paper's T5-large "
-    "figures appear only beside T5-large trained on all rows of the benchmark, where a "
-    "column names any other departure from the paper, and beside imported logs, which "
-    "do not record their model.",
+    caption=_paper_caption,
     section=RESULTS,
     place=1,
+    by_name=True,
+    on_page=_adds_to_summary,
 )
 def _paper_table(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
     orders = list(rows.columns[rows.columns.get_loc("source") + 1 :])
     rows = one_split(rows, ["method", "schedule", "source"])
-    means = chapter.frames["summary"]
+    means = chapter.named_frames["summary"]
     keys = ["setup", "method", "schedule", "split"]
     places = means[[*keys, "task_order"]].itertuples(index=False, name=None)
     spreads = dict(zip(places, with_spread(means, "average_accuracy"), strict=True))
@@ -43,12 +60,9 @@ def _paper_table(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
             spreads.get((*key, order), text)
             for key, text in zip(rows[keys].itertuples(index=False), plain, strict=True)
         ]
-    names = with_method(rows).mask(rows.source == "paper", rows.method + " (paper, T5-large)")
-    return text_table(
-        rows.assign(schedule=names),
-        ["schedule", "constraint", "split", "caveat", "departures"],
-        columns,
-    )
+    names = rows.schedule.mask(rows.source == "paper", rows.method + " (paper, T5-large)")
+    details = ["split", "caveat", "departures"]
+    return text_table(rows.assign(schedule=names), ["schedule"], columns, details)
 
 
 @table(
@@ -58,12 +72,16 @@ def _paper_table(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
     caption="Mean ± standard deviation. A dash marks a metric that needs a score which is missing.",
     section=RESULTS,
     place=2,
+    by_name=True,
 )
-def _summary(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+def _summary(rows: pd.DataFrame, chapter: Chapter) -> pd.DataFrame:
     rows = one_split(rows, ["method", "schedule", "task_order"])
     numbers = {words(name): with_spread(rows, name) for name in _metrics_shown(rows)}
-    rows = rows.assign(schedule=with_method(rows))
-    return text_table(rows, ["task_order", "schedule", "constraint", "split", "seeds"], numbers)
+    names = chapter.names[chapter.names.arm != chapter.names.settings]
+    # Only a name that the user gave does not say what the arm is.
+    given = names[names.mention.str.startswith("“")].groupby("arm").settings.last()
+    rows = rows.assign(settings=rows.schedule.map(given))
+    return text_table(rows, ["schedule"], numbers, ["seeds", "task_order", "split", "settings"])
 
 
 @table(
@@ -73,6 +91,7 @@ def _summary(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     caption="Accuracy of the most likely option, before and after the stream.",
     section=RESULTS,
     place=3,
+    by_name=True,
 )
 @table(
     "watched_by_subject",
@@ -81,17 +100,18 @@ def _summary(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     caption="Most subjects have few rows.",
     section=RESULTS,
     place=4,
-    folded=True,
+    by_name=True,
+    on_page=False,
+    is_linked=True,
     in_terminal=False,
 )
 def _watched(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
-    rows = rows.assign(schedule=with_method(rows), task=rows.eval_task, rows=rows.examples)
+    rows = rows.assign(task=rows.eval_task, rows=rows.examples)
     texts = ["task", *(["subject"] if "subject" in rows else []), "task_order", "schedule"]
     rows = rows.sort_values(texts, key=by_value, kind="stable")
     numbers = {name: rounded(rows[name]) for name in ("before", "after")}
-    return text_table(
-        rows, [*texts, "seeds", "rows"], numbers | {"change": with_spread(rows, "change")}
-    )
+    numbers["change"] = with_spread(rows, "change")
+    return text_table(rows, ["schedule", *texts[:-1]], numbers, ["seeds", "rows"])
 
 
 @table(
@@ -101,11 +121,16 @@ def _watched(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     caption="They are in no metric of a run.",
     section=RESULTS,
     place=5,
+    by_name=True,
 )
 def _evaluated(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
-    rows = rows.assign(task=rows.eval_task, rows=rows.examples)
-    texts = ["run_id", "label", "seed", "position", "task", "metric", "rows"]
-    return text_table(rows, texts, {"score": rounded(rows.accuracy)})
+    rows = rows.assign(arm=rows.label, task=rows.eval_task, rows=rows.examples)
+    details = ["metric", "rows", "seed", "position", "run_id"]
+    return text_table(rows, ["arm", "task"], {"score": rounded(rows.accuracy)}, details)
+
+
+def _named_runs(chapter: Chapter) -> Iterator[Subject]:
+    yield Subject("", "", chapter.frames["runs"].join(chapter.names.arm, on="run_id"))
 
 
 @table(
@@ -113,19 +138,20 @@ def _evaluated(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     run_metrics,
     title="Every run",
     caption="Pruned runs have no metrics and are not listed.",
-    section=INSIDE,
-    place=4,
-    folded=True,
+    section=RESULTS,
+    place=5.5,
+    for_each=_named_runs,
+    on_page=False,
+    is_linked=True,
 )
 def _runs(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     rows = one_split(rows[rows.status != "pruned"], ["run_id"])
-    texts = ["run_id", "study", "role", "label", "constraint", "task_order", "seed", "split"]
-    texts += ["status"] if (rows.status != "complete").any() else []
-    return text_table(
-        rows, texts, {words(name): rounded(rows[name]) for name in _metrics_shown(rows)}
-    )
+    numbers = {words(name): rounded(rows[name]) for name in _metrics_shown(rows)}
+    details = ["task_order", "seed", "split", "study", "role", "label"]
+    details += ["status"] if (rows.status != "complete").any() else []
+    return text_table(rows, ["run_id", "arm"], numbers, details)
 
 
 def _metrics_shown(rows: pd.DataFrame) -> list[str]:
-    """List the run metrics, with forward transfer only if any run measured it."""
-    return [name for name in METRICS if name != "forward_transfer" or rows[name].notna().any()]
+    """List the run metrics, without those that no run measured."""
+    return [name for name in METRICS if name == METRICS[0] or rows[name].notna().any()]
