@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import groupby
 
 from olora_ray.analysis.formats import rows_as_terminal
-from olora_ray.analysis.report import GENERATED
+from olora_ray.domain import marks
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.studies.inventory.overview import Entry
 from olora_ray.utils.text import printable, short
@@ -53,7 +53,7 @@ def study(entry: Entry) -> str:
         entry["command"] and f"Resume or extend it: {entry['command']}",
         entry["error"] and f"Cause: {entry['error']}",
         *(f"Winner on {order}: {run_id}" for order, run_id in entry["winners"].items()),
-        GENERATED if entry["generated"] else None,
+        marks.SENTENCES.get(entry["mark"]),
         "\n".join(textwrap.fill(f"- {s}", 100, subsequent_indent="  ") for s in entry["sentences"]),
         runs(shown) + note,
         entry["log"] and f"The end of {entry['log_file']}:\n{entry['log']}",
@@ -69,7 +69,7 @@ def run(entry: Entry) -> str:
         runs([entry]),
         f"Of study {entry['study']}: {entry['setup']}.",
         entry["caveat"] and f"It {entry['caveat']}.",
-        GENERATED if entry["generated"] else None,
+        marks.SENTENCES.get(entry["mark"]),
         entry["error"] and f"Cause: {entry['error']}",
         entry["log"] and f"Log:\n{entry['log'].rstrip()}",
         textwrap.fill(f"Settings: {settings}", 100, break_long_words=False, break_on_hyphens=False),

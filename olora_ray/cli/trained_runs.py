@@ -3,6 +3,7 @@
 import sys
 
 from olora_ray.cli.printing import note, print_json
+from olora_ray.domain import marks
 from olora_ray.studies.arguments import EvaluateArguments, ExportArguments, PredictArguments
 
 
@@ -26,7 +27,7 @@ def predict(arguments: PredictArguments) -> None:
     else:
         sys.stdout.write(as_csv(done.rows))
     if done.accuracy is not None:
-        mark = " (generated tasks)" if done.generated else ""
+        mark = " (generated tasks)" if done.generated else marks.in_brackets(done.mark)
         right = round(done.accuracy * done.labelled / 100, 2)
         note(f"Accuracy {done.accuracy:.2f}{mark}: {right:.10g} of {done.labelled} labelled rows.")
 
@@ -40,5 +41,5 @@ def evaluate(arguments: EvaluateArguments) -> None:
     if arguments.json:
         print_json({"scores": scores})
     else:
-        mark = " (generated data)" if scores[0]["generated"] else ""
+        mark = marks.in_brackets(scores[0]["mark"])
         print(f"Added to the scores of run {scores[0]['run_id']}{mark}:\n{listing.scores(scores)}")

@@ -13,8 +13,8 @@ from olora_ray.data.benchmarks.general import General
 from olora_ray.data.derived import WithDerivedTasks
 from olora_ray.data.orders import Order
 from olora_ray.data.sources import Downloaded, Generated, Source, SuperNI, open_source
+from olora_ray.domain import marks
 from olora_ray.domain.examples import Split
-from olora_ray.domain.stage import DEMO_MODELS
 from olora_ray.execution.backend import Backend
 from olora_ray.methods import METHODS
 from olora_ray.runs.datasets import Datasets
@@ -76,10 +76,8 @@ class Inputs:
     @property
     def caveat(self) -> str:
         """The words that a heading needs if its numbers come from generated data or a toy."""
-        if self.source.name == "generated":
-            return " (generated data)"
         model = self.pinned.get("model", self.preset.settings.get("model"))
-        return " (toy model)" if model in DEMO_MODELS else ""
+        return marks.in_brackets(marks.mark_of([self.source.name], [model]))
 
     def record(self) -> dict[str, Any]:
         """Return the keywords that say where the study's rows and code came from.

@@ -11,7 +11,7 @@ from olora_ray.backbone.generation import greedy_settings
 from olora_ray.backbone.loading import auto_class
 from olora_ray.data.prompts import prompt
 from olora_ray.domain.evaluation import EXACT
-from olora_ray.domain.stage import ModelSpec
+from olora_ray.domain.stage import DEMO_MODELS, ModelSpec
 from olora_ray.runs.models import ModelInfo
 from olora_ray.settings.declarations import StageSettings
 from olora_ray.store.files import FORMAT
@@ -77,6 +77,8 @@ def _opening(run: TrainedRun) -> str:
         opening += (
             "\n**The tasks are generated stand-ins. This model is of no use on real text.**\n"
         )
+    elif run.row["model"] in DEMO_MODELS:
+        opening += "\n**The base model is a toy that was never pretrained.**\n"
     return opening
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from olora_ray.data.derived import WithDerivedTasks
 from olora_ray.data.derived_names import expanded
 from olora_ray.data.sources import BUILT_IN_SOURCES, Source, open_source
+from olora_ray.domain import marks
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.domain.stage import Stage
@@ -71,7 +72,8 @@ def evaluate(arguments: EvaluateArguments) -> pd.DataFrame:
     for row in rows:
         part = f"{run.id}-{run.position}-{row['eval_id']}"
         tables.write_part(run.files, "scores", part, tables.from_rows("scores", [row]))
-    return pd.DataFrame(rows).assign(generated=source.name == "generated")
+    mark = marks.mark_of([source.name], [run.row["model"]])
+    return pd.DataFrame(rows).assign(generated=mark == marks.GENERATED, mark=mark)
 
 
 def _check_weights(run: TrainedRun, tasks: list[str], job: Job) -> None:

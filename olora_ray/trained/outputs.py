@@ -32,3 +32,5 @@ class Predictions:
     """The score from 0 to 100 on the rows that have a label, by each task's metric."""
     generated: bool
     """Whether the run learned generated stand-in tasks."""
+    mark: str
+    """`generated data` or `toy model` if the accuracy is no finding, and else empty."""

@@ -10,6 +10,7 @@ import pandas as pd
 
 from olora_ray.analysis.formats import as_csv
 from olora_ray.data.metrics import score_of
+from olora_ray.domain import marks
 from olora_ray.studies.arguments import PredictArguments
 from olora_ray.studies.keywords import listed
 from olora_ray.studies.plugin_checks import with_plugins
@@ -45,8 +46,9 @@ def predict(arguments: PredictArguments) -> Predictions:
         score_of(metrics[questions.tasks[i]], said[i], questions.answers[i]) for i in labelled
     ]
     accuracy = 100 * fmean(scores) if scores else None
-    is_generated = trained.row["data_source"] == "generated"
-    return Predictions(pd.DataFrame(rows), trained.id, len(scores), accuracy, is_generated)
+    mark = marks.mark_of([trained.row["data_source"]], [trained.row["model"]])
+    is_generated = mark == marks.GENERATED
+    return Predictions(pd.DataFrame(rows), trained.id, len(scores), accuracy, is_generated, mark)
 
 
 def _checked(target: Path) -> Path:

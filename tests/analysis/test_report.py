@@ -19,6 +19,7 @@ from olora_ray.analysis.report.figures import accuracy, front
 from olora_ray.analysis.report.terms import TERMS
 from olora_ray.analysis.report.usage import usage
 from olora_ray.analyze import main
+from olora_ray.domain import marks
 from olora_ray.store.files import FORMAT
 from olora_ray.store.studies import write_study
 from tests.analysis.stores import OLORA, TASKS, Store, chapter_of
@@ -78,7 +79,7 @@ def test_every_figure_names_its_study_and_has_the_mark_of_generated_data(odd, pa
     }
     for stamp in stamps.values():
         assert all(part in stamp for part in ("Study: study", "O-LoRA", "generated data"))
-    assert report.GENERATED in page.text
+    assert marks.SENTENCES[marks.GENERATED] in page.text
 
 
 def test_every_link_leads_somewhere_and_every_table_and_figure_can_be_saved(page):

@@ -3,7 +3,7 @@
 The commands use the names exported here. `registry.py` says how to add a table or a figure.
 """
 
-from olora_ray.analysis.report.answer import GENERATED, sentences
+from olora_ray.analysis.report.answer import sentences
 from olora_ray.analysis.report.chapter import Chapter, chapters
 from olora_ray.analysis.report.exports import as_json, figure_files, table_files
 from olora_ray.analysis.report.html import page, render
@@ -14,7 +14,6 @@ from olora_ray.analysis.report.text import (
 )
 
 __all__ = [
-    "GENERATED",
     "Chapter",
     "as_json",
     "chapters",

@@ -23,7 +23,6 @@ from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER, OPEN,
 from olora_ray.analysis.tables.names import readable_form
 from olora_ray.domain.labels import Label
 
-GENERATED = "These runs used generated stand-in tasks: their numbers say nothing about real data."
 _MOST_LEVELS = 3
 
 

@@ -15,6 +15,7 @@ from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables import arms
 from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes, shared_position
 from olora_ray.data.benchmarks.olora import ORDERS
+from olora_ray.domain import marks
 from olora_ray.utils.errors import InputError
 
 
@@ -45,9 +46,9 @@ class Chapter:
     """The two arms that the user asked to compare, if any. They are then the subject."""
 
     @property
-    def generated(self) -> bool:
-        """Whether any run used generated stand-in tasks."""
-        return bool((self.results.runs.data_source == "generated").any())
+    def mark(self) -> str:
+        """The words that its numbers need if any run used generated tasks or a toy model."""
+        return marks.mark_of(self.results.runs.data_source, self.results.runs.model)
 
     @cached_property
     def studies(self) -> list[ReportedStudy]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from olora_ray.analysis.report import registry
 from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.domain import marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ def text_tables(
             if rows.empty or (text := spec.to_text(rows, chapter)).empty:
                 continue
             title = spec.title.format(subject.title) if spec.for_each else spec.title
-            title += " (generated data)" if chapter.generated else ""
+            title += marks.in_brackets(chapter.mark)
             caption = spec.caption(rows, chapter) if callable(spec.caption) else spec.caption
             yield Table(spec, spec.name_for(subject), title, caption, text, rows, subject.study)
 

@@ -15,6 +15,7 @@ from olora_ray.analysis.report.chapter import Chapter
 from olora_ray.analysis.report.figures.style import STYLE
 from olora_ray.analysis.report.wording import listed
 from olora_ray.analysis.tables.names import readable_form, title_of
+from olora_ray.domain import marks
 from olora_ray.utils.text import short
 
 
@@ -89,7 +90,7 @@ def _source(chapter: Chapter, run_ids: Sequence[str]) -> str:
     kinds = kinds if len(kinds) <= 5 else [*kinds[:4], f"{len(kinds) - 4} more"]
     text = f"{'Study' if len(studies) == 1 else 'Studies'}: {listed(studies, 3)}. "
     text += f"{'Constraint or method' if (runs.form == '').any() else 'Constraint'}: "
-    return text + "; ".join(kinds) + (". These are generated data." if chapter.generated else ".")
+    return text + "; ".join(kinds) + marks.in_brackets(chapter.mark) + "."
 
 
 def _saved(figure: Figure, suffix: str) -> bytes:

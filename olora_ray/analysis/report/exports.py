@@ -13,6 +13,7 @@ from olora_ray.analysis.report.next_steps import next_steps
 from olora_ray.analysis.report.notes import notes
 from olora_ray.analysis.report.usage import usage
 from olora_ray.analysis.results import Results
+from olora_ray.domain import marks
 from olora_ray.store.files import FORMAT
 
 
@@ -21,7 +22,8 @@ def as_json(results: Results, chapters: Sequence[Chapter]) -> str:
     answers = [
         {
             "setup": chapter.setup,
-            "generated": chapter.generated,
+            "generated": chapter.mark == marks.GENERATED,
+            "mark": chapter.mark,
             "study": chapter.subject.name,
             "sentences": answer.sentences(chapter),
             "use": (use := usage(chapter.subject)) and use._asdict(),
@@ -62,7 +64,7 @@ def table_files(chapters: Sequence[Chapter], suffix: str) -> Iterator[tuple[str,
                 "md": (formats.as_markdown, "**{}**\n\n"),
                 "tex": (formats.as_latex, "% {}. Needs booktabs and graphicx.\n"),
             }[suffix]
-            mark = "generated data" if chapter.generated else ""
+            mark = chapter.mark
             texts = {
                 # The mark is a column, so that it goes wherever the table is pasted.
                 table.name: heading.format(table.title)

@@ -20,6 +20,7 @@ from olora_ray.analysis.report.terms import Glossary, Term
 from olora_ray.analysis.report.usage import usage
 from olora_ray.analysis.report.wording import count
 from olora_ray.analysis.results import Results
+from olora_ray.domain import marks
 from olora_ray.store.files import FORMAT
 
 _MOST_COLUMNS = 11
@@ -80,7 +81,6 @@ def page(results: Results, parts: Sequence[Chapter]) -> str:
         chapters=[_contents(chapter) for chapter in parts],
         new_terms=Glossary().new_in,
         damaged=results.damaged,
-        generated=answer.GENERATED,
         other_studies=registry.OTHER_STUDIES,
         last_section=registry.RESULTS,
         most_failures=_MOST_FAILURES,
@@ -102,7 +102,7 @@ def _contents(chapter: Chapter) -> dict[str, object]:
         told |= {"notes": notes_on(chapter.studies[number])}
     return {
         "setup": chapter.setup,
-        "generated": chapter.generated,
+        "warning": marks.SENTENCES.get(chapter.mark),
         "subject": subject | {"parts": sections.pop(registry.OPENING, []), "notes": notes(chapter)},
         "steps": next_steps([chapter.subject]),
         "others": others,

@@ -16,6 +16,7 @@ from olora_ray.analysis.report.notes import notes, notes_on
 from olora_ray.analysis.report.studies import Ablation, ReportedStudy
 from olora_ray.analysis.report.usage import usage
 from olora_ray.analysis.report.wording import count, listed
+from olora_ray.domain import marks
 from olora_ray.utils.text import printable, short
 
 _WIDTH, _LINES = 100, 48
@@ -82,7 +83,7 @@ def everything(chapters: Sequence[Chapter]) -> str:
 def conclusion(chapter: Chapter) -> str:
     """Write what a study prints when it ends. A search has said how to replay its winner."""
     study = chapter.subject
-    lines = [answer.GENERATED] if chapter.generated else []
+    lines = [marks.SENTENCES[chapter.mark]] if chapter.mark else []
     lines += _bullets([*answer.sentences(chapter), *notes(chapter)])
     lines += _use(study) if isinstance(study, Ablation) else []
     return "\n".join([*lines, *_steps(next_steps([study])[:1])])
@@ -91,7 +92,7 @@ def conclusion(chapter: Chapter) -> str:
 def _heading(chapter: Chapter) -> list[str]:
     setup = _wrapped(chapter.setup, 2)
     lines = [*setup, "=" * max(map(len, setup), default=0), *_wrapped(_scope(chapter.subject), 2)]
-    return [*lines, answer.GENERATED] if chapter.generated else lines
+    return [*lines, marks.SENTENCES[chapter.mark]] if chapter.mark else lines
 
 
 def _scope(study: ReportedStudy) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from olora_ray.analysis.report import chapters, sentences
 from olora_ray.analysis.results import plugin_settings
+from olora_ray.domain import marks
 from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.settings.declarations import BUILT_IN
 from olora_ray.store.files import Files
@@ -46,6 +47,7 @@ def _study(found: Overview, name: str) -> Entry:
         **found.study(name),
         "sentences": [line for chapter in chapters(results)[:1] for line in sentences(chapter)],
         "generated": bool((results.runs.data_source == "generated").any()),
+        "mark": marks.mark_of(results.runs.data_source, results.runs.model),
         "run_list": found.runs_of(name),
         "log": log and "\n".join(log.splitlines()[-_LOG_LINES:]),
         "log_file": log and results.files.describe(f"studies/{name}/{LOG}"),
@@ -61,6 +63,7 @@ def _run(found: Overview, entry: Entry) -> Entry:
     return {
         **{name: row[name] for name in ("setup", "caveat", "plugins")},
         "generated": row["data_source"] == "generated",
+        "mark": marks.mark_of([row["data_source"]], [row["model"]]),
         "task_names": row["tasks"],
         "settings": settings,
         "metrics": as_entries(results.metrics[["split", *METRICS]]),

@@ -1,6 +1,7 @@
 """Figures of correlations with forgetting."""
 
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from olora_ray.analysis.report import registry
@@ -10,6 +11,8 @@ from olora_ray.analysis.report.figures.style import panels
 from olora_ray.analysis.report.selection import one_split
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.correlations import PREDICTORS, stage_drops, task_changes
+
+_FEWEST_STAGES = 4
 
 
 @registry.figure(
@@ -48,23 +51,27 @@ def interference(_: Chapter, results: Results) -> Figure | None:
 @registry.figure(
     "predictors",
     title="Overlap, update size and forgetting",
-    caption="One point per stage.",
+    caption="One point per stage, for the old tasks that were scored before and after it.",
     section=registry.CORRELATIONS,
     place=3,
     for_each=whole_subject,
     on_page=has_forecast,
 )
 def predictors(_: Chapter, results: Results) -> Figure | None:
-    if len(drops := stage_drops(results)) < 4:
+    if (drops := stage_drops(results)).empty:
         return None
     drops = drops[drops.split == drops.split.mode().iloc[0]]
+    # Without scores along the way, only the last stage has a loss to show, and on one old task.
+    if len(drops) < _FEWEST_STAGES or drops.position.nunique() < 2:
+        return None
     measured = {key: name for key, name in PREDICTORS.items() if drops[key].notna().any()}
     if not measured:
         return None
     figure, axes = panels(1, len(measured), 2.9, sharey=True)
+    scale = Normalize(drops.position.min(), drops.position.max())
     for panel, (column, name) in zip(axes.flat, measured.items(), strict=True):
         dots = panel.scatter(
-            drops[column], drops["drop"], 10, drops.position, alpha=0.75, linewidths=0
+            drops[column], drops["drop"], 10, drops.position, norm=scale, alpha=0.75, linewidths=0
         )
         dots.set_rasterized(len(drops) > 2000)
         panel.axhline(0, color="black", linewidth=0.6)

@@ -65,7 +65,8 @@ def loss_terms(chapter: Chapter, order: FeaturedOrder) -> Figure | None:
 @registry.figure(
     "loss-change",
     title="Per-example change in loss, {}",
-    caption="One seed. Mass to the right of 0 is forgetting. The end bins hold the outer 1%.",
+    caption="One seed, on the old tasks that were scored before and after the stage. Mass to the "
+    "right of 0 is forgetting. The end bins hold the outer 1%.",
     section=registry.INSIDE,
     place=2,
     on_page=_is_asked_for,

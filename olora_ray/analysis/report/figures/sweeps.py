@@ -12,7 +12,7 @@ from olora_ray.analysis.report.chapter import Chapter
 from olora_ray.analysis.report.figures import style
 from olora_ray.analysis.report.figures.style import GREY, panels
 from olora_ray.analysis.report.selection import one_split
-from olora_ray.analysis.report.studies import ReportedStudy
+from olora_ray.analysis.report.studies import ReportedStudy, Search
 from olora_ray.analysis.report.wording import METRIC_NAMES
 from olora_ray.analysis.tables.names import readable_form
 from olora_ray.analysis.tables.sweeps import sweeps
@@ -43,7 +43,9 @@ def along_a_sweep(chapter: Chapter, sweep: tuple[ReportedStudy, pd.DataFrame]) -
     study, points = sweep
     split, name = points.split.iloc[0], points.sweep.iloc[0]
     trends = study.trends[(study.trends.sweep == name) & (study.trends.split == split)]
-    if study.forgetting_from != "forgetting" or points.forgetting.isna().any():
+    # A search's trials are a study of their own, which may have scores that its confirmation lacks.
+    shown = study.trials if isinstance(study, Search) and split != study.split else study
+    if shown.forgetting_from != "forgetting" or points.forgetting.isna().any():
         points = points.assign(forgetting=-points.backward_transfer)
     metrics = [metric for metric in METRIC_NAMES if points[metric].notna().any()]
     values = np.unique(points.value)
