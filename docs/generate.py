@@ -175,6 +175,8 @@ def preset_settings() -> str:
         if preset.first_learning_rate:
             text += f". The first task learns at {as_yaml(preset.first_learning_rate)}."
         rows.append([f"`{name}`", text])
+        for constraint, settings in preset.by_constraint.items():
+            rows.append([f"`{name}`, with `{constraint}`", f"also {assignments(settings)}"])
     return table(["preset", "settings that differ from the defaults"], rows)
 
 

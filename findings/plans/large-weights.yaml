@@ -6,8 +6,5 @@ seeds: [1]
 base: {lambda1: 5, lambda2: [0, 0.1, 0, 0.1, 0.1], matrix: diagonal, test_rows: 1}
 variants:
   olora-0.5: {lambda1: 0.5, lambda2: 0}
-  olora-5: {lambda1: 5, lambda2: 0}
-  kfac-100: {constraint: kfac, lambda1: 100, lambda2: 0}
-  kfac-1000: {constraint: kfac, lambda1: 1000, lambda2: 0}
-  damped-10: {constraint: kfac, lambda1: 10, lambda2: 0, statistics_damping: 0.1}
+  kfac-100: {constraint: kfac, lambda1: 100, lambda2: 0, statistics_damping: 0}
   damped-100: {constraint: kfac, lambda1: 100, lambda2: 0, statistics_damping: 0.1}

@@ -1,5 +1,6 @@
 """The presets: starting points for a study, from a laptop to a GPU cluster."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +27,12 @@ class Preset:
     """The factor on the learning rate, which suits a LoRA, when all weights are trained."""
     by_method: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For some methods, the settings that replace the method's own defaults."""
+    by_constraint: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Further defaults, for runs in which some task has that constraint."""
+
+    def for_constraints(self, names: Iterable[str]) -> dict[str, Any]:
+        own = (self.by_constraint.get(name, {}) for name in names)
+        return {key: value for settings in own for key, value in settings.items()}
 
 
 DEMO_SETTINGS: dict[str, object] = {
@@ -52,6 +59,9 @@ _FOR_FEW_STEPS: dict[str, dict[str, Any]] = {
 BEYOND_T5 = {method: {"learning_rate": 0.03} for method in ("l2p", "lfpt5", "progprompt")}
 """What replaces those on other models. A soft prompt's steps must suit the size of the embeddings,
 and T5's are about a hundred times those of other families."""
+
+# Without damping, T5-large can lose a task to the labels of the next.
+_FOR_T5_LARGE = {"kfac": {"statistics_damping": 0.1}}
 
 PRESETS = {
     "demo": Preset(
@@ -97,6 +107,7 @@ PRESETS = {
         trials=6,
         confirm=3,
         by_method=_FOR_FEW_STEPS,
+        by_constraint=_FOR_T5_LARGE,
     ),
     "paper": Preset(
         "all rows and the published recipe",
@@ -105,6 +116,7 @@ PRESETS = {
         confirm=3,
         needs_gpu=True,
         by_method=_FOR_FEW_STEPS,
+        by_constraint=_FOR_T5_LARGE,
     ),
     "llama": Preset(
         "all rows and the published recipe for decoder-only models",

@@ -142,16 +142,17 @@ class Inputs:
         for values, where in layers:
             if values:
                 settings = settings.updated({**values, **choice}, where).fitted(order, where)
-        settings = self._suited_to_model(settings.with_own_weights(given), given).fitted(order, "")
+        later = self.preset.for_constraints(settings.constraint) | self._for_model(settings)
+        later = {key: value for key, value in later.items() if key not in given}
+        settings = settings.updated(later, "").fitted(order, "").with_own_weights(given)
         return with_limits_of_own_tasks(settings, order, self.datasets, given)
 
-    def _suited_to_model(self, settings: Settings, given: Mapping[str, Any]) -> Settings:
-        """Replace the preset's values that suit only T5, unless the user gave their own."""
-        others = BEYOND_T5.get(settings.method, {}) if self.preset.by_method else {}
-        others = {key: value for key, value in others.items() if key not in given}
-        if not others or self.datasets.model(settings.model).is_of_t5_family:
-            return settings
-        return settings.updated(others, "")
+    def _for_model(self, settings: Settings) -> dict[str, Any]:
+        """Return what replaces those of the preset's values that suit only T5."""
+        if settings.method not in BEYOND_T5.keys() & self.preset.by_method.keys():
+            return {}
+        is_t5 = self.datasets.model(settings.model).is_of_t5_family
+        return {} if is_t5 else BEYOND_T5[settings.method]
 
 
 def absolute(path: str | Path) -> str:

@@ -1,8 +1,11 @@
 """What a study does with a user's own rows when it is told nothing: limits, preset and summary."""
 
+import io
 import logging
 import re
 import shlex
+from contextlib import redirect_stdout
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +13,7 @@ from olora_ray import api
 from olora_ray.__main__ import main
 from olora_ray.data.benchmarks.demo_tasks import WORDS
 from olora_ray.execution.local import LocalBackend
+from olora_ray.runs.presets import PRESETS
 from olora_ray.studies.arguments import TrainArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.utils.errors import InputError
@@ -30,10 +34,14 @@ def write(lab, name="t", train=None, test=None):
     folder_of(lab.data, {f"{name}/{part}.jsonl": lines(own) for part, own in parts.items()})
 
 
-def limits(lab, tasks="t", **keywords):
+def settings_of(lab, tasks="t", **keywords):
     arguments = TrainArguments(tasks=tasks, data=lab.data, **{"preset": "demo"} | keywords)
     inputs = Inputs.of(arguments, LocalBackend())
-    settings = inputs.settings(inputs.orders()[0])
+    return inputs.settings(inputs.orders()[0])
+
+
+def limits(lab, tasks="t", **keywords):
+    settings = settings_of(lab, tasks, **keywords)
     return settings.max_source_tokens, settings.max_target_tokens
 
 
@@ -150,3 +158,53 @@ def test_a_task_that_never_passes_its_most_common_answer_is_called_not_learned(l
     assert scores.accuracy.max()["easy"] > scores.most_common.first()["easy"]
     notes = dict(re.findall(r"^(easy|noise) +[\d. ]+(.*)$", study.summary, re.MULTILINE))
     assert notes == {"easy": "", "noise": "not learned"}
+
+
+@pytest.mark.parametrize(
+    ("family", "given", "rate"),
+    [("t5", {}, 3), ("llama", {}, 0.03), ("llama", {"learning_rate": 1}, 1)],
+)
+def test_a_soft_prompts_rate_suits_the_models_embeddings(lab, tmp_path, family, given, rate):
+    write(lab)
+    families.save(family, tmp_path / family)
+    keywords = {
+        "preset": "small",
+        "method": "l2p",
+        "model": str(tmp_path / family),
+        "settings": given,
+    }
+    assert settings_of(lab, **keywords).learning_rate == (rate,)
+
+
+@pytest.mark.parametrize(
+    ("given", "damping"),
+    [({}, 0), ({"constraint": "kfac"}, 0.1), ({"constraint": "kfac", "statistics_damping": 0}, 0)],
+)
+def test_the_presets_of_t5_large_damp_kfac_alone(lab, given, damping):
+    write(lab)
+    assert (
+        settings_of(lab, preset="paper", model="demo", settings=given).statistics_damping == damping
+    )
+
+
+@pytest.mark.slow
+def test_a_space_that_races_kfac_damps_it_too(lab, monkeypatch):
+    preset = replace(PRESETS["demo"], by_constraint=PRESETS["paper"].by_constraint)
+    monkeypatch.setitem(PRESETS, "demo", preset)
+    runs = lab("tune", tasks="CB,RTE", space="constraints", trials=3).results.runs
+    damping = runs.statistics_damping[runs.constraint.str[-1] == "kfac"]
+    assert set(damping.explode()) == {0.1}
+
+
+@pytest.mark.slow
+def test_the_toy_models_numbers_are_marked_wherever_they_appear(lab, ask, tmp_path):
+    write(lab)
+    study = lab("train", tasks="t", data=lab.data)
+    (run,) = study.run_ids
+    for command in (["analyze", str(lab.results)], ["show", run, "--results", str(lab.results)]):
+        with redirect_stdout(io.StringIO()) as printed:
+            assert main(command) == 0
+        assert "toy model" in printed.getvalue()
+    assert ask("show", study.name, "--json")["mark"] == "toy model"
+    assert api.predict(run, lab.data / "t/test.jsonl", results=lab.results).mark == "toy model"
+    assert "is a toy" in (lab.export(run) / "README.md").read_text()

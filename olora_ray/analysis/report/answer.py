@@ -79,8 +79,11 @@ def _of_search(study: Search) -> list[str]:
 
     use = f"Use {study.mention(winner)}, which the search chose on validation."
     constant = labels.get(Label.BEST_CONSTANT)
-    if same := [study.mention(arm) for arm, verdict in verdicts.items() if verdict == SAME]:
-        use += f" It is the same schedule as {listed(same)}."
+    same = [arm for arm, verdict in verdicts.items() if verdict == SAME]
+    if constant in same:
+        use += " It is also the best constant, so one value serves all tasks."
+    elif same:
+        use += f" It is the same schedule as {listed(list(map(study.mention, same)))}."
     if ahead := [study.mention(arm) for arm, verdict in verdicts.items() if verdict == LOWER]:
         use += f" Take care: on test it is clearly below {listed(ahead)}."
     elif constant and verdicts.get(constant, SAME) not in (SAME, HIGHER):

@@ -106,9 +106,15 @@ def _space(arguments: TuneArguments, inputs: Inputs, order: Order, first: Order)
     base.check_used(inputs.pinned, "--set")
     if given is not None:
         source = given if isinstance(given, Mapping) else str(given)
-        return read_space(source, order, base, inputs.pinned)
+        space = read_space(source, order, base, inputs.pinned)
+        named = {name for settings in space.extremes() for name in settings.constraint}
+        own = {
+            k: v for k, v in inputs.preset.for_constraints(named).items() if k not in inputs.pinned
+        }
+        return read_space(source, order, base.updated(own, ""), inputs.pinned) if own else space
     space = read_space(_default_space(base, first), order, base, inputs.pinned)
-    rate = inputs.preset.by_method.get(base.method, {}).get("learning_rate")
+    has_own_rate = "learning_rate" in inputs.preset.by_method.get(base.method, {})
+    rate = base.learning_rate[-1] if has_own_rate else None
     return space.around("lambda1", base.own_weight).around("learning_rate", rate)
 
 
