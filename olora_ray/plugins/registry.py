@@ -103,8 +103,8 @@ def method(
     """
 
     def register(implementation: Implementation) -> Implementation:
-        own: dict[str, Any] = {"implementation": implementation, "title": name}
-        spec = replace(_parent_of(implementation), **own | {"stages_of": None} | traits)
+        own: dict[str, Any] = {"implementation": implementation, "title": name, "stages_of": None}
+        spec = replace(_parent_of(implementation), **own | traits)
         has_own_weights = "lambda1" not in spec.uses or {"lambda1", "lambda2"} & set(spec.defaults)
         if has_own_weights and "published_schedules" not in traits:
             spec = replace(spec, published_schedules=False)

@@ -62,4 +62,4 @@ def _work(rank: int, folder: str) -> None:
 if __name__ == "__main__":
     import olora_ray.engine.zero  # noqa: F401 (once, before the fork)
 
-    start_processes(_work, (sys.argv[1],), nprocs=_WORKERS, start_method="fork")  # type: ignore[no-untyped-call]
+    start_processes(_work, (sys.argv[1],), nprocs=_WORKERS, start_method="fork")
