@@ -25,7 +25,7 @@ Layer = tuple[str, int]
 
 
 def has_fast_bf16(device: torch.device) -> bool:
-    """Tell whether bf16 is faster than fp32 on a device. Emulated or by AVX-512, it is slower."""
+    """Tell whether bf16 is sure to be faster than fp32. Emulated or by AVX-512, it may not be."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("amx_bf16"))

@@ -76,7 +76,7 @@ def test_importing_and_using_it_changes_no_state_of_other_libraries(tmp_path):
 import logging, os, random, sys, warnings
 # What these do on their own import is not our doing.
 import jinja2, matplotlib.figure, matplotlib.style, numpy, pandas, pyarrow.parquet
-import ruamel.yaml, scipy.special
+import ruamel.yaml, scipy.sparse, scipy.special
 
 def state():
     loggers = {"": logging.root, **logging.root.manager.loggerDict}

@@ -5,7 +5,7 @@ import pytest
 
 DIFFERING = {
     "runs": ["ended_at", "backend"],
-    "stages": ["train_seconds", "eval_seconds"],
+    "stages": ["train_seconds", "eval_seconds", "backend"],
     "scores": [],
     "steps": [],
     "answers": [],

@@ -172,6 +172,7 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
         (None, "text,label\na,\nb,\n", "has no answers"),
         (None, labelled("['a']", "['b']"), "looks like a list.*`answers: text`"),
         (None, labelled(*["good", "bad"] * 11, "goood"), "line 24: .* misspelling of 'good'"),
+        (None, "text,label\na,0.1\nb,0.2\nTotal,0.3\n", "line 4: '0.3' is the sum.*Delete"),
         ("- a list", ROWS, "key: value"),
         (None, "review,label\na,b\n", "no column 'text'.*review"),
         (None, "1,a\n2,b\n", "For a file with no header, `columns"),
@@ -185,6 +186,11 @@ def test_a_dataset_is_loaded_by_its_splits(tmp_path, monkeypatch):
 def test_a_bad_task_is_refused_with_its_cause(tmp_path, yaml, train, cause):
     with pytest.raises(InputError, match=f"(?s){cause}"):
         own(tmp_path, yaml, train).rows("pie", "train")
+
+
+@pytest.mark.parametrize("last", ["Total,0", "c,1"])
+def test_a_last_row_that_only_resembles_totals_is_kept(tmp_path, last):
+    assert len(own(tmp_path, None, f"text,label\na,0\nb,1\n{last}\n").rows("pie", "train")) == 3
 
 
 def test_a_test_label_that_training_lacks_is_refused(tmp_path):

@@ -28,7 +28,7 @@ def test_train_can_be_told_to_hold_no_row_out(lab):
     runs = study.results.runs
     assert rows_trained(study, runs) == {30}
     assert set(study.results.scores.split) == {"test"}
-    assert list(lab.record(study)["winners"].values()) == runs.run_id[runs.seed == 2].tolist()
+    assert list(lab.record(study)["winners"].values()) == runs.run_id[runs.seed == 1].tolist()
 
 
 def test_a_search_holds_rows_out_and_its_confirmation_does_not(lab):

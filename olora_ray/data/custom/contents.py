@@ -10,6 +10,7 @@ from olora_ray.data.custom.places import Places
 from olora_ray.data.custom.task_file import TaskFile
 from olora_ray.data.readers.nested import tidy, turn_keys_in
 from olora_ray.data.readers.table import Absent, column_named, find_column
+from olora_ray.data.readers.totals import check_has_no_totals
 from olora_ray.data.tasks import Part, Task
 from olora_ray.utils.errors import InputError, quote
 
@@ -104,6 +105,7 @@ class Contents:
     def _read_entries(self, part: Part) -> Iterator[tuple[int, Entry]]:
         table, reading = self.table(part), self._reading(part)
         wanted = {find_column(table, c, table.where): v for c, v in self.given.where.items()}
+        check_has_no_totals(table)
         for index, row in enumerate(table):
             if any(row[c].strip().casefold() != value.casefold() for c, value in wanted.items()):
                 continue
