@@ -1,6 +1,5 @@
 """A run as it is asked for, and as it turned out."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, Self
@@ -9,7 +8,7 @@ import numpy as np
 
 from olora_ray.data.orders import Order
 from olora_ray.domain.accuracy_matrix import matrix_metrics
-from olora_ray.domain.evaluation import Answers, Evaluation
+from olora_ray.domain.evaluation import Answers
 from olora_ray.domain.examples import Split
 from olora_ray.runs.settings import Settings
 from olora_ray.store.stages import StageResult
@@ -82,15 +81,6 @@ class RunResult:
                     matrix[position, tasks.index(evaluation.task)] = answers.accuracy
         return matrix_metrics(matrix[1:], matrix[0])
 
-    def accuracies(self) -> dict[Evaluation, list[float]]:
-        """Return each task's accuracies in turn, from the stage that learned it on."""
-        found = defaultdict(list)
-        for position, result in enumerate(self.results):
-            for evaluation, answers in result.answers.items():
-                if evaluation.task in self.run.order.tasks[:position]:
-                    found[evaluation].append(answers.accuracy)
-        return dict(found)
-
     def watched(self) -> dict[str, tuple[float, float]]:
         """Return each watched task's accuracy before the first task and after the last."""
         if self.status != "complete":
@@ -107,7 +97,6 @@ class RunSummary:
     run_id: str
     error: str | None
     metrics: dict[Split, dict[str, float]]
-    accuracies: dict[Evaluation, list[float]]
     watched: dict[str, tuple[float, float]]
     update_norms: tuple[float | None, ...]
     """The norm of the update that each position made."""
@@ -116,5 +105,4 @@ class RunSummary:
     def of(cls, result: RunResult) -> Self:
         metrics = {split: result.metrics(split) for split in result.run.splits}
         norms = tuple(stage.record.update_norm for stage in result.results[1:])
-        scores = metrics, result.accuracies(), result.watched()
-        return cls(result.run, result.run_id, result.error, *scores, norms)
+        return cls(result.run, result.run_id, result.error, metrics, result.watched(), norms)

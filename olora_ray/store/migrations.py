@@ -90,6 +90,10 @@ _ADDED_TO_RUNS_1 = {
     "statistics_rank": pa.int64(),
 }
 
+WEIGHTED_LATER = ("nlora", "ella", "clora")
+"""The constraints that had no λ values of their own in format 1. Where a space searches those, the
+name of its study goes on hashing O-LoRA's."""
+
 ADDED_TO_SPACES = {
     "plasticity": (
         "lr_schedule",

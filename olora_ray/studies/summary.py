@@ -1,7 +1,7 @@
 """The tables that sum up a study when it ends."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 import pandas as pd
@@ -11,9 +11,7 @@ from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.contrasts import comparisons
 from olora_ray.data.orders import Order
 from olora_ray.domain.accuracy_matrix import is_learned
-from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Split
-from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.run import RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PER_TASK
@@ -88,21 +86,18 @@ def contrasts(
     return rows_as_terminal(rows)
 
 
-def tasks(runs: Sequence[RunSummary], split: Split, datasets: Datasets, caveat: str) -> str:
+def tasks(results: Results, run_ids: Mapping[str, Iterable[str]], split: Split, caveat: str) -> str:
     """Make a table of each task's accuracy beside that of its most common answer.
 
-    The table has the means of the runs with the first label. Of the other labels, only the tasks
-    that were not learned are named. Empty if no run ended well.
+    `run_ids` has the runs of each label. The table has the means of the first label's. Of the
+    others, only the tasks that were not learned are named. Empty if there are no runs.
     """
-    by_label: dict[str, dict[Evaluation, list[list[float]]]] = {}
-    for scored in (scored for scored in runs if scored.error is None):
-        for evaluation, accuracies in scored.accuracies.items():
-            if evaluation.split == split:
-                own = by_label.setdefault(scored.run.label, {})
-                own.setdefault(evaluation, []).append(accuracies)
+    cells = results.cells[results.cells.split == split].sort_values(["learned_at", "position"])
+    by_label = {label: cells[cells.run_id.isin(list(own))] for label, own in run_ids.items()}
     rows = {
-        label: [_task_row(e.task, seeds, datasets.most_common(e)) for e, seeds in own.items()]
+        label: [_task_row(task) for _, task in own.groupby("eval_task", sort=False)]
         for label, own in by_label.items()
+        if not own.empty
     }
     if not rows:
         return ""
@@ -116,14 +111,16 @@ def tasks(runs: Sequence[RunSummary], split: Split, datasets: Datasets, caveat: 
     return "\n".join(lines)
 
 
-def _task_row(task: str, runs: Sequence[Sequence[float]], most_common: float) -> dict[str, object]:
-    """Sum up one task. `runs` has each run's accuracies on it, from its own stage on."""
-    failed = sum(not is_learned(max(accuracies), most_common) for accuracies in runs)
-    share = f" in {failed} of {len(runs)} runs" if failed < len(runs) else ""
+def _task_row(cells: pd.DataFrame) -> dict[str, object]:
+    """Sum up one task, from its scores in the sequence of the stages."""
+    runs, most_common = cells.groupby("run_id").accuracy, cells.most_common.mean()
+    known = runs.max() if pd.notna(most_common) else []  # Older stores did not record it.
+    failed = sum(not is_learned(best, most_common) for best in known)
+    share = f" in {failed} of {runs.ngroups} runs" if failed < runs.ngroups else ""
     return {
-        "task": task,
-        "learned": fmean(accuracies[0] for accuracies in runs),
-        "at the end": fmean(accuracies[-1] for accuracies in runs),
+        "task": cells.eval_task.iloc[0],
+        "learned": runs.first().mean(),
+        "at the end": runs.last().mean(),
         "most common answer": most_common,
         "note": _NOT_LEARNED + share if failed else "",
     }

@@ -48,10 +48,12 @@ def train(arguments: TrainArguments) -> Study:
     ended = sorted(runner.completed, key=lambda scored: runs.index(scored.run))
     whole = [scored for scored in ended if scored.error is None]
     current = session.folder.winners | {scored.run.order.name: scored.run_id for scored in whole}
-    winners = best_runs(session.results(), current.values()) if whole else {}
+    results = session.results() if whole else None
+    winners = best_runs(results, current.values()) if results else {}
     session.end(winners, summary.total_failure(ended))
     accuracy = f"Accuracy{inputs.caveat}:\n{_table(whole)}" if whole else ""
-    by_task = summary.tasks(whole, splits[-1], inputs.datasets, inputs.caveat)
+    run_ids = {runs[0].label: [scored.run_id for scored in whole]}
+    by_task = summary.tasks(results, run_ids, splits[-1], inputs.caveat) if results else ""
     return session.summed_up(
         [accuracy, by_task, summary.failures(ended), summary.watched(whole, inputs.caveat)]
     )

@@ -80,7 +80,7 @@ def test_a_strategy_searches_a_constraints_whole_number(store, no_report, tmp_pa
     assert runs.label.tolist() == ["published", "sample", "sample"]
     assert runs.power.tolist()[1:] == [1, 3]
     assert set(runs.corner) == {0.7}
-    assert "corner=" not in output.partition("Replay it")[2]
+    assert "corner=" not in re.search("Replay it: (.*)", output)[1]
 
 
 def test_a_metric_scores_a_task_and_changing_it_trains_nothing(store, tmp_path):

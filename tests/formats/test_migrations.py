@@ -90,7 +90,9 @@ def test_a_run_from_before_a_setting_was_declared_pools_with_later_ones(first_re
 def test_what_trained_an_old_stage_is_unknown_but_for_its_precision(tmp_path, archive):
     shutil.unpack_archive(Path(__file__).with_name(archive), tmp_path)
     results = analysis.load(tmp_path)
-    assert set(results.stages.precision) == {"fp32"} and set(results.runs.device) == {"cpu"}
+    assert set(results.stages.precision) == {"fp32"}
+    # The first store has no such column.
+    assert set(results.runs.device.dropna()) == (set() if archive == "1.zip" else {"cpu"})
     unknown = ["processor", "backend", "token_budget", "forward", "torch_version"]
     assert results.stages[unknown].isna().all(axis=None)
     assert results.runs.data_ids.isna().all()

@@ -102,7 +102,8 @@ def test_a_subclass_of_olora_has_its_schedule_and_its_space(lab, caplog):
     few = {"matrix": "diagonal", "train_rows": 2, "validation_rows": 0, "test_rows": 1}
     (run,) = lab("train", order=5, settings=few, **PROJECTED).results.runs.itertuples()
     schedule = published(Order.of(ORDERS[5]))
-    assert {name: list(getattr(run, name)) for name in schedule} == schedule
+    assert list(run.lambda1) == [schedule["lambda1"]] * 15
+    assert list(run.lambda2) == schedule["lambda2"]
 
 
 @pytest.mark.parametrize("stop", ["stopped", "interrupted", "before stages were claimed"])

@@ -16,7 +16,7 @@ from olora_ray.search.space.kinds import BranchedSpace
 from olora_ray.search.space.ranges import SEPARATOR, Choice, Range, Span, shown
 from olora_ray.search.space.space import MIDDLE_FIRST, Rule, Shape, Space
 from olora_ray.settings.declarations import EXECUTION, MEASUREMENT, PER_TASK, SETTINGS
-from olora_ray.store.migrations import ADDED_TO_SPACES
+from olora_ray.store.migrations import ADDED_TO_SPACES, WEIGHTED_LATER
 from olora_ray.utils.errors import InputError, choose, quote
 from olora_ray.utils.yaml_files import Strict, check_keys, read_mapping, validate
 
@@ -146,7 +146,9 @@ def _space(
             f"{where}: {unfit[0]} says how runs are measured or laid on the hardware, which "
             f"must be the same for all of them.\nGive it as --set {unfit[0]}=VALUE."
         )
-    base = base.updated(fixed, where).fitted(order, where).with_own_weights([*pinned, *fixed])
+    base = base.updated(fixed, where).fitted(order, where)
+    searched = rules if base.constraint[-1] in WEIGHTED_LATER else {}
+    base = base.with_own_weights([*pinned, *fixed, *searched])
     return Space(
         where, base, fixed=tuple(fixed), rules=rules, overrides=overrides, pinned=tuple(pinned)
     )

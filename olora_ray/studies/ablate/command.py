@@ -36,6 +36,9 @@ def ablate(arguments: AblateArguments) -> Study:
         if report and any(scored.run.order == order for scored in ended):
             table = summary.contrasts(report.results, ablation.labels, split, order, ahead=False)
             text.append(f"Accuracy on {split}, {order}{inputs.caveat}:\n{table}")
-    text.append(summary.tasks(ended, split, inputs.datasets, inputs.caveat))
+    if report:
+        whole = report.results.runs[report.results.runs.whole]
+        run_ids = {label: whole.run_id[whole.label == label] for label in ablation.labels}
+        text.append(summary.tasks(report.results, run_ids, split, inputs.caveat))
     text.append(summary.watched([scored for scored in ended if not scored.error], inputs.caveat))
     return session.summed_up(text, report)

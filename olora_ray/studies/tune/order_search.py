@@ -67,7 +67,7 @@ class OrderSearch(Search):
             table = summary.schedules(run.order, run.settings, start, self._names)
             heading = f"{self.name.capitalize()}{caveat}: {best.accuracy:.1f} on validation."
             text.append(f"{heading}\n{table}\n{how_to_replay(session, run, best)}")
-            text.append(winners_tasks(session, problem.winner, confirmed, run.order))
+            text.append(winners_tasks(report, problem.winner, confirmed, run.order, caveat))
         if report and confirmed:
             labels = list(dict.fromkeys([Label.WINNER, *sorted(s.run.label for s in confirmed)]))
             table = summary.contrasts(report.results, labels, "test", None, ahead=True)

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import fmean
 
 from olora_ray.analysis.formats import rows_as_terminal
@@ -90,14 +89,18 @@ def confirmation(
 
 
 def winners_tasks(
-    session: Session, trial: TrialResult, confirmed: Sequence[RunSummary], order: Order
+    report: Report | None,
+    trial: TrialResult,
+    confirmed: Sequence[RunSummary],
+    order: Order,
+    caveat: str,
 ) -> str:
     """Show a winner's accuracy on each task: on test where it was confirmed, else on validation."""
     runs = [s for s in confirmed if (s.run.label, s.run.order) == (Label.WINNER, order)]
     split: Split = "test" if runs else "validation"
-    own = (RunSummary.of(result) for result in trial if result.run.order == order)
-    runs = runs or [replace(s, run=replace(s.run, label=Label.WINNER)) for s in own]
-    return summary.tasks(runs, split, session.inputs.datasets, session.inputs.caveat)
+    runs = runs or [RunSummary.of(result) for result in trial if result.run.order == order]
+    run_ids = {str(Label.WINNER): [scored.run_id for scored in runs if scored.error is None]}
+    return summary.tasks(report.results, run_ids, split, caveat) if report else ""
 
 
 def transfer(

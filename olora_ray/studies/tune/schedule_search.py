@@ -66,7 +66,9 @@ class ScheduleSearch(Search):
                     text.append(output.best_schedule(session, problem, order, winners[order.name]))
                     text.append(output.why_it_won(problem))
                     text += output.confirmation(report, confirmed, order, caveat)
-                    text.append(output.winners_tasks(session, problem.winner, confirmed, order))
+                    text.append(
+                        output.winners_tasks(report, problem.winner, confirmed, order, caveat)
+                    )
         is_confirmed = bool(self.fresh_seeds.seeds)
         return [*text, output.transfer(self.problems, confirmed, is_confirmed, caveat)]
 
