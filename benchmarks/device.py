@@ -129,8 +129,11 @@ def a_zero_step(device: torch.device) -> str:
     for _ in range(2):  # The first step makes the optimizer's state.
         stepper._gradients = [torch.ones_like(factor) for factor in factors]
         with Counts(device) as counts:
-            stepper.step()
+            norm = stepper.step()
     assert all((factor < 0).all() for factor in factors), "the step has to reach every factor"
+    stepper._gradients = [torch.full_like(factor, torch.inf) for factor in factors]
+    norms = torch.stack([norm, stepper.step()])
+    assert norms.isfinite().tolist() == [True, False], "an overflow has to show in the norm"
     stepper.close()
     found = f"{counts.operations.total()} operations, {counts.synchronisations} synchronisations"
     assert counts.operations.total() < MOST_ZERO_OPERATIONS, found

@@ -25,7 +25,7 @@ available_node_types:
           autoDelete: true
           type: PERSISTENT
           initializeParams:
-            diskSizeGb: 200
+            diskSizeGb: 100  # All five count toward the SSD quota, which starts at 500 GB.
             diskType: pd-balanced  # G2 machines take no standard disk.
             sourceImage: projects/deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580
   gpu:

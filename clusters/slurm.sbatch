@@ -21,9 +21,10 @@ set -uo pipefail
 export HF_HUB_OFFLINE=${HF_HUB_OFFLINE:-1} RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS=local
 
 start_ray_on_every_node() {
-    local head port
+    local head port client_port
     head=$(scontrol show node "$SLURMD_NODENAME" | grep -oP 'NodeAddr=\K\S+')
-    port=$(python -c 'import socket; s = socket.socket(); s.bind(("", 0)); print(s.getsockname()[1])')
+    read -r port client_port < <(python -c 'import socket
+print(*(s.getsockname()[1] for s in [socket.create_server(("", 0)) for _ in range(2)]))')
     # With a token and free ports of its own, it keeps apart from other jobs on these nodes.
     RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
     export RAY_AUTH_MODE=token RAY_AUTH_TOKEN RAY_ADDRESS=$head:$port
@@ -34,7 +35,7 @@ start_ray_on_every_node() {
 
     "${step[@]}" --nodes=1 --ntasks=1 --nodelist="$SLURMD_NODENAME" "${node[@]}" --head \
         --node-ip-address="$head" --port="$port" --include-dashboard=false \
-        --temp-dir="/tmp/ray-$SLURM_JOB_ID" >/dev/null &
+        --ray-client-server-port="$client_port" --temp-dir="/tmp/ray-$SLURM_JOB_ID" >/dev/null &
     wait_for_nodes 1 || return
     local others=$((SLURM_JOB_NUM_NODES - 1))
     "${step[@]}" --nodes=$others --ntasks=$others --exclude="$SLURMD_NODENAME" "${node[@]}" \

@@ -18,6 +18,7 @@ from transformers import (
 )
 from transformers.utils.logging import set_tqdm_hook
 
+from olora_ray.backbone import hub
 from olora_ray.backbone.decoder_only import DecoderOnly
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.encoder_decoder import EncoderDecoder
@@ -100,22 +101,24 @@ def load_embedder(base: ModelSpec, device: torch.device) -> Embedder:
 def _read(base: ModelSpec, device: torch.device, *, generates: bool = True) -> tuple[Any, Any]:
     """Return a network and its tokenizer. Unless it `generates`, it has no output layer."""
     options = {"revision": None if base.is_folder else base.revision, "trust_remote_code": False}
-    kind = AutoModel
-    if generates:
-        kind = auto_class(AutoConfig.from_pretrained(base.source, **options))
-    network, report = kind.from_pretrained(
-        base.source,
-        # Keep the stored type for bf16: a 7B model would take 28 GB in fp32.
-        dtype="auto" if base.precision == "bf16" else torch.float32,
-        use_safetensors=True,
-        device_map=device if device.type == "cuda" else None,  # Straight onto the GPU.
-        use_kernels=False,  # On a GPU, it would fetch code from the Hub and run that instead.
-        output_loading_info=True,
-        **options,
-    )
+    with hub.reading(base.source):
+        kind = AutoModel
+        if generates:
+            kind = auto_class(AutoConfig.from_pretrained(base.source, **options))
+        network, report = kind.from_pretrained(
+            base.source,
+            # Keep the stored type for bf16: a 7B model would take 28 GB in fp32.
+            dtype="auto" if base.precision == "bf16" else torch.float32,
+            use_safetensors=True,
+            device_map=device if device.type == "cuda" else None,  # Straight onto the GPU.
+            use_kernels=False,  # On a GPU, it would fetch code from the Hub and run that instead.
+            output_loading_info=True,
+            **options,
+        )
+        tokenizer = AutoTokenizer.from_pretrained(base.source, **options)
     if missing := used_by_text(network, report["missing_keys"], generates=generates):
         raise StudyError(
             f"{base.source} lacks {listed(sorted(missing))}, which would hold random values.\n"
             "Train again, from a model that has all its weights."
         )
-    return network, AutoTokenizer.from_pretrained(base.source, **options)
+    return network, tokenizer

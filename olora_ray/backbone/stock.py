@@ -98,6 +98,10 @@ class StockDecoderOnly(_Stock, DecoderOnly):
         return [answers[row] for row in sorted(answers)]
 
 
+def is_stock(model: Model) -> bool:
+    return isinstance(model, _Stock)
+
+
 def as_stock(model: Model) -> Model:
     """Return a model that runs the same network through the stock forward pass."""
     twin = copy(model)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from olora_ray.backbone.batch import Batch, Rows
 from olora_ray.backbone.global_state import seed_generators
+from olora_ray.backbone.stock import is_stock
 from olora_ray.backbone.team import Team
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
@@ -86,6 +87,8 @@ def train_stage(
     count = step_count(stage.settings, len(examples))
     optimizer = build_optimizer(method, stage.settings)
     execution = execution_for(method, stage.settings, optimizer, execution)
+    if is_stock(model):
+        execution = replace(execution, forward="stock")
     with closing(_stepper(method, stage.settings, optimizer, execution)) as stepper:
         hooks, terms, norms = StepHooks(method, stage, stepper), [], []
         for step, rows in enumerate(global_batches(stage, len(examples))):

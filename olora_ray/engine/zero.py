@@ -50,7 +50,8 @@ class _DeepSpeedStepper(Stepper):
 
     def _update(self) -> Tensor:
         self.engine.step()
-        return torch.as_tensor(self.engine.get_global_grad_norm(), dtype=torch.float32)
+        norm = self.engine.get_global_grad_norm()  # After an overflow, this is Python's `inf`.
+        return torch.as_tensor(norm, dtype=torch.float32, device=self.parameters[0].device)
 
 
 class ZeroStepper(_DeepSpeedStepper):

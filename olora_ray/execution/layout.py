@@ -47,6 +47,8 @@ class Layout:
     on_gpu: bool
     is_local: bool = False
     """Whether the one worker is the calling process itself."""
+    keeps_groups_whole: bool = field(default=False, compare=False)
+    """Whether each group of GPUs can lie on a single node, and so has to."""
 
     def __str__(self) -> str:
         each = "a GPU" if self.on_gpu else counted(self.threads, "core")
@@ -61,7 +63,7 @@ def lay_out(nodes: Sequence[Node], demand: Demand) -> Layout:
 
     Separate groups never wait for each other, so they come first, up to the runs that the command
     can offer at once and the workers that the memory holds. GPUs that are left over make the
-    groups larger.
+    groups larger, as long as each fits on one node: between nodes, a step waits for the network.
     """
     on_gpu = any(node.gpus for node in nodes)
     slots = sum(_slots(node, on_gpu) for node in nodes)
@@ -72,7 +74,9 @@ def lay_out(nodes: Sequence[Node], demand: Demand) -> Layout:
         fitting = min(slots // slots_a_worker, in_memory) // (workers or 1)
         groups = max(min(fitting, demand.parallel), 1)
     if workers is None:
-        workers = min(max(in_memory // groups, 1), _MOST_WORKERS) if on_gpu else 1
+        room = [workers_in_memory([node], demand.worker_memory) for node in nodes if node.gpus]
+        sizes = range(1, _MOST_WORKERS + 1)
+        workers = max((size for size in sizes if _whole_groups(room, size) >= groups), default=1)
     if groups * workers > slots:
         unit = "GPU" if on_gpu else "CPU"
         raise InputError(
@@ -80,7 +84,8 @@ def lay_out(nodes: Sequence[Node], demand: Demand) -> Layout:
             f"but the cluster can have at most {slots}."
         )
     if on_gpu:
-        return Layout(groups, workers, 1, on_gpu)
+        whole = _whole_groups([_slots(node, on_gpu) for node in nodes], workers)
+        return Layout(groups, workers, 1, on_gpu, keeps_groups_whole=whole >= groups)
     threads = max(
         count
         for count in range(1, max(node.cpus for node in nodes) + 1)
@@ -99,6 +104,11 @@ def workers_in_memory(nodes: Sequence[Node], worker_memory: float) -> int:
         return min(_slots(node, on_gpu), int(node.memory // worker_memory))
 
     return sum(map(fitting, nodes))
+
+
+def _whole_groups(room: Sequence[int], workers: int) -> int:
+    """Count the groups that fit on nodes with room for so many workers each, if none is split."""
+    return sum(own // workers for own in room)
 
 
 def _slots(node: Node, on_gpu: bool) -> int:

@@ -23,6 +23,7 @@ from olora_ray.search.problem import Pending
 from olora_ray.store.files import Files
 from olora_ray.store.stages import Job, StageResult
 from olora_ray.utils.errors import InputError, StudyError
+from olora_ray.utils.text import first_line
 
 if TYPE_CHECKING:
     import torch
@@ -72,6 +73,7 @@ class LocalBackend(Backend):
 
         from olora_ray.backbone.global_state import restoring_generators, restoring_gpu_flags
         from olora_ray.backbone.team import Team
+        from olora_ray.execution.cuda import is_hardware_fault
         from olora_ray.execution.worker import Worker, failure_of
 
         self._rows |= rows
@@ -85,6 +87,8 @@ class LocalBackend(Backend):
         except (StudyError, OSError) as error:  # The store or the model is out of reach.
             raise StudyError(str(error)) from error
         except Exception as error:
+            if is_hardware_fault(error):
+                raise StudyError(f"the GPU has failed: {first_line(error)}.") from error
             self.release()  # The model may be in any state.
             return failure_of(job, error)
 

@@ -1,5 +1,6 @@
 """Passes on what happens in a session: to the tables, the progress display and the listeners."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,8 @@ from olora_ray.runs.run import RunResult
 from olora_ray.search.problem import TrialResult
 from olora_ray.store.stages import Job, StageResult
 from olora_ray.store.studies import run_log
+
+log = logging.getLogger(__name__)
 
 
 class Listener:
@@ -38,6 +41,7 @@ class Recorder:
     """The runs that this session has recorded, in the sequence in which they ended."""
     first_error: str | None = None
     """Why the first stage to fail did so."""
+    _slow_models: set[str] = field(default_factory=set)
 
     def job_ended(self, job: Job, result: StageResult, was_stored: bool, *, is_trial: bool) -> None:
         """Count a job's stage as done, and write its log if it failed."""
@@ -47,6 +51,8 @@ class Recorder:
             tokens = estimates.tokens_of(self.planner, job.stages[-1], job.evaluations)
             seconds = result.record.train_seconds, result.eval_seconds
             self.progress.saw(job.stage_id, None if was_stored else (tokens, seconds))
+        if not was_stored:
+            self._warn_of_stock_pass(job, result)
         if result.record.error and not self.dry:
             self.first_error = self.first_error or result.record.error
             report = recording.failure_report(self.folder.files, job, result)
@@ -73,6 +79,13 @@ class Recorder:
                 self.say(f"{result.run.order}, {result.run.label}: failed: {result.error}")
         for listener in self.listeners:
             listener.trial_recorded(trial)
+
+    def _warn_of_stock_pass(self, job: Job, result: StageResult) -> None:
+        """Say once that a model fell back to the stock forward pass. No one sees a worker's log."""
+        used, model = result.record.trained_with.get("forward"), job.base.source
+        if used == "stock" != job.execution.forward and model not in self._slow_models:
+            self._slow_models.add(model)
+            log.warning("warning: %s needs transformers' slower forward pass.", model)
 
     def say(self, line: str) -> None:
         if not self.dry:

@@ -67,6 +67,10 @@ def speed_in(files: Files) -> tuple[float, float]:
     return 1 / pace["train"], 1 / pace["score"]
 
 
+def forget_speed(files: Files) -> None:
+    files.delete_folder("timings")
+
+
 def tokens_of(planner: Planner, stage: Stage, evaluations: Sequence[Evaluation]) -> tuple[int, int]:
     """Count the tokens that a stage trains on, and those that are scored after it."""
     rows = planner.datasets.by_id

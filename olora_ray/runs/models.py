@@ -16,6 +16,7 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, GenerationConfig
 from olora_ray.backbone import demo_model as demo
 from olora_ray.backbone.checkpoint import Checkpoint
 from olora_ray.backbone.generation import end_tokens
+from olora_ray.backbone.hub import LOGGING_IN, was_denied
 from olora_ray.backbone.layers import (
     ALL_LINEAR,
     blocks,
@@ -32,7 +33,7 @@ from olora_ray.runs import model_checks
 from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import folder_checksum
 from olora_ray.utils.errors import InputError, quote
-from olora_ray.utils.text import counted
+from olora_ray.utils.text import counted, first_line
 
 VOCABULARIES = (
     *("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"),
@@ -168,7 +169,7 @@ def inspect_model(model: str, where: str = "--model", writes: bool = True) -> Mo
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise InputError(
             f"{where}: {quote(model)} is neither a model folder nor a Hub model within reach.\n"
-            + _first_line(error)
+            + (LOGGING_IN if was_denied(error) else first_line(error))
         ) from None
 
 
@@ -216,7 +217,7 @@ def _config(checkpoint: Checkpoint) -> Any:
 
 def _unusable_config(checkpoint: Checkpoint, error: Exception) -> InputError:
     return checkpoint.refusal(
-        f"has a config.json that transformers cannot use: {_first_line(error)}",
+        f"has a config.json that transformers cannot use: {first_line(error)}",
         "Give a model that this version of transformers loads with no code of the model's own.",
     )
 
@@ -245,7 +246,7 @@ def _generation_config(checkpoint: Checkpoint) -> Any:
         )
     except (OSError, ValueError, TypeError) as error:
         raise checkpoint.refusal(
-            f"has a {name} that transformers cannot use: {_first_line(error)}",
+            f"has a {name} that transformers cannot use: {first_line(error)}",
             "Correct that file. Its `eos_token_id` says where an answer ends.",
         ) from None
 
@@ -263,13 +264,9 @@ def _tokenizer(checkpoint: Checkpoint) -> Any:
         if not (file := next(filter(checkpoint.find, VOCABULARIES), None)):
             raise missing from None
         raise checkpoint.refusal(
-            f"has a tokenizer that cannot be built from its {file}: {_first_line(error)}",
+            f"has a tokenizer that cannot be built from its {file}: {first_line(error)}",
             "If that file is damaged, copy it again. In a git clone, run `git lfs pull`.",
         ) from None
     if len(tokenizer) - len(tokenizer.added_tokens_decoder) <= _MADE_UP_TOKENS:
         raise missing
     return tokenizer
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") or repr(error)

@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,12 @@ T = TypeVar("T")
 
 FORMAT = 3
 """The version of everything that is stored. Every file carries it, for `migrations.py`."""
+
+_CLIENT_OPTIONS = {
+    "s3": ("allow_delayed_open", "true"),  # A small file then takes one request, and not three.
+    # Google's client would retry for 15 silent minutes. `Retrying` warns.
+    **dict.fromkeys(("gs", "gcs"), ("retry_limit_seconds", "15")),
+}
 
 
 class Stamp(NamedTuple):
@@ -47,7 +54,7 @@ class Files:
             )
         self.location = location
         try:
-            self.system, root = fs.FileSystem.from_uri(_with_short_retries(location))
+            self.system, root = fs.FileSystem.from_uri(_with_options(location))
         except (ArrowInvalid, OSError) as error:
             raise InputError(
                 f"the store {location} cannot be opened: {error}\n"
@@ -124,8 +131,14 @@ class Files:
         return None
 
     def _upload(self, name: str, content: bytes) -> None:
-        with self.system.open_output_stream(self.path(name), compression=None) as file:
-            file.write(content)
+        def upload() -> None:
+            with self.system.open_output_stream(self.path(name), compression=None) as file:
+                file.write(content)
+
+        # Closing a stream stores what it has. So Ctrl-C or SIGTERM, which only the main thread
+        # gets, could put an empty object in place of the old one.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(upload).result()
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -161,11 +174,12 @@ def location_or_default(given: str | Path | None) -> str:
     return str(given or os.environ.get("OLORA_RAY_RESULTS") or Path.home() / "olora_results")
 
 
-def _with_short_retries(uri: str) -> str:
-    """Limit the retries of Google's client, which last 15 silent minutes. `Retrying` warns."""
-    if not uri.startswith(("gs:", "gcs:")) or "retry_limit_seconds" in uri:
+def _with_options(uri: str) -> str:
+    """Add our option for a bucket's client, unless the URI sets it."""
+    name, value = _CLIENT_OPTIONS.get(uri.partition(":")[0], ("", ""))
+    if not name or name in uri:
         return uri
-    return f"{uri}{'&' if '?' in uri else '?'}retry_limit_seconds=15"
+    return f"{uri}{'&' if '?' in uri else '?'}{name}={value}"
 
 
 def check_format(version: int, where: str) -> None:

@@ -1,10 +1,12 @@
 """Copies of model folders, since a worker cannot count on seeing the driver's disk."""
 
+import errno
 import hashlib
 import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pyarrow import fs
@@ -13,6 +15,7 @@ from olora_ray.domain.ids import checksum_of, digest, model_folder_revision
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.store.files import Files
 from olora_ray.utils.cache import cache_folder
+from olora_ray.utils.errors import NodeError
 
 _HASHED = (".json", ".safetensors", ".model", ".txt")
 # These are copied too, but stay out of the checksum, which stage ids are built on. What they do to
@@ -94,7 +97,14 @@ def on_this_machine(files: Files, base: ModelSpec) -> ModelSpec:
     if not copy.exists():
         copy.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=copy.parent))
-        files.request(lambda: fs.copy_files(stored, str(draft), source_filesystem=files.system))
+        download = partial(fs.copy_files, stored, str(draft), source_filesystem=files.system)
+        try:
+            files.request(download)
+        except OSError as error:
+            shutil.rmtree(draft)
+            if error.errno == errno.ENOSPC:
+                raise NodeError(f"{copy.parent} has no room for the model.") from error
+            raise
         try:
             draft.rename(copy)
         except OSError:  # Another worker on this machine was first.

@@ -14,8 +14,12 @@ _LONGEST_PAUSE = 10
 # pyarrow raises `OSError` for every failure, with the error code of AWS or Google in its text.
 _LASTING = re.compile(
     "ACCESS_DENIED|ACCESS_KEY|SIGNATURE|NO_SUCH_BUCKET|PERMISSION_DENIED|UNAUTHENTICATED"
+    "|No space left"
 )
-_BUSY = re.compile(r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|status 5\d\d")
+# Google's UNAVAILABLE is a 429 or a 503, unless curl has reached no server at all.
+_BUSY = re.compile(
+    r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|status 5\d\d|UNAVAILABLE(?!.*CURL)"
+)
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,13 @@ from olora_ray.execution.layout import Demand, lay_out
 from olora_ray.execution.opening import open_backend
 from olora_ray.execution.ray import probe
 from olora_ray.execution.ray.backend import RayBackend
-from olora_ray.runs.estimates import speed_in
+from olora_ray.runs.estimates import forget_speed, speed_in
+from olora_ray.runs.limits import LIMITS
 from olora_ray.runs.memory import worker_memory
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run
 from olora_ray.search.constant_trials import CONSTANTS_AT_ONCE
-from olora_ray.settings.declarations import PER_TASK
+from olora_ray.settings.declarations import EXECUTION, PER_TASK
 from olora_ray.store.files import Files
 from olora_ray.studies.arguments import (
     ClusterArguments,
@@ -37,6 +38,7 @@ from olora_ray.utils.errors import InputError, StudyError
 T = TypeVar("T")
 _PATIENCE_SECONDS = 900  # A cloud's node has to boot, and to install the packages.
 _STEPS, _SCORED_ROWS = 16, 200
+_FOR_ANY_METHOD = (*EXECUTION, *LIMITS, "model", "precision", "target_modules", "chat_template")
 _QUIET = {"olora_ray": logging.WARNING, "olora_ray.execution.ray": logging.INFO}
 """Hides what the commands say as they work, except for warnings and waits."""
 
@@ -56,9 +58,10 @@ def examine(arguments: ClusterArguments) -> None:
             inputs = Inputs.of(StudyArguments(**given), cluster)
             doctor = _Doctor(inputs, cluster, Files(inputs.files.describe(scratch)))
         # Devices come first, since on a cloud that is what brings the nodes up.
-        checks = [doctor.devices, doctor.collectives, doctor.versions, doctor.results]
+        checks = [doctor.collectives, doctor.versions, doctor.results]
+        rounds = [doctor.devices], checks, [doctor.second_task], [doctor.stage]
         try:
-            failed = _failing(checks) or _failing([doctor.stage])
+            failed = next(filter(None, map(_failing, rounds)), [])
             if not failed:
                 doctor.estimate()
         finally:
@@ -93,6 +96,8 @@ class _Doctor:
         return pool.members(_PATIENCE_SECONDS)
 
     def devices(self) -> str:
+        # This comes first, since it names the cause if torch does not fit the GPU's driver.
+        precision = "bf16" if self._cluster.has_fast_bf16 else "fp32"
         members, error = self._group
         if error:
             raise StudyError(
@@ -110,7 +115,8 @@ class _Doctor:
                 "scheduler for one, see nvidia-smi and CUDA_VISIBLE_DEVICES, or use --preset small."
             )
         kinds = Counter(f"{member.device} on {member.host}" for member in members)
-        return ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
+        found = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
+        return f"{found}; precision=auto means {precision}"
 
     def collectives(self) -> str:
         members = self._group[0]
@@ -149,9 +155,23 @@ class _Doctor:
             ) from None
         return f"every node sees what is written to {location}"
 
+    def second_task(self) -> str:
+        """Train two tasks with `kfac`, which tries an earlier adapter, statistics and a penalty."""
+        self._lay_out_as_a_search()
+        tasks = self._order.tasks[:2]
+        if len(tasks) < 2:
+            return "not tried, since the order has only one task"
+        rows = 2 * self._settings.stage(1).batch_size
+        settings = {k: v for k, v in self._inputs.pinned.items() if k in _FOR_ANY_METHOD}
+        settings |= {"constraint": "kfac", "train_rows": rows, "validation_rows": 8, "test_rows": 8}
+        own = replace(self._as(TrainArguments), order=None, method=None, init_adapter=None)
+        with log_levels(_QUIET):
+            train(replace(own, tasks=list(tasks), settings=settings))
+        forget_speed(self._scratch)  # So few steps are mostly warm-up.
+        return f"{tasks[1]} trains after {tasks[0]}, with kfac's statistics and penalty"
+
     def stage(self) -> str:
         """Time a few steps of the order's middle task, in a store that is deleted afterwards."""
-        self._lay_out_as_a_search()
         settings = self._settings
         position = (len(self._order) + 1) // 2
         task = self._order.tasks[position - 1]
@@ -190,9 +210,10 @@ def _failing(checks: Sequence[Callable[[], str]]) -> list[str]:
     """Run the checks, print a line for each, and return the names of those that fail."""
     failed = []
     for check in checks:
+        name = check.__name__.replace("_", " ")
         try:
-            log.info("ok      %-12s%s", check.__name__, check())
+            log.info("ok      %-12s%s", name, check())
         except (InputError, StudyError) as error:
-            log.info("FAILED  %-12s%s", check.__name__, str(error).replace("\n", "\n" + " " * 20))
-            failed.append(check.__name__)
+            log.info("FAILED  %-12s%s", name, str(error).replace("\n", "\n" + " " * 20))
+            failed.append(name)
     return failed

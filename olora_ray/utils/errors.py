@@ -17,6 +17,10 @@ class StudyError(Exception):
     """The input was sound, but the work could not be done. Commands exit with status 1."""
 
 
+class NodeError(StudyError):
+    """One machine failed at work that another may well do, such as downloading the model."""
+
+
 def quote(value: object) -> str:
     """Quote a user's value, shortened to fit into a message."""
     return _SHORT.repr(value)

@@ -23,3 +23,8 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 def counted(count: int, noun: str) -> str:
     """Write a count with its noun, such as "1 group" or "2 groups"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def first_line(error: BaseException) -> str:
+    """Return the first line of an error's message, without its full stop."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or repr(error)

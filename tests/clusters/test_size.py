@@ -50,6 +50,18 @@ def test_spare_gpus_make_the_groups_larger():
     assert lay_out([Node(0), Node(64, 8)], Demand(parallel=2)) == Layout(2, 4, 1, on_gpu=True)
 
 
+@settings(derandomize=True)
+@given(st.lists(st.integers(1, 8), min_size=1, max_size=5), st.integers(1, 20))
+def test_by_default_no_group_of_gpus_spans_nodes(gpus, parallel):
+    layout = lay_out([Node(0), *(Node(64, count) for count in gpus)], Demand(parallel=parallel))
+    assert layout.keeps_groups_whole
+    assert layout.groups <= sum(count // layout.workers for count in gpus)
+
+
+def test_a_group_spans_nodes_if_it_is_asked_to():
+    assert not lay_out([Node(8, 1)] * 4, Demand(workers=2)).keeps_groups_whole
+
+
 def test_a_request_that_can_never_be_met_is_explained():
     with pytest.raises(InputError, match="needs 6 GPUs, but the cluster can have at most 4"):
         lay_out([Node(8, 1)] * 4, Demand(workers=2, groups=3))

@@ -100,6 +100,20 @@ def test_a_job_that_kills_every_group_fails_with_the_cause(tmp_path):
     play(tmp_path, scenario)
 
 
+def test_faults_of_nodes_end_the_study_at_last_and_fail_no_run(tmp_path):
+    async def scenario(study):
+        answer = await study.ask("a")
+        for attempt in map(str, range(MAX_ATTEMPTS)):
+            assert not answer.done()
+            await study.take(attempt)
+            await study.dispatcher.blame_node(attempt, "429 Too Many Requests")
+            await study.dispatcher.group_died(attempt, "it raised")
+        with pytest.raises(StudyError, match="429 Too Many Requests"):
+            await answer
+
+    play(tmp_path, scenario)
+
+
 def test_no_number_of_preemptions_fails_a_job(tmp_path):
     async def scenario(study):
         await study.ask("a")

@@ -74,10 +74,13 @@ def test_no_socket_listens_beyond_loopback_while_two_workers_train(tmp_path):
     assert [one for one in listeners if not is_loopback(one[2])] == []
 
 
-def test_sigterm_stops_it_as_ctrl_c_does(tmp_path):
+def test_it_starts_under_a_long_tmpdir_and_sigterm_stops_it_as_ctrl_c_does(tmp_path):
     command = [sys.executable, "-m", "olora_ray.tune", "--preset", "demo", "--order", "5"]
     command += ["--results", tmp_path]
-    driver = psutil.Popen(command, stderr=subprocess.PIPE, text=True)
+    # As under Slurm, the temporary folder's path leaves no room for the names of Ray's sockets.
+    (long := tmp_path.with_name("a-job-with-a-long-name" * 3)).mkdir(exist_ok=True)
+    environment = {k: v for k, v in os.environ.items() if k != "RAY_TMPDIR"} | {"TMPDIR": str(long)}
+    driver = psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=environment)
     until(lambda: any(tmp_path.glob("stages/*/record.json")), "a stage")
     started = driver.children(recursive=True)
     driver.terminate()

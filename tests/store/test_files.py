@@ -1,11 +1,16 @@
 import errno
 import resource
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
+from werkzeug import Response
+from werkzeug.serving import make_server
 
+from olora_ray.store import retrying
 from olora_ray.store.files import FORMAT, Files
 from olora_ray.utils.errors import InputError
 
@@ -67,3 +72,38 @@ def test_a_full_disk_damages_nothing(tmp_path):
         files.write("a", b"new" * 100)
     assert error.value.errno == errno.EFBIG
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"old"}
+
+
+def test_a_signal_during_an_upload_leaves_no_empty_object(s3):
+    files = Files(s3("signal"))
+    files.write("a", b"old")
+
+    def open_and_interrupt(*arguments, real=files.system, **options):
+        stream = real.open_output_stream(*arguments, **options)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        return stream
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    files.system = SimpleNamespace(open_output_stream=open_and_interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            files.write("a", b"new")
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert Files(s3("signal")).read("a") in (b"old", b"new")
+
+
+@pytest.mark.parametrize("status", [429, 503, None])
+def test_a_busy_google_bucket_is_waited_for_and_an_absent_one_is_not(status, monkeypatch):
+    server = make_server("127.0.0.1", 0, Response("busy", status))
+    if status:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+    else:
+        server.server_close()
+    monkeypatch.setattr(retrying, "PATIENCE_SECONDS", 0)
+    options = f"endpoint_override=127.0.0.1:{server.port}&scheme=http&retry_limit_seconds=1"
+    with pytest.raises(OSError) as error:
+        Files(f"gs://anonymous@bucket/results?{options}").read("a")
+    if status:
+        server.shutdown()
+    assert ("the store has failed for" in str(error.value)) == bool(status)

@@ -92,6 +92,12 @@ def test_the_stock_pass_is_taken_where_ours_would_differ(tmp_path, family, is_st
     assert isinstance(model, StockDecoderOnly | StockEncoderDecoder) == is_stock
 
 
+def test_a_fall_back_to_the_stock_pass_is_recorded_and_said_once(train, tmp_path, caplog):
+    study = train(save("marian", tmp_path / "marian"))
+    assert set(study.results.stages.forward) == {"stock"}
+    assert caplog.text.count("slower forward pass") == 1
+
+
 @pytest.mark.parametrize("family", ["t5", "gpt2"])
 @pytest.mark.parametrize(
     "settings", [{"constraint": "kfac", "drift": True}, {"method": "progprompt"}], ids=str

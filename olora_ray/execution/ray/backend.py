@@ -73,7 +73,10 @@ class RayBackend(Backend):
 
     @cached_property
     def has_fast_bf16(self) -> bool:
-        """Whether bf16 is fast on a worker's node. The head may be another kind of machine."""
+        """Whether bf16 is fast on a worker's node. The head may be another kind of machine.
+
+        Raises `StudyError` if that node's torch cannot use its GPU.
+        """
         if self._is_private:
             return _fast_bf16(self.has_gpu)
         if not any(node.cpus for node in self.nodes):
@@ -91,7 +94,10 @@ class RayBackend(Backend):
                     "Check its quota and the autoscaler's log, then run the same command."
                 )
             log.info("Waiting for a free node, to see if it has bf16. --set precision skips this.")
-        return bool(ray.get(answer))
+        try:
+            return bool(ray.get(answer))
+        except ray.exceptions.RayTaskError as error:
+            raise StudyError(str(error.cause)) from None
 
     def on_every_node(self, function: Callable[..., T], *arguments: Any) -> dict[str, T | None]:
         """Call a function on each running node that can train. A node that fails gives None."""
@@ -195,5 +201,8 @@ def _fast_bf16(on_gpu: bool) -> bool:
     import torch
 
     from olora_ray.backbone.model import has_fast_bf16
+    from olora_ray.execution.cuda import check_driver
 
+    if on_gpu:
+        check_driver()
     return has_fast_bf16(torch.device("cuda" if on_gpu else "cpu"))

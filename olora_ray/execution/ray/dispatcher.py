@@ -28,6 +28,8 @@ class _QueuedJob:
     result: "asyncio.Future[StageResult]"
     attempts: int = 0
     started_at: float = 0.0
+    node_fault: str | None = None
+    """What went wrong in the attempt under way, if the node was to blame and not the job."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Status:
 class Dispatcher:
     """The study's one queue of jobs. Each stage is trained once, however many runs ask for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, hub_token: str | None = None) -> None:
+        self._hub_token = hub_token
         self._examples: dict[str, Examples] = {}
         self._queue: list[_QueuedJob] = []
         self._working: dict[str, _QueuedJob] = {}  # by group
@@ -118,7 +121,8 @@ class Dispatcher:
     async def group_died(self, group: str, error: str, *, preempted: bool = False) -> bool:
         """Queue a dead group's job again. Returns whether the group had ever been up.
 
-        A preemption does not count as one of the job's attempts.
+        A preemption does not count as one of the job's attempts. If a node was to blame for the
+        last one, the study ends: a failed run would teach the search to avoid sound settings.
         """
         self._dead.add(group)
         if queued := self._working.pop(group, None):
@@ -126,6 +130,9 @@ class Dispatcher:
                 queued.attempts += 1
             if queued.attempts < MAX_ATTEMPTS:
                 self._enqueue(queued)
+            elif queued.node_fault:
+                self._enqueue(queued)
+                await self.abort(f"{MAX_ATTEMPTS} groups in turn have failed: {queued.node_fault}")
             else:
                 cause = f"its workers died {MAX_ATTEMPTS} times: {error}"
                 queued.result.set_result(StageResult(Record(error=cause)))
@@ -183,7 +190,7 @@ class Dispatcher:
         near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
         queued = next(near, self._queue[0])
         self._queue = [waiting for waiting in self._queue if waiting is not queued]
-        queued.started_at = time.monotonic()
+        queued.started_at, queued.node_fault = time.monotonic(), None
         self._working[group] = queued
         self._holds[group] = {stage.id for stage in queued.job.stages}
         return queued.job
@@ -192,6 +199,15 @@ class Dispatcher:
         """Take the result of a group's job."""
         if queued := self._working.pop(group, None):
             queued.result.set_result(result)
+
+    async def blame_node(self, group: str, cause: str) -> None:
+        """Note that a group is about to die through no fault of its job."""
+        if queued := self._working.get(group):
+            queued.node_fault = cause
+
+    async def hub_token(self) -> str | None:
+        """Return the driver's `HF_TOKEN`. In a runtime environment, Ray would log it."""
+        return self._hub_token
 
     async def until_stopped(self) -> None:
         await self._stopped.wait()

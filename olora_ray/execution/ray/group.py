@@ -18,7 +18,7 @@ from olora_ray.execution.ray import probe
 from olora_ray.execution.ray.ray_internals import ControllerCallback
 from olora_ray.plugins.loading import loaded
 from olora_ray.plugins.source import PluginSource
-from olora_ray.utils.errors import StudyError
+from olora_ray.utils.errors import NodeError, StudyError
 
 
 class RegisterController(ControllerCallback):
@@ -54,6 +54,7 @@ def serve(config: dict[str, Any]) -> None:
     """Take jobs from the dispatcher and do them, until it says to stop."""
     with _loading_libraries():  # Imported here, so that the driver need not load the engine.
         from olora_ray.backbone.team import Team
+        from olora_ray.execution.cuda import is_hardware_fault
         from olora_ray.execution.worker import Worker, failure_of
 
     dispatcher = ray.get_actor(config["dispatcher"])
@@ -63,6 +64,8 @@ def serve(config: dict[str, Any]) -> None:
     torch.set_num_threads(config["threads"])
     if team.device.type == "cuda":  # DeepSpeed takes this for the index of its device.
         os.environ["LOCAL_RANK"] = str(team.device.index)
+    if token := ray.get(dispatcher.hub_token.remote()):
+        os.environ["HF_TOKEN"] = token
     threading.Thread(target=_exit_with, args=[dispatcher], daemon=True).start()
     # The worker reports before the all-reduce check too, since that may hang.
     member = probe.member_of(team)
@@ -79,12 +82,13 @@ def serve(config: dict[str, Any]) -> None:
         try:
             plugins.require(job.plugins)
             result = worker.do(job)
-        except (StudyError, OSError) as error:  # The store or the model is out of reach for all.
-            ray.get(dispatcher.abort.remote(str(error)))
-            raise
         except Exception as error:
+            if isinstance(error, NodeError) or is_hardware_fault(error):
+                ray.get(dispatcher.blame_node.remote(name, f"on {member.host}, {error}"))
+            elif isinstance(error, StudyError | OSError):  # Every group would fail alike.
+                ray.get(dispatcher.abort.remote(str(error)))
             # A broken collective means that a peer died, and its job deserves another try.
-            if team.size == 1 or not _is_collective_failure(error):
+            elif team.size == 1 or not _is_collective_failure(error):
                 ray.get(dispatcher.finish.remote(name, failure_of(job, error)))
             raise  # Peers may be stuck and the device in any state: a new group takes over.
         if team.rank == 0:

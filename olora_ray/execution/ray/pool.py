@@ -65,7 +65,8 @@ class Pool:
         self.layout, self._is_private = layout, is_private
         self.name = f"olora-ray-{uuid.uuid4().hex[:12]}"
         actor = ray.remote(num_cpus=0, resources=ON_HEAD)(Dispatcher)
-        self.dispatcher = actor.options(name=self.name, max_concurrency=_MOST_CALLS).remote()
+        named = actor.options(name=self.name, max_concurrency=_MOST_CALLS)
+        self.dispatcher = named.remote(os.environ.get("HF_TOKEN"))
         get_or_create_autoscaling_coordinator()  # Or a controller would have to wait for it.
         self._provided: set[str] = set()
         self._closing = threading.Event()
@@ -184,6 +185,7 @@ class Pool:
                 use_gpu=layout.on_gpu,
                 resources_per_worker={"CPU": layout.threads}
                 | ({"GPU": 1} if layout.on_gpu else {}),
+                placement_strategy="STRICT_PACK" if layout.keeps_groups_whole else "PACK",
             ),
             run_config=RunConfig(
                 name=name,

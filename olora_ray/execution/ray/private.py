@@ -15,6 +15,7 @@ import ray
 
 from olora_ray.execution.ray.ray_internals import (
     AuthenticationTokenLoader,
+    get_default_system_temp_dir,
     get_num_cpus,
     get_system_memory,
     ray_constants,
@@ -24,6 +25,7 @@ from olora_ray.utils.environment import environment
 _TOKEN = secrets.token_hex(32)
 _USABLE_SHARE = 0.95  # Above it, Ray's memory monitor kills workers.
 _DRIVER_AND_RAY_BYTES = 2.5e9
+_LONGEST_TEMPORARY_PATH = 30  # A socket's path may have 103 bytes on a Mac, and Ray adds about 70.
 
 
 def own_cpus() -> int:
@@ -55,7 +57,7 @@ def private_ray() -> Iterator[None]:
     ray_constants.ENABLE_RAY_CLUSTER = False
     # Ray's handler would answer SIGTERM with a crash report, and leave Ray's agents running.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
-    with tempfile.TemporaryDirectory() as home, environment(settings):
+    with tempfile.TemporaryDirectory() as home, environment(settings), _room_for_sockets():
         # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless
         # it finds this file at home. Its daemons get a home that has it; workers keep the user's.
         Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
@@ -81,3 +83,17 @@ def private_ray() -> Iterator[None]:
             parent.shutdown()
             AuthenticationTokenLoader.instance().reset_cache()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextmanager
+def _room_for_sockets() -> Iterator[None]:
+    """Give Ray a short link to its temporary folder, if that has a path as long as Slurm's."""
+    folder = Path(get_default_system_temp_dir()).absolute()
+    if len(bytes(folder)) <= _LONGEST_TEMPORARY_PATH:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        (link := Path(short, "link")).symlink_to(folder)
+        with environment({"RAY_TMPDIR": str(link)}):
+            yield

@@ -23,6 +23,7 @@ MODULES = {
     "get_or_create_autoscaling_coordinator": (
         "ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator"
     ),
+    "get_default_system_temp_dir": "ray._common.utils",
     "get_num_cpus": "ray._private.utils",
     "get_system_memory": "ray._common.utils",
     "WorkerGroupStartupTimeoutError": f"{_TRAIN}.exceptions",
