@@ -21,7 +21,7 @@ def is_hardware_fault(error: Exception) -> bool:
 def check_driver() -> None:
     """Raise `StudyError` if torch cannot use the GPU that Ray has found on this machine."""
     try:
-        torch.cuda.init()  # type: ignore[no-untyped-call]
+        torch.cuda.init()
     except (RuntimeError, AssertionError) as error:  # A build without CUDA raises the latter.
         build = f"CUDA {torch.version.cuda}" if torch.version.cuda else "no CUDA"
         raise StudyError(

@@ -4,14 +4,13 @@ from contextlib import ExitStack
 import pytest
 import torch
 
-from olora_ray.engine import statistics
+from olora_ray import analysis
 from olora_ray.execution.layout import Node
 from olora_ray.execution.ray import probe
 from olora_ray.execution.ray.backend import RayBackend
+from olora_ray.store.files import Files
 from olora_ray.utils.errors import StudyError
-from tests.plugins.files import saved
 
-MEASURE = statistics.measure
 DOCTOR = "doctor --preset demo --tasks CB,RTE,QQP"
 
 
@@ -40,22 +39,20 @@ def test_a_preset_for_gpus_fails_where_there_is_none(store):
     assert "Ray sees no GPU" in store("doctor --preset paper", status=1)
 
 
-def test_a_fault_that_only_a_second_task_meets_is_found(store, tmp_path):
-    source = """
-        from olora_ray.engine import statistics
-
-        statistics.measure = lambda *_: 1 / 0
-    """
-    try:
-        said = store(DOCTOR, "--plugin", saved(tmp_path / "broken.py", source), status=1)
-    finally:
-        statistics.measure = MEASURE
-    assert "ZeroDivisionError" in said
-    assert "not ready: see second task." in said
+def test_it_tries_kfac_on_a_second_task_whatever_the_method(store, monkeypatch):
+    delete = Files.delete_folder
+    monkeypatch.setattr(Files, "delete_folder", lambda f, n: ".doctor" in n or delete(f, n))
+    store(DOCTOR, "--method", "l2p", "--set", "top_k=2")
+    (scratch,) = store.path.glob(".doctor*")
+    results = analysis.load(scratch)
+    assert set(results.runs.method) == {"olora", "l2p"}
+    second = results.stages.query("position == 2")
+    assert second.constraint.tolist() == ["kfac"]
+    assert results.details("steps", second).orthogonality.iloc[-1] > 0
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="torch can use this machine's GPU")
-def test_a_gpu_that_torch_cannot_use_is_named_with_the_build_to_install(tmp_path, monkeypatch):
+def test_a_gpu_that_torch_cannot_use_is_named_with_the_build_to_install(monkeypatch):
     monkeypatch.setattr(RayBackend, "nodes", [Node(cpus=1, gpus=1)])
     backend = RayBackend(ExitStack())
     backend._is_private = True
