@@ -76,6 +76,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--preset")
     parser.add_argument("--model")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--rows", type=int, default=200, help="the rows of each training file")
     parser.add_argument("--only", nargs="+", default=choices(), metavar="SETTING=VALUE[,…]")
     arguments = parser.parse_args()
@@ -86,7 +87,7 @@ def main() -> int:
         for choice in arguments.only:
             with tempfile.TemporaryDirectory() as results:
                 given = {"preset": arguments.preset, "model": arguments.model, "results": results}
-                found[choice] = learned(choice, Path(data), **given)
+                found[choice] = learned(choice, Path(data), seed=arguments.seed, **given)
             print(choice, *found[choice], file=sys.stderr)
     rows = [
         [name, *own, "" if min(own) >= LEARNED else "not learned"] for name, own in found.items()

@@ -133,7 +133,7 @@ def test_one_schedule_for_several_orders_on_two_objectives(store, no_report):
 @pytest.mark.slow
 def test_a_search_in_which_every_run_fails_exits_with_1(store, no_report):
     output = store(TUNE, "--trials", 2, "--set", "learning_rate=1e30", status=1)
-    assert "every run failed. The first: diverged" in output
+    assert "every trial failed, so there is no winner. The first: diverged" in output
     assert set(store.table("runs").status) == {"failed"}
     assert winners(store) == {}
 
