@@ -84,7 +84,8 @@ def test_a_study_whose_every_trial_diverges_has_failed(lab, ask, command, keywor
     (study,) = ask("list", "--json")["studies"]
     assert (study["state"], study["winners"]) == ("failed", {})
     assert "diverged" in study["error"]
-    assert "winner" not in " ".join(ask("show", study["study"], "--json")["sentences"])
+    said = " ".join(ask("show", study["study"], "--json")["sentences"])
+    assert "winner" not in said and "best so far" not in said
     assert lab.clean() == 0
 
 

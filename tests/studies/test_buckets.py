@@ -43,7 +43,8 @@ def test_a_resume_reads_no_small_file_but_one_that_has_changed(lab, s3):
 
     first = train()
     assert (reads_in(weather, train), lab.jobs) == (0, 0)
-    assert weather.requests.count("GET /results") == 6  # Each folder is listed once.
+    # Each folder is listed once, and then the four tables from which the best run is chosen.
+    assert weather.requests.count("GET /results") == 6 + 4
 
     record, *_ = (name for name in files.sizes("stages") if name.endswith("record.json"))
     weights, *_ = (name for name in reversed(files.sizes("stages")) if name.endswith("tensors"))

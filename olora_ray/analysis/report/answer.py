@@ -10,6 +10,7 @@ import pandas as pd
 
 from olora_ray.analysis.report import wording
 from olora_ray.analysis.report.chapter import Chapter
+from olora_ray.analysis.report.selection import every_trial_failed
 from olora_ray.analysis.report.studies import (
     Comparison,
     ReportedStudy,
@@ -94,6 +95,8 @@ def _of_search(study: Search) -> list[str]:
 
 
 def _of_trials(study: Trials) -> list[str]:
+    if every_trial_failed(study.results.runs):
+        return ["Every trial failed, so nothing is advised."]
     luck = "It was picked on these same rows, so expect less on new ones."
     said = [f"{next(_levels(study))} {luck}"]
     if study.advice.arm is None:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from olora_ray.analysis.grouping import same_but_for_seed
 from olora_ray.analysis.report.run_settings import Values, assignment, by_task, settings_of
-from olora_ray.analysis.report.selection import best_trials
+from olora_ray.analysis.report.selection import best_trials, every_trial_failed
 from olora_ray.analysis.report.wording import in_brackets
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.settings import OF_CONSTRAINT
@@ -219,7 +219,7 @@ def _of_search(results: Results, runs: pd.DataFrame, describe: _Describer) -> di
     def offer(schedules: Iterable[int], name: Name) -> None:
         by_schedule.update({key: name for key in schedules if key not in by_schedule})
 
-    if len(best):
+    if len(best) and not every_trial_failed(runs):
         role = Label.WINNER if best.won.any() else BEST_SO_FAR
         offer(best.schedule, names.get(Label.WINNER) or describe(best).as_the(role))
     for label in sorted(names, key=lambda label: label != Label.UNCONSTRAINED):

@@ -33,3 +33,9 @@ def best_trials(scored: pd.DataFrame) -> "pd.Series[bool]":
     leading = accuracy.groupby(searches).rank(method="first", ascending=False) == 1
     won = scored.won & scored.searched
     return won | (leading & ~won.groupby(searches).transform("any"))
+
+
+def every_trial_failed(runs: pd.DataFrame) -> bool:
+    """Say whether a search has tried schedules, and none but perhaps its baseline ended well."""
+    trials = runs[runs.role == "trial"]
+    return bool((trials.status == "failed").any() and not (trials.whole.any() or runs.won.any()))
