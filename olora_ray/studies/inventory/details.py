@@ -100,8 +100,9 @@ def _with_whole_numbers(name: str, value: Any) -> Any:
     """Turn a setting's counts back into integers. pandas makes floats of them beside a null."""
     if isinstance(value, list):
         return [_with_whole_numbers(name, one) for one in value]
-    is_count = name in BUILT_IN and BUILT_IN[name].kind is int
-    return int(value) if is_count and value is not None else value
+    # A plug-in is not loaded here. If its setting is a real number, it takes an integer too.
+    may_be_count = name not in BUILT_IN or BUILT_IN[name].kind is int
+    return int(value) if may_be_count and isinstance(value, float) and value.is_integer() else value
 
 
 def _one_if_all_equal(name: str, value: Any) -> Any:
