@@ -110,7 +110,9 @@ def resumes_from_its_stored_states(case: Case) -> None:
 def ignores_the_size_of_micro_batches(case: Case) -> None:
     """Check that it learns the same from one row at a time, with gradient checkpointing."""
     split = case.engine(token_budget=1, gradient_checkpointing=True)
-    assert_same(case.short_stream(split), case.short_stream(case.engine()), 1e-4)
+    # A projection builds A from statistics in fp16, where one other rounding is up to 5e-4.
+    tolerance = 1e-4 if case.stage(2).settings.projection == "none" else 5e-4
+    assert_same(case.short_stream(split), case.short_stream(case.engine()), tolerance)
 
 
 @_check
