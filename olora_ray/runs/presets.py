@@ -51,10 +51,12 @@ _FOR_FEW_STEPS: dict[str, dict[str, Any]] = {
     "l2p": {"learning_rate": 3.0},
     "lfpt5": {"learning_rate": 10.0, "prompt_length": 40, "generation_weight": 1.0}
     | {"epochs": 2, "lr_schedule": "linear"},
-    "progprompt": {"learning_rate": 10.0, "prompt_length": 30},
+    "progprompt": {"learning_rate": 3.0, "prompt_length": 30},
     "mov": {"learning_rate": 0.03},
     "molora": {"learning_rate": 0.001},
 }
+# At its paper's weight, LwF's teacher keeps a sample's few steps from teaching new labels.
+_FOR_A_SAMPLE = _FOR_FEW_STEPS | {"lwf": {"lambda1": 0.3}}
 
 BEYOND_T5 = {method: {"learning_rate": 0.03} for method in ("l2p", "lfpt5", "progprompt")}
 """What replaces those on other models. A soft prompt's steps must suit the size of the embeddings,
@@ -89,7 +91,7 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
-        by_method=_FOR_FEW_STEPS,
+        by_method=_FOR_A_SAMPLE,
     ),
     "large": Preset(
         "a sample of each task, for one modest GPU or a patient CPU",
@@ -106,7 +108,7 @@ PRESETS = {
         },
         trials=6,
         confirm=3,
-        by_method=_FOR_FEW_STEPS,
+        by_method=_FOR_A_SAMPLE,
         by_constraint=_FOR_T5_LARGE,
     ),
     "paper": Preset(

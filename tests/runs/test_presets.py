@@ -14,7 +14,7 @@ from olora_ray.runs.presets import PRESETS, starting_point
         ("llama", {}, [1e-3, 1e-4, 1e-4, 1e-4]),
         ("llama", {"method": "mtl", "trainable": "lora"}, [1e-4] * 4),
         ("demo", {"method": "progprompt"}, [0.3] * 4),
-        ("large", {"method": "progprompt"}, [10] * 4),
+        ("large", {"method": "progprompt"}, [3] * 4),
         ("small", {"method": "mov"}, [0.03] * 4),
         ("small", {"method": "molora"}, [1e-3] * 4),
     ],
