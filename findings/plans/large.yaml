@@ -1,4 +1,4 @@
-# No constraint beside O-LoRA and kfac on T5-large (`--preset large`). kfac has the values that did
+# No constraint beside O-LoRA and kfac on T5-large (`--preset large`). Both have the values that did
 # best on validation in large-weights.yaml. Nothing is chosen here, so one validation row will do.
 seeds: [2001]
 base: {matrix: diagonal, validation_rows: 1}  # O-LoRA, with the order's published schedule
