@@ -4,22 +4,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from olora_ray.data.benchmarks import superni
-from olora_ray.methods import METHODS, own_optimizer
 from olora_ray.runs.limits import LIMITS
 from olora_ray.runs.presets import PRESETS
-from olora_ray.runs.settings import ALPHA_PER_RANK
+from olora_ray.runs.spelling import unlike_defaults
 from olora_ray.settings.declarations import BUILT_IN, HELPERS
 from olora_ray.store.files import Files
 from olora_ray.studies.arguments import TrainArguments
 from olora_ray.studies.keywords import command_line
 from olora_ray.studies.own_inputs import OwnInputs
 from olora_ray.studies.places import Places
-
-# These are always given, since their defaults depend on the order, constraint or hardware.
-_ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
 
 
 def train_command(inputs: Mapping[str, Any], order: str, **keywords: Any) -> str:
@@ -60,7 +54,7 @@ def replay_command(
         start |= superni.SETTINGS
     if run["device"] != "cuda":  # A CPU's run records tf32 as false, whatever was asked.
         start["tf32"] = False
-    changed = _unlike_defaults(settings, start)
+    changed = unlike_defaults(settings, start)
     if source.startswith("folder:") and any(run.get("cut_rows") or [True]):
         # Left out, they would follow the rows.
         changed |= {name: settings[name] for name in LIMITS}
@@ -71,20 +65,3 @@ def replay_command(
     return train_command(
         inputs, run["task_order"], seed=run["seed"], results=files.location, settings=changed
     )
-
-
-def _unlike_defaults(settings: Mapping[str, Any], preset: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the settings that the command must give, since their defaults may be different."""
-    defaults = {name: spec.default for name, spec in BUILT_IN.items()} | dict(preset)
-    defaults = {name: list(v) if isinstance(v, tuple) else v for name, v in defaults.items()}
-    defaults["optimizer"] = own_optimizer(settings["method"])
-    if "rank" in settings:
-        defaults["alpha"] = np.multiply(settings["rank"], ALPHA_PER_RANK).tolist()
-    # A plug-in is not loaded here, so its defaults are not known.
-    method = METHODS[settings["method"]].defaults if settings["method"] in METHODS else settings
-    lifted = {name: None for name in preset if BUILT_IN[name].default is None}
-    return {
-        name: value
-        for name, value in (lifted | dict(settings)).items()
-        if name in (*_ALWAYS, *method) or name not in defaults or value != defaults[name]
-    }

@@ -5,22 +5,17 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from olora_ray.analysis.report.run_settings import Values, settings_of
 from olora_ray.analysis.results import Results
 from olora_ray.data.benchmarks import superni
-from olora_ray.methods import METHODS, own_optimizer
 from olora_ray.runs.presets import PRESETS
-from olora_ray.runs.settings import ALPHA_PER_RANK
+from olora_ray.runs.spelling import unlike_defaults
 from olora_ray.settings.declarations import BUILT_IN
 
 Flags = Mapping[str, Sequence[object] | None]
 """Values by flag. None takes the flag away."""
-
-# These are always given, since their defaults depend on the order, constraint or hardware.
-_ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
 
 
 def train_commands(
@@ -137,19 +132,7 @@ def _start(preset: str, source: str) -> Values:
 
 def _assignments(settings: Values, start: Values) -> list[str]:
     """Write as KEY=VALUE the settings that a command must give."""
-    defaults = {name: spec.default for name, spec in BUILT_IN.items()} | start
-    defaults = {name: list(v) if isinstance(v, tuple) else v for name, v in defaults.items()}
-    method = settings.get("method", "")
-    defaults["optimizer"] = own_optimizer(method)
-    defaults["alpha"] = np.multiply(settings.get("rank", 0), ALPHA_PER_RANK).tolist()
-    # A plug-in is not loaded here, so its defaults are not known.
-    of_method = METHODS[method].defaults if method in METHODS else settings
-    lifted = {name: None for name in start if BUILT_IN[name].default is None}
-    return [
-        f"{name}={_text(name, value)}"
-        for name, value in (lifted | settings).items()
-        if name in (*_ALWAYS, *of_method) or name not in defaults or value != defaults[name]
-    ]
+    return [f"{n}={_text(n, value)}" for n, value in unlike_defaults(settings, start).items()]
 
 
 def _text(name: str, value: object) -> str:

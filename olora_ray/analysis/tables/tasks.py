@@ -3,8 +3,7 @@
 import pandas as pd
 
 from olora_ray.analysis.results import Results
-
-_TIE = 1e-6
+from olora_ray.domain.accuracy_matrix import is_learned
 
 
 def task_scores(results: Results, runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -33,4 +32,5 @@ def task_scores(results: Results, runs: pd.DataFrame, keys: list[str]) -> pd.Dat
     means = dict.fromkeys(["just_after", "at_end", "most_common"], "mean")
     table = cells.sort_values(["task_order", "place"]).groupby(keys, sort=False).agg(means)
     best = cells.groupby([*keys, "task_order", "position"]).lead.mean().groupby(keys).max()
-    return table.assign(is_learned=(best > _TIE).astype("boolean").mask(best.isna())).reset_index()
+    passes = best.map(lambda lead: is_learned(lead, 0)).astype("boolean")
+    return table.assign(is_learned=passes.mask(best.isna())).reset_index()

@@ -1,0 +1,30 @@
+"""Which of a stored run's settings a command must give, to train that run again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from olora_ray.methods import METHODS, own_optimizer
+from olora_ray.runs.settings import ALPHA_PER_RANK
+from olora_ray.settings.declarations import BUILT_IN
+
+# These are always given, since their defaults depend on the order, constraint or hardware.
+_ALWAYS = ("lambda1", "lambda2", "learning_rate", "precision")
+
+
+def unlike_defaults(settings: Mapping[str, Any], start: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the settings whose defaults may be different. `start` has those of the preset."""
+    defaults = {name: spec.default for name, spec in BUILT_IN.items()} | dict(start)
+    defaults = {name: list(v) if isinstance(v, tuple) else v for name, v in defaults.items()}
+    method = settings.get("method", "")
+    defaults["optimizer"] = own_optimizer(method)
+    defaults["alpha"] = np.multiply(settings.get("rank", 0), ALPHA_PER_RANK).tolist()
+    # A plug-in is not loaded here, so its defaults are not known.
+    of_method = METHODS[method].defaults if method in METHODS else settings
+    lifted = {name: None for name in start if BUILT_IN[name].default is None}
+    return {
+        name: value
+        for name, value in (lifted | dict(settings)).items()
+        if name in (*_ALWAYS, *of_method) or name not in defaults or value != defaults[name]
+    }
