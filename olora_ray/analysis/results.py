@@ -172,6 +172,11 @@ class Results:
         parts = rows[key] if key else rows.stage_id + "-" + rows.eval_id
         return read_parts(self.files, table, list(parts.unique()), self._damaged)
 
+    def model_folders(self, study: str) -> list[str]:
+        """Return the paths of the model folders that a study's calls have named."""
+        places = (read_study(self.files, study) or {}).get("places") or {}
+        return list(places.get("models", []))
+
     def row_scores(self, scores: pd.DataFrame) -> RowScores:
         """Return each row's score in some rows of `scores`, as far as their answers are stored.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from olora_ray.methods import METHODS, own_optimizer
+from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.settings import ALPHA_PER_RANK
 from olora_ray.settings.declarations import BUILT_IN
 
@@ -23,8 +24,19 @@ def unlike_defaults(settings: Mapping[str, Any], start: Mapping[str, Any]) -> di
     # A plug-in is not loaded here, so its defaults are not known.
     of_method = METHODS[method].defaults if method in METHODS else settings
     lifted = {name: None for name in start if BUILT_IN[name].default is None}
+    always = {*_ALWAYS, *of_method, *_set_by_presets(method, settings.get("constraint", []))}
     return {
         name: value
         for name, value in (lifted | dict(settings)).items()
-        if name in (*_ALWAYS, *of_method) or name not in defaults or value != defaults[name]
+        if name in always or name not in defaults or value != defaults[name]
+    }
+
+
+def _set_by_presets(method: str, constraints: str | list[str]) -> set[str]:
+    """Name the settings to which some preset gives this method or constraint a value of its own."""
+    names = [constraints] if isinstance(constraints, str) else constraints
+    return {
+        name
+        for preset in PRESETS.values()
+        for name in (*preset.by_method.get(method, ()), *preset.for_constraints(names))
     }

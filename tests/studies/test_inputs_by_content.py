@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from olora_ray import analysis, api
 from olora_ray.__main__ import main
+from olora_ray.analysis.report.commands import train_commands
 from olora_ray.store import tables
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study, write_study
@@ -170,3 +171,11 @@ def test_a_trial_of_a_plug_ins_strategy_replays(lab, replays, tmp_path):
     file = saved(tmp_path / "mine.py", STRATEGY)
     study = lab("tune", tasks="CB,RTE", plugins=file, strategy="corners", settings={"corner": 0.7})
     replays(study.results.runs.query("label == 'sample'").run_id.iloc[-1])
+
+
+def test_the_reports_command_names_a_models_folder_by_its_path(lab, tmp_path):
+    lab.write_model(folder := tmp_path / "models/final", 0)
+    results = lab("train", tasks="CB,RTE", model=folder).results
+    (command,) = train_commands(results, results.runs, [1])
+    assert f"model={folder}" in command.split()
+    assert main([*command.split()[1:], "--dry-run"]) == 0

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from olora_ray.analysis.results import Results
 from olora_ray.data.benchmarks import superni
 from olora_ray.runs.presets import PRESETS
 from olora_ray.runs.spelling import unlike_defaults
-from olora_ray.settings.declarations import BUILT_IN
+from olora_ray.settings.declarations import BUILT_IN, HELPERS
 
 Flags = Mapping[str, Sequence[object] | None]
 """Values by flag. None takes the flag away."""
@@ -23,8 +24,8 @@ def train_commands(
 ) -> list[str]:
     """Write the commands that train an arm's runs: one for all orders that have the same settings.
 
-    There is none for logs that were imported, nor for a run whose plug-in or initial adapter the
-    store cannot locate.
+    There is none for logs that were imported, nor for a run whose plug-in, initial adapter or
+    model folder the store cannot locate.
     """
     runs = results.runs[results.runs.run_id.isin(runs.run_id)]
     runs = runs.drop_duplicates("task_order", keep="last").sort_values("task_order")
@@ -34,6 +35,11 @@ def train_commands(
         needs_inputs = len(run.plugins) > 0 or pd.notna(run.init_adapter)
         if run.role == "imported" or (needs_inputs and not inputs):
             return []
+        for name in settings.keys() & {"model", *HELPERS}:  # The tables have only a folder's name.
+            paths = [p for p in results.model_folders(run.study) if Path(p).name == settings[name]]
+            if len(paths) > 1:
+                return []
+            settings[name] = paths[0] if paths else settings[name]
         settings |= changes or {}
         flags = _input_flags(inputs or _guessed_inputs(run.data_source, settings))
         assignments = _assignments(settings, _start(flags["--preset"][0], run.data_source))
