@@ -24,7 +24,7 @@ class DecoderOnly(Model):
         logits: Tensor = self._run(encoded, targets).logits.float()
         return logits
 
-    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+    def traced_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         encoded, answered = self.encode(batch), batch.targets != IGNORED
         real = torch.cat([encoded.mask, answered[:, 1:]], dim=1)
         # The output layer gets only the answer's positions, and so has a mask of its own.

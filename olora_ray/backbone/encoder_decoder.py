@@ -30,13 +30,14 @@ class EncoderDecoder(Model):
         logits: Tensor = output.logits.float()
         return logits
 
-    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        length = batch.targets.shape[1]
-        targets = batch.targets
-        if length == batch.mask.shape[1]:  # The two masks must differ in size.
+    def traced_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        masks, targets = [batch.mask], batch.targets
+        if self._is_t5:
+            masks.append(t5.packed_mask(self.network.encoder, batch.mask, batch.lengths))
+        while targets.numel() in [mask.numel() for mask in masks]:  # Its mask must differ in size.
             targets = pad(targets, (0, 1), value=IGNORED)
-        logits = self._run(batch, targets).logits[:, :length].float()
-        return logits, [batch.mask, targets != IGNORED]
+        logits = self.logits(self.encode(batch), targets)[:, : batch.targets.shape[1]]
+        return logits, [*masks, targets != IGNORED]
 
     def hidden_states(self, batch: Batch) -> dict[Layer, Tensor]:
         output = self._run(batch, batch.targets, output_hidden_states=True)

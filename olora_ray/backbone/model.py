@@ -195,8 +195,8 @@ class Model(ABC):
         """Return teacher-forced logits in fp32: (rows, target length, vocabulary)."""
 
     @abstractmethod
-    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
-        """Return teacher-forced logits from a pass that calls every layer, on padded rows.
+    def traced_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """Return teacher-forced logits from a pass that calls every layer that has a hook.
 
         Also return a mask of the real tokens for each shape of input that a layer may get. Masks of
         equal size are equal, so the size of an input identifies its mask.

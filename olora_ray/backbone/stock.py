@@ -63,7 +63,7 @@ class StockDecoderOnly(_Stock, DecoderOnly):
         logits: Tensor = output.logits.take_along_dim(places[..., None], dim=1).float()
         return logits
 
-    def plain_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+    def traced_forward(self, batch: Batch) -> tuple[Tensor, list[Tensor]]:
         encoded = self.encode(batch)
         return self.logits(encoded, batch.targets), [_real(encoded, batch.targets)]
 

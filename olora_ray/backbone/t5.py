@@ -37,9 +37,7 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
     if mask.device.type == "cpu" and not torch.is_grad_enabled() and len(lengths) > rows_at_once:
         parts = (slice(start, start + rows_at_once) for start in range(0, len(mask), rows_at_once))
         return torch.cat([encode(encoder, embedded[n], mask[n], lengths[n]) for n in parts])
-    shapes = [(len(lengths), longest)]
-    if mask.device.type == "cpu":
-        shapes = _groups(lengths, encoder.config)
+    shapes = _shapes(encoder, mask, lengths)
     position = position_bias(encoder, longest)
     tokens, biases, start = [], [], 0
     for count, length in shapes:
@@ -59,6 +57,13 @@ def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int])
     states = _run_stack(encoder, torch.cat(tokens), block)
     groups = _rectangles(states, shapes)
     return torch.cat([pad(group, (0, 0, 0, longest - group.shape[1])) for group in groups])
+
+
+def packed_mask(encoder: Any, mask: Tensor, lengths: Sequence[int]) -> Tensor:
+    """Tell which of the tokens that `encode` gives to each projection are real: (tokens,)."""
+    counts, widths = zip(*_shapes(encoder, mask, lengths), strict=True)
+    groups = zip(mask.split(list(counts)), widths, strict=True)
+    return torch.cat([rows[:, :width].flatten() for rows, width in groups])
 
 
 def logits(network: Any, encoded: Tensor, mask: Tensor, inputs: Tensor) -> Tensor:
@@ -108,6 +113,13 @@ def _cast_once(values: Tensor) -> Tensor:
     return (
         values.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else values
     )
+
+
+def _shapes(encoder: Any, mask: Tensor, lengths: Sequence[int]) -> list[tuple[int, int]]:
+    """Return the (rows, longest) of each group. A GPU takes all rows as one."""
+    if mask.device.type == "cpu":
+        return _groups(lengths, encoder.config)
+    return [(len(lengths), mask.shape[1])]
 
 
 def _groups(lengths: Sequence[int], config: Any) -> list[tuple[int, int]]:
@@ -200,6 +212,7 @@ def is_plain(layer: Any, kinds: tuple[type, ...] = (nn.Linear,)) -> bool:
     return (
         type(layer) in kinds
         and not hasattr(layer, "ds_id")
+        and not layer._forward_hooks
         and layer.bias is None
         and (layer.weight.dtype == torch.float32 or layer.weight.device.type == "cpu")
         and not layer.weight.requires_grad

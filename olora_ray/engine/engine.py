@@ -22,7 +22,7 @@ from olora_ray.settings.declarations import Execution, StatisticsSettings
 
 # ZeRO-3 cannot redo a step, so on a GPU it starts from a budget that is likely to fit.
 _ZERO3_TOKENS = 4096
-_CPU_STATISTICS_TOKENS = 1024  # Statistics take the stock forward pass, padding and all.
+_CPU_STATISTICS_TOKENS = 1024  # Each token's inputs and gradients are held until the pass ends.
 _CPU_TRAINING_TOKENS = 1536  # More would take more memory, and no less time.
 
 

@@ -13,7 +13,8 @@ G then also weighs `damping` times the variance, over the vocabulary, of the log
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -89,11 +90,11 @@ def measure(
         attempt = partial(_summed, model, stage, examples, layers, settings.damping)
         # A worker with no rows still has to find out which projections share their input.
         sums = within_memory(attempt, share if len(share) else rows[:1], lengths, budget)
-        for key, matrix in sums.matrices.items():
-            weight = matrix.new_tensor(1.0 if len(share) else 0.0)
-            count = team.sum(weight * sums.tokens[key]) if key[1] == "inputs" else len(rows)
-            mean = team.sum(matrix.mul_(weight)) / count
-            moments[key] = Moment.leading(mean, settings.directions(key[1]))
+        for (name, side), products in sums.products.items():
+            if not len(share):
+                products.clear()
+            divisor = None if side == "inputs" else len(rows)
+            moments[name, side] = products.moment(settings.directions(side), divisor, team)
         moments |= {(name, "inputs"): moments[first, "inputs"] for name, first in sums.same.items()}
     state: State = team.first(to_state, moments)
     return state
@@ -115,23 +116,59 @@ def forecast(
     return total
 
 
+class _Products:
+    """Σ v·vᵀ over some vectors. While they are few, as a decoder's are, they are kept instead."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._vectors: list[Tensor] = []
+        self._matrix: Tensor | None = None
+
+    def add(self, vectors: Tensor) -> None:
+        self._count += len(vectors)
+        self._vectors.append(vectors)
+        if self._count > vectors.shape[1] / 2:
+            self._multiply()
+
+    def clear(self) -> None:
+        """Drop the vectors, but keep their width."""
+        self._count = 0
+        self._multiply().zero_()
+
+    def moment(self, directions: int, divisor: int | None, team: Team) -> Moment:
+        """Sum over the team, and divide by `divisor` or else by the number of vectors."""
+        if self._matrix is None and team.size == 1:
+            vectors = torch.cat(self._vectors).float()
+            return Moment.of_rows(vectors / math.sqrt(divisor or self._count), directions)
+        matrix = team.sum(self._multiply())
+        total = divisor or team.sum(matrix.new_tensor(self._count))
+        return Moment.leading(matrix.div_(total), directions)
+
+    def _multiply(self) -> Tensor:
+        """Multiply in the model's precision, and sum in fp32.
+
+        The rounding of bf16 is far below the eigenvalues that a moment keeps.
+        """
+        while self._vectors:
+            vectors = self._vectors.pop()
+            product = vectors.T @ vectors
+            self._matrix = product.float() if self._matrix is None else self._matrix.add_(product)
+        assert self._matrix is not None
+        return self._matrix
+
+
 @dataclass
 class _Sums:
-    """Σ v·vᵀ over real tokens, for the inputs and gradients of some projections."""
+    """The products of real tokens, for the inputs and gradients of some projections."""
 
-    matrices: dict[_Key, Tensor] = field(default_factory=dict)
-    tokens: dict[_Key, Tensor] = field(default_factory=dict)
+    products: dict[_Key, _Products] = field(default_factory=lambda: defaultdict(_Products))
     same: dict[str, str] = field(default_factory=dict)
     """For each projection, the name of the first projection that reads the same input."""
 
-    def add(self, key: _Key, values: Tensor, masks: Sequence[Tensor]) -> None:
-        flat = values.flatten(end_dim=-2)
-        real = next(mask for mask in masks if mask.numel() == len(flat)).reshape(-1, 1)
-        vectors = flat.float().where(real, 0)
-        if key not in self.matrices:
-            self.matrices[key] = vectors.new_zeros(flat.shape[1], flat.shape[1])
-        self.matrices[key].addmm_(vectors.T, vectors)
-        self.tokens[key] = real.sum() + self.tokens.get(key, 0)
+    def add(self, key: _Key, values: Tensor, real: Mapping[int, Tensor]) -> None:
+        """Add the real tokens' values. `real` has their places, by the number of all tokens."""
+        flat = values.detach().flatten(end_dim=-2)
+        self.products[key].add(flat.index_select(0, real[len(flat)]))
 
 
 def _summed(
@@ -146,12 +183,13 @@ def _summed(
     for rows in batches:
         batch = Batch.of(examples, rows, model.device)
         inputs, gradients, masks = _trace(model, stage, batch, layers, damping)
+        real = {mask.numel(): mask.flatten().nonzero()[:, 0] for mask in masks}
         readers: dict[int, str] = {}
         for name in layers:
             sums.same[name] = readers.setdefault(id(inputs[name]), name)
             if sums.same[name] == name:
-                sums.add((name, "inputs"), inputs[name].detach(), masks)
-            sums.add((name, "gradients"), gradients[name], masks)
+                sums.add((name, "inputs"), inputs[name], real)
+            sums.add((name, "gradients"), gradients[name], real)
     return sums
 
 
@@ -172,7 +210,7 @@ def _trace(
     with ExitStack() as hooks:
         for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_hook(partial(note, name)))
-        logits, masks = model.plain_forward(batch)
+        logits, masks = model.traced_forward(batch)
     loss = token_losses(logits, draw_answers(logits, batch.targets, batch.rows, stage)).sum()
     if damping:
         loss += math.sqrt(damping) * random_margins(logits, batch.targets, batch.rows, stage).sum()

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 
+from olora_ray.backbone import t5
 from olora_ray.backbone.batch import IGNORED, Batch
 from olora_ray.domain.ids import statistics_id
 from olora_ray.engine import statistics
+from olora_ray.engine.batching import lengths_of
 from olora_ray.methods.olora import OLoRA
 from olora_ray.methods.parts.adapters import adapted
 from olora_ray.methods.parts.moments import from_state
@@ -74,6 +76,21 @@ def test_statistics_equal_a_loop_over_rows_whatever_the_batches(
     for key, matrix in expected.items():
         error = from_state(state, *key, tiny.CPU).dense() - matrix
         assert error.norm() <= 2e-3 * matrix.norm() + 1e-9, key
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("bf16", 0.1)])
+def test_statistics_leave_out_the_padding_of_each_group_of_rows(precision, tolerance, monkeypatch):
+    monkeypatch.setattr(t5, "_GROUP_OVERHEAD", 2 * 64**2)
+    load = partial(tiny.model, d_model=64)
+    sample = statistics.sampled_rows(STAGE, ROWS, 7)
+    batch = Batch.of(ROWS, sample[np.argsort(-lengths_of(ROWS)[sample], kind="stable")], tiny.CPU)
+    real = t5.packed_mask(load().network.encoder, batch.mask, batch.lengths)
+    assert real.sum() < len(real) < batch.mask.numel(), "there must be several padded groups"
+    state = tiny.engine(partial(load, precision)).statistics([], STAGE, ROWS, whole(("q", "v")))
+    for key, matrix in row_by_row(load(), ("q", "v"), sample, 0).items():
+        if key[1] == "inputs" or precision == "fp32":  # bf16 may draw other answers.
+            error = from_state(state, *key, tiny.CPU).dense() - matrix
+            assert error.norm() <= tolerance * matrix.norm() + 1e-9, key
 
 
 def test_answers_are_drawn_from_the_model_and_not_from_the_labels():

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -47,3 +48,21 @@ def test_the_fewest_directions_that_hold_an_energy():
     moment = Moment.leading(torch.diag(torch.tensor([1.0, 6.0, 0.0, 3.0])), 4)
     found = {energy: moment.holding(energy).abs().argmax(1).tolist() for energy in (0.5, 0.7, 1)}
     assert found == {0.5: [1], 0.7: [1, 3], 1: [1, 3, 0]}
+
+
+@quick
+@given(seed=st.integers(0, 999), rows=st.integers(1, 30), count=st.integers(1, 24))
+def test_a_moment_of_rows_is_that_of_their_product(seed, rows, count):
+    vectors = torch.randn(rows, 20, generator=torch.Generator().manual_seed(seed))
+    ours, expected = Moment.of_rows(vectors, count), Moment.leading(vectors.T @ vectors, count)
+    torch.testing.assert_close(ours.vectors @ ours.vectors.T, torch.eye(min(count, 20)))
+    torch.testing.assert_close(ours.dense(), expected.dense(), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("different", [1, 2, 3])
+def test_a_few_rows_many_times_over_have_a_moment(different):
+    """The first layer of a decoder sees only the few tokens of the labels."""
+    few = torch.randn(different, 1024, generator=torch.Generator().manual_seed(0))
+    vectors = few.bfloat16().float().repeat(96 // different, 1)
+    kept = Moment.of_rows(vectors, 160)
+    torch.testing.assert_close(kept.dense(), vectors.T @ vectors, atol=0.01, rtol=1e-3)

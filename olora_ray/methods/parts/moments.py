@@ -11,6 +11,7 @@ from typing import Literal, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from olora_ray.methods.base import State
 
@@ -19,6 +20,8 @@ Side = Literal["inputs", "gradients"]
 TASKS_WORTH = 3
 """A sum over tasks keeps at most this many times one task's directions, to bound its cost."""
 _ITERATIONS = 4
+_FEW = 0.65
+"""The most rows, as a share of their width, for which finding their span pays."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,33 @@ class Moment:
     @classmethod
     def leading(cls, matrix: Tensor, count: int) -> Self:
         """Approximate a positive semi-definite matrix by `count` directions, keeping its trace."""
-        values, vectors = _eigenpairs(matrix, count)
-        others = len(matrix) - len(values)
-        rest = (matrix.trace() - values.sum()) / others if others else values.new_zeros(())
+        return cls._with_floor(*_eigenpairs(matrix, count), matrix.trace())
+
+    @classmethod
+    def of_rows(cls, rows: Tensor, count: int) -> Self:
+        """Return `leading` of rowsᵀ · rows. Few rows make it a small problem within their span."""
+        rows = pad(rows, (0, 0, 0, max(count - len(rows), 0)))
+        if len(rows) > _FEW * rows.shape[1]:
+            return cls.leading(rows.T @ rows, count)
+        span, within = torch.linalg.qr(rows.T)
+        values, vectors = _eigenpairs(matrix := within @ within.T, count)
+        return cls._with_floor(values, vectors @ span.T, matrix.trace())
+
+    @classmethod
+    def _with_floor(cls, values: Tensor, vectors: Tensor, trace: Tensor) -> Self:
+        others = vectors.shape[1] - len(values)
+        rest = (trace - values.sum()) / others if others else values.new_zeros(())
         floor = rest.clamp(min=0)
         return cls(vectors, (values - floor).clamp(min=0), floor)
 
     @classmethod
     def total(cls, parts: Sequence["Moment"], scale: float = 1.0) -> Self:
         """Return `scale` times the sum of `parts`."""
+        if len(parts) == 1:
+            return cls(parts[0].vectors, scale * parts[0].excess, scale * parts[0].floor)
         factor = torch.cat([part.vectors * part.excess.sqrt()[:, None] for part in parts])
         count = min(len(factor), TASKS_WORTH * len(parts[0].vectors))
-        merged = cls.leading(factor.T @ factor, count)
+        merged = cls.of_rows(factor, count)
         floor = merged.floor + sum(part.floor for part in parts)
         return cls(merged.vectors, scale * merged.excess, scale * floor)
 
@@ -126,12 +144,18 @@ def _eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """
     width = len(matrix)
     if width <= max(4 * count, 256):
-        values, vectors = torch.linalg.eigh(matrix)
+        values, vectors = _eigh(matrix)
     else:
         generator = torch.Generator().manual_seed(0)
         basis = torch.randn(width, count + count // 2 + 8, generator=generator).to(matrix)
         for _ in range(_ITERATIONS):
             basis = torch.linalg.qr(matrix @ basis).Q
-        values, within = torch.linalg.eigh(basis.T @ matrix @ basis)
+        values, within = _eigh(basis.T @ matrix @ basis)
         vectors = basis @ within
     return values.flip(0)[:count].clamp(min=0), vectors.T.flip(0)[:count]
+
+
+def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """Decompose in fp64. In fp32, LAPACK fails to converge on some matrices of very low rank."""
+    values, vectors = torch.linalg.eigh(matrix.double())
+    return values.to(matrix), vectors.to(matrix)
