@@ -22,7 +22,7 @@ from olora_ray.data.orders import Order
 from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.domain.ids import digest, seed_of, stage_id
 from olora_ray.methods.olora import OLoRA
-from olora_ray.runs.planner import scored_tasks
+from olora_ray.runs.evaluations import scored_tasks
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.runs.schedules import published
 from olora_ray.runs.settings import Settings

@@ -15,6 +15,7 @@ from olora_ray.analysis.tables.arms import compare
 from olora_ray.analysis.tables.contrasts import comparisons, main_effects, trends
 from olora_ray.analysis.tables.correlations import importances, interference, predictors
 from olora_ray.analysis.tables.diagnostics import hidden_drift, loss_changes
+from olora_ray.analysis.tables.earlier import earlier_tasks
 from olora_ray.analysis.tables.effects import paired_effects
 from olora_ray.analysis.tables.modules import additions, curriculum, internals
 from olora_ray.analysis.tables.paper import paper_table
@@ -30,6 +31,7 @@ __all__ = [
     "comparisons",
     "compute",
     "curriculum",
+    "earlier_tasks",
     "evaluated",
     "hidden_drift",
     "importances",

@@ -13,7 +13,7 @@ from olora_ray.settings.declarations import BUILT_IN
 
 _ORIGINS = [
     *("model_revision", "encoder_revision", "extractor_revision", "init_adapter"),
-    *("data_source", "method_version", "plugins"),
+    *("after_run", "data_source", "method_version", "plugins"),
 ]
 """The columns that decide what a run learns, and are not settings."""
 _SOURCE_NAMES = {"generated": "generated data", "benchmark": "the benchmark"}
@@ -68,6 +68,8 @@ def _setup_name(run: Any) -> str:
     name: str = run.model
     if pd.notna(run.init_adapter):
         name += f" with adapter {run.init_adapter[:8]}"
+    if pd.notna(run.after_run):
+        name += f" after run {'@'.join(part[:8] for part in run.after_run.split('@'))}"
     if pd.notna(run.prelude):
         name += f" after {run.prelude}"
     name += f" on {_SOURCE_NAMES.get(run.data_source, run.data_source)}"

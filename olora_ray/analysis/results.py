@@ -10,7 +10,7 @@ import pandas as pd
 
 from olora_ray.analysis.frames import Guarded, fingerprint
 from olora_ray.analysis.parts import read_parts
-from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
+from olora_ray.domain.accuracy_matrix import METRICS, RunMatrix
 from olora_ray.domain.labels import EVALUATED
 from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
@@ -164,11 +164,11 @@ class Results:
         """Read part of a table that has too many files to read in full, or even to list.
 
         Args:
-            table: `steps`, `curriculum`, `answers`, `drift` or `internals`.
+            table: `steps`, `curriculum`, `forecasts`, `answers`, `drift` or `internals`.
             rows: what to read it for. These are rows of `stages` for `steps`, of `runs` for
-                `curriculum`, and of `scores` for the others.
+                `curriculum` and `forecasts`, and of `scores` for the others.
         """
-        key = {"steps": "stage_id", "curriculum": "run_id"}.get(table)
+        key = {"steps": "stage_id", "curriculum": "run_id", "forecasts": "run_id"}.get(table)
         parts = rows[key] if key else rows.stage_id + "-" + rows.eval_id
         return read_parts(self.files, table, list(parts.unique()), self._damaged)
 
@@ -196,11 +196,23 @@ class Results:
 
         Row 0 is the model before the first task. The mapping and its arrays are read-only.
         """
-        return MappingProxyType(self._matrices)
+        return MappingProxyType(self._own_matrices)
+
+    def until(self, run_id: str, split: str, position: int | None = None) -> RunMatrix:
+        """Return a run's accuracy up to a position, with that on the tasks of earlier runs."""
+        own, earlier, is_sampled = self._matrices[run_id, split]
+        end = own.shape[1] if position is None else position
+        return RunMatrix(own[: end + 1, :end], earlier[: end + 1], is_sampled)
 
     @cached_property
-    def _matrices(self) -> dict[tuple[str, str], np.ndarray]:
-        orders = dict(zip(self.runs.run_id, self.runs.tasks, strict=True))
+    def _own_matrices(self) -> dict[tuple[str, str], np.ndarray]:
+        return {key: matrix.own for key, matrix in self._matrices.items()}
+
+    @cached_property
+    def _matrices(self) -> dict[tuple[str, str], RunMatrix]:
+        runs = self.runs
+        orders = dict(zip(runs.run_id, runs.tasks, strict=True))
+        earlier, sampled = earlier_tasks_by_run(runs), set(runs.run_id[runs.matrix == "sampled"])
         codes, names = pd.factorize(self.scores.eval_task)
         code_of = {name: code for code, name in enumerate(names)}
         positions, accuracy = self.scores.position.to_numpy(), self.scores.accuracy.to_numpy()
@@ -212,18 +224,18 @@ class Results:
             # The spare last column stands for every task that was never scored.
             by_name = np.full((len(tasks) + 1, len(names) + 1), np.nan)
             by_name[positions[rows], codes[rows]] = accuracy[rows]
-            matrices[key] = by_name[:, [code_of.get(task, -1) for task in tasks]]
-            matrices[key].flags.writeable = False
+            both = by_name[:, [code_of.get(task, -1) for task in (*tasks, *earlier[key[0]])]]
+            both.flags.writeable = False
+            matrices[key] = RunMatrix(
+                both[:, : len(tasks)], both[:, len(tasks) :], key[0] in sampled
+            )
         return matrices
 
     @property
     @cached
     def metrics(self) -> pd.DataFrame:
         """The columns of `runs` and the run metrics, with a row for each run and scored split."""
-        rows = [
-            (*key, *matrix_metrics(matrix[1:], matrix[0]).values())
-            for key, matrix in self.matrices.items()
-        ]
+        rows = [(*key, *matrix.metrics().values()) for key, matrix in self._matrices.items()]
         measured = pd.DataFrame(rows, columns=["run_id", "split", *METRICS]).astype(
             {"run_id": "str", "split": "str", **dict.fromkeys(METRICS, float)}
         )
@@ -273,6 +285,12 @@ class Results:
         stages = self.stages.assign(old_tasks=first_time.groupby(self.stages.run_id).cumsum() - 1)
         about = ["run_id", *IDENTITY, "own_setup", "context", "searched", "status"]
         return stages.merge(measured, on=["run_id", "position"]).merge(self.runs[about])
+
+
+def earlier_tasks_by_run(runs: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the tasks that each run goes on from. Most runs have none."""
+    pairs = zip(runs.run_id, runs.earlier_tasks, strict=True)
+    return {run_id: [] if tasks is None else list(tasks) for run_id, tasks in pairs}
 
 
 def row_scores_of(answers: pd.DataFrame) -> RowScores:

@@ -14,6 +14,16 @@ def export(arguments: ExportArguments) -> None:
     kind = "merged model" if done.merged else "PEFT adapter"
     run = f"run {done.run_id} of study {done.study}"
     print(f"Wrote {run} after task {done.position} as a {kind} to {done.folder}")
+    if compression := done.compression:
+        from olora_ray.analysis.formats import rows_as_terminal
+
+        how = (
+            "the tasks' statistics" if compression.is_weighted else "size alone, with no statistics"
+        )
+        print(f"Compressed by {how}{marks.in_brackets(compression.mark)}:")
+        print(rows_as_terminal(compression.rows()))
+    elif arguments.rank:
+        print(f"Its rank is no more than {arguments.rank}, so it is whole.")
     print(f"{done.folder / 'README.md'} shows how to load and prompt it.")
 
 

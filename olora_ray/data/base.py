@@ -40,3 +40,18 @@ class Source(ABC):
     def subjects(self, task: str) -> list[str]:
         """Return the subject of each test row, or nothing if the task has no subjects."""
         return []
+
+
+class NoTasks(Source):
+    """The source of a command that names no data."""
+
+    name = ""
+
+    def task_names(self) -> list[str]:
+        return []
+
+    def task(self, name: str) -> Task:
+        raise KeyError(name)
+
+    def rows(self, task: str, part: Part) -> list[Row]:
+        raise KeyError(task)

@@ -109,12 +109,25 @@ _STAGE_DEFAULTS = asdict(StageSettings())
 
 
 def stage_id(
-    *, parent_id: str, task: str, rows_id: str, seed: int, settings: StageSettings, plugin_tag: str
+    *,
+    parent_id: str,
+    task: str,
+    rows_id: str,
+    seed: int,
+    settings: StageSettings,
+    plugin_tag: str,
+    protection: Sequence[str] = (),
 ) -> str:
-    """Name a stage. Settings at their defaults are left out, so a new setting renames none."""
+    """Name a stage. Settings at their defaults are left out, so a new setting renames none.
+
+    Args:
+        protection: how the statistics that it reads differ from those of the stages before it.
+    """
     values = asdict(settings)
     changed = {name: value for name, value in values.items() if value != _STAGE_DEFAULTS[name]}
-    return digest(parent_id, task, rows_id, seed, changed, *_if_any(plugin_tag))
+    return digest(
+        parent_id, task, rows_id, seed, changed, *_if_any(plugin_tag), *_if_any(protection)
+    )
 
 
 def evaluation_id(
@@ -136,6 +149,29 @@ def evaluation_id(
 def statistics_id(settings: StatisticsSettings) -> str:
     damping = [settings.damping] if settings.damping else []
     return digest(settings.target_modules, settings.rows, settings.rank, *damping)
+
+
+def foresight_id(holders: Sequence[str], settings: StatisticsSettings) -> str:
+    return digest(holders, statistics_id(settings))
+
+
+def protected_id(root: str, rows_id: str) -> str:
+    """Name a task of the setting `protect`, as measured on the model that a run starts from."""
+    return digest("protect", root, rows_id)
+
+
+def past_id(record: Mapping[str, Any]) -> str:
+    return digest(record)
+
+
+def root_in_precision(root: str, precision: str) -> str:
+    """Name the model of an earlier run, as it answers in another precision than it trained in."""
+    return digest(root, precision)
+
+
+def export_id(record: Mapping[str, Any], *part: int) -> str:
+    """Name the model of an export, or with `part` one set of its statistics."""
+    return digest(record, *part)
 
 
 def run_id(

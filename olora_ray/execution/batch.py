@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from olora_ray.execution.recorder import Recorder
 from olora_ray.runs.cursor import RunCursor, due
@@ -31,7 +31,9 @@ class RunBatch:
 
     def jobs(self) -> list[Job]:
         """Return the jobs that the batch needs next. They can be done side by side."""
-        return [cursor.job() for cursor in due(self.cursors)]
+        # Whole models are too large to hold one for each run.
+        held = 1 if self.runs[0].settings.trains_all else len(self.runs)
+        return [replace(cursor.job(), runs_in_turn=held) for cursor in due(self.cursors)]
 
     def advance(self, results: Sequence[StageResult], *, were_stored: bool = False) -> None:
         """Take the results of `jobs()`. If the runs end or are pruned here, resolve the future."""
@@ -47,8 +49,8 @@ class RunBatch:
     def results(self) -> list[RunResult]:
         """Return the runs as they stand."""
         return [
-            RunResult(run, cursor.planned.run_id, tuple(cursor.results), cursor.error)
-            for run, cursor in zip(self.runs, self.cursors, strict=True)
+            RunResult(run, c.planned.run_id, tuple(c.results), c.error, c.planned.past.learned)
+            for run, c in zip(self.runs, self.cursors, strict=True)
         ]
 
     def fail(self, error: BaseException) -> None:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal, get_args
 
 from olora_ray.store.bundle import BundledFiles
 from olora_ray.store.studies import read_study, write_study
+
+Rule = Literal["all_rows", "samples_cells"]
+"""Confirmation trains on validation rows too, and scores only a sample of the inner cells."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,10 @@ class StudyFolder:
         """The run id of the current winner of each order."""
         return dict((read_study(self.files, self.study) or {}).get("winners", {}))
 
-    @property
-    def confirms_on_all_rows(self) -> bool:
-        """Whether confirmation trains on validation rows too. Not in a study that began without."""
+    def began_with(self, rule: Rule) -> bool:
+        """Say whether a rule of confirmation holds. Not in a study that began before it."""
         record = read_study(self.files, self.study)
-        return record is None or bool(record["all_rows"])
+        return record is None or bool(record[rule])
 
     def begin(self) -> None:
         """Mark the folder as a store, and record that the study is under way."""
@@ -79,7 +81,7 @@ class StudyFolder:
             "identity": dict(self.identity),
             "inputs": dict(self.inputs),
             "adaptive": self.adaptive or before.get("adaptive", False),
-            "all_rows": before.get("all_rows", not before),
+            **{rule: before.get(rule, not before) for rule in get_args(Rule)},
             "places": dict(self.places),
             "active_at": now,
             "ended_at": now if has_ended else None,

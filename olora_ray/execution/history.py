@@ -1,21 +1,14 @@
 """The states on a job's path, read from the store only when they are needed."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
 
 import safetensors.torch
 
 from olora_ray.backbone.team import Team
+from olora_ray.domain.past import Link
+from olora_ray.execution.held import Held
 from olora_ray.methods.base import State
-from olora_ray.store.stages import INITIAL, Job, StageStore
-
-
-class Link(NamedTuple):
-    """One stage on a job's path, with the checksum of its weights."""
-
-    stage_id: str
-    checksum: str
-    task: str | None
+from olora_ray.store.stages import Job, StageStore
 
 
 class LostWeightsError(Exception):
@@ -23,10 +16,9 @@ class LostWeightsError(Exception):
 
 
 def path_of(job: Job, checksums: Sequence[str]) -> list[Link]:
-    """List the user's adapter, if any, and then one of the job's stages for each checksum."""
+    """List the links before the run, and then one of the job's stages for each checksum."""
     pairs = zip(job.stages, checksums, strict=False)
-    links = [Link(stage.id, checksum, stage.task) for stage, checksum in pairs]
-    return [Link(INITIAL, job.initial, None), *links] if job.initial else links
+    return [*job.before, *(Link(stage.id, checksum, stage.task) for stage, checksum in pairs)]
 
 
 class States:
@@ -34,21 +26,22 @@ class States:
 
     def __init__(self, store: StageStore, team: Team) -> None:
         self._store, self._team = store, team
-        self._held: dict[str, State] = {}
+        self.held = Held[State]()
 
     def add(self, checksum: str, state: State) -> None:
         """Keep a state that has just been trained, so that it need not be read back."""
-        self._held[checksum] = state
+        self.held.own[checksum] = state
 
     def of(self, wanted: Sequence[Link], path: Sequence[Link]) -> list[State]:
         """Return the states of `wanted`, which are links of `path`.
 
         Raises `LostWeightsError` on every worker if any of them cannot read one.
         """
-        found, lost = {}, []
+        found: dict[Hashable, State] = {}
+        lost = []
         for link in wanted:
-            if link.checksum in self._held:
-                found[link.checksum] = self._held[link.checksum]
+            if (state := self.held.get(link.checksum)) is not None:
+                found[link.checksum] = state
             elif content := self._store.weights(link.stage_id, link.checksum):
                 found[link.checksum] = safetensors.torch.load(content)
             else:
@@ -56,7 +49,7 @@ class States:
         if lost_anywhere := {link for links in self._team.gather(lost) for link in links}:
             self._team.first(self._forget, lost_anywhere, path)
             raise LostWeightsError
-        self._held = found
+        self.held.keep_only(found)
         return [found[link.checksum] for link in wanted]
 
     def _forget(self, lost: set[Link], path: Sequence[Link]) -> None:

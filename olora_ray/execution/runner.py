@@ -16,7 +16,6 @@ from olora_ray.execution.layout import Layout
 from olora_ray.execution.recorder import Recorder
 from olora_ray.execution.stored import StoredStages
 from olora_ray.runs import estimates
-from olora_ray.runs.cursor import RunCursor
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.retention import drop_intermediate_weights
 from olora_ray.runs.run import Run, RunResult, RunSummary
@@ -78,7 +77,7 @@ class Runner:
 
     def submit(self, runs: Sequence[Run], pruner: Pruner | None = None) -> Pending:
         self.stored.prefetch(runs)
-        cursors = [RunCursor(self.planner.plan(run)) for run in runs]
+        cursors = list(map(self.stored.cursor, runs))
         batch = RunBatch(runs, cursors, pruner, self.recorder)
         with self._lock:
             if self._is_closed:

@@ -1,7 +1,9 @@
 """The driver's view of the stages that the store already holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from olora_ray.runs.cursor import RunCursor
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.retention import stages_to_restore
 from olora_ray.runs.run import Run
@@ -33,6 +35,13 @@ class StoredStages:
                 return None
             found.append(result)
         return found
+
+    def cursor(self, run: Run) -> RunCursor:
+        """Start a run. One that has ended stays so, although format 3 kept fewer statistics."""
+        planned = self._planner.plan(run)
+        if planned.keeps and self._files.exists(name_of("runs", planned.run_id)):
+            planned = replace(planned, keeps=None)
+        return RunCursor(planned)
 
     def remember(self, job: Job, result: StageResult) -> None:
         """Keep a result in memory, so that `results` need not read it again."""
@@ -71,4 +80,5 @@ class StoredStages:
 
 
 def _key(job: Job) -> object:
-    return job.stage_id, job.parent_checksum, job.evaluations, job.drift, job.forecast
+    measured = job.evaluations, job.drift, job.forecast, job.keeps, job.foresight
+    return job.stage_id, job.parent_checksum, measured

@@ -3,7 +3,8 @@
 import gc
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -17,19 +18,23 @@ from olora_ray.backbone.team import Team
 from olora_ray.domain.evaluation import Answers, Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.ids import checksum_of
+from olora_ray.domain.past import Foresight, Link, Protected
 from olora_ray.domain.stage import Stage
 from olora_ray.engine import drift
 from olora_ray.engine.engine import Engine
 from olora_ray.execution.hardware import trained_with
-from olora_ray.execution.history import Link, LostWeightsError, States, path_of
+from olora_ray.execution.held import Held
+from olora_ray.execution.history import LostWeightsError, States, path_of
 from olora_ray.methods import METHODS, method_class
 from olora_ray.methods.base import State
 from olora_ray.plugins.loading import place_of
-from olora_ray.settings.declarations import StatisticsSettings
+from olora_ray.settings.declarations import StageSettings, StatisticsSettings
 from olora_ray.store.files import Files
 from olora_ray.store.models import on_this_machine
 from olora_ray.store.stages import Job, Record, StageResult, StageStore
 from olora_ray.utils.errors import StudyError
+
+_REQUESTS_AT_ONCE = 8
 
 
 class Worker:
@@ -40,28 +45,30 @@ class Worker:
         self._examples = lru_cache(maxsize=256)(fetch)
         self._open = lru_cache(maxsize=1)(self._open_store)
         self._loaded: tuple[Any, Engine] | None = None
-        self._statistics: dict[object, State] = {}
+        self._statistics = Held[State]()
 
     def do(self, job: Job) -> StageResult:
         """Train and score whatever the store lacks of a job. Its plug-ins must be loaded."""
         self._store, self._states = self._open(job.results)
+        for held in (self._states.held, self._statistics):
+            held.turn_to(job.run_id, job.runs_in_turn)
         try:
-            record = self._stage(job) if job.stages else Record()
+            record = self._stage(job) if job.stages else job.root_record
             if record.error:
                 return StageResult(record)
             path = path_of(job, (*job.lineage, record.checksum))
-            found = {
-                evaluation: self._answers(job, record, path, evaluation)
-                for evaluation in job.evaluations
-            }
+            found = self._all_answers(job, record, path)
             for evaluation in job.drift:
                 self._drift(job, record, path, evaluation)
             forecast = self._forecast(job, path, job.forecast) if job.forecast else None
+            foreseen = self._foresee(job, path, job.foresight) if job.foresight else {}
+            if job.keeps:
+                self._statistics_of(job, path, _protected(job, path), job.keeps)
         except LostWeightsError:
             return StageResult(Record(), lost_weights=True)
         answers = {evaluation: answers for evaluation, (answers, _) in found.items()}
         seconds = sum(seconds for _, seconds in found.values())
-        return StageResult(record, answers, seconds, forecast=forecast)
+        return StageResult(record, answers, seconds, forecast=forecast, foreseen=foreseen)
 
     def _stage(self, job: Job) -> Record:
         """Return the record of the job's stage, and train it first if it is not stored."""
@@ -76,7 +83,9 @@ class Worker:
         start = time.perf_counter()
         old_tasks = []
         if method_class(job.base.method).needs_statistics(stage.settings):
-            old_tasks = self._old_tasks(job, path, stage.settings.statistics)
+            old_tasks = self._statistics_of(
+                job, path, _protected(job, path), stage.settings.statistics
+            )
             history = self._states.of(_needed(job, path), path)
         trained = engine.train(history, stage, examples, old_tasks)
         seconds = time.perf_counter() - start
@@ -99,30 +108,43 @@ class Worker:
         logs = trained.steps, trained.scalars
         return self._first(self._store.save, stage.id, record, weights, *logs)
 
-    def _answers(
-        self, job: Job, record: Record, path: list[Link], evaluation: Evaluation
-    ) -> tuple[Answers, float]:
-        """Return an evaluation's answers and their seconds, and score it if it is not stored."""
-        if stored := self._first(self._store.answers, job.stage_id, record.checksum, evaluation):
-            return stored
+    def _all_answers(
+        self, job: Job, record: Record, path: list[Link]
+    ) -> dict[Evaluation, tuple[Answers, float]]:
+        """Return each evaluation's answers and their seconds, and score those that are not stored.
+
+        The store is asked for all at once, and written to while the next is scored.
+        """
+        place, found, writes = (job.stage_id, record.checksum), {}, []
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            look_up = partial(self._store.answers, *place)
+            stored = self._first(lambda: list(threads.map(look_up, job.evaluations)))
+            for evaluation, known in zip(job.evaluations, stored, strict=True):
+                found[evaluation] = own = known or self._answers(job, path, evaluation)
+                if not known and self._team.rank == 0:
+                    writes.append(
+                        threads.submit(self._store.save_answers, *place, evaluation, *own)
+                    )
+        self._first(lambda: [write.result() for write in writes])
+        return found
+
+    def _answers(self, job: Job, path: list[Link], evaluation: Evaluation) -> tuple[Answers, float]:
+        """Score an evaluation. Return its answers and their seconds."""
         needed = _needed(job, path, evaluation.task)
         # With the task id, an old task is answered by its own stage, which has done so before.
         is_earlier = bool(needed) and needed[-1] != path[-1]
         if is_earlier and (stored := self._first(self._store.answers, *needed[-1][:2], evaluation)):
-            found = stored[0], 0.0
-        else:
-            history = self._states.of(needed, path)
-            start = time.perf_counter()
-            engine = self._engine(job)
-            examples = self._examples(evaluation.rows)
-            answers = engine.score(history, examples, evaluation)
-            learned_at = _place(path, evaluation.task)
-            if METHODS[job.base.method].inspects and learned_at is not None:
-                diagnostics = engine.inspect(history, examples, evaluation, answers, learned_at)
-                self._first(self._store.save_diagnostics, job.stage_id, evaluation, diagnostics)
-            found = answers, time.perf_counter() - start
-        self._first(self._store.save_answers, job.stage_id, record.checksum, evaluation, *found)
-        return found
+            return stored[0], 0.0
+        history = self._states.of(needed, path)
+        start = time.perf_counter()
+        engine = self._engine(job)
+        examples = self._examples(evaluation.rows)
+        answers = engine.score(history, examples, evaluation)
+        learned_at = _place(path, evaluation.task)
+        if METHODS[job.base.method].inspects and learned_at is not None:
+            diagnostics = engine.inspect(history, examples, evaluation, answers, learned_at)
+            self._first(self._store.save_diagnostics, job.stage_id, evaluation, diagnostics)
+        return answers, time.perf_counter() - start
 
     def _drift(self, job: Job, record: Record, path: list[Link], evaluation: Evaluation) -> None:
         place = job.stage_id, record.checksum, evaluation
@@ -138,40 +160,66 @@ class Worker:
         place = job.stage_id, path[-1].checksum, settings
         if (stored := self._first(self._store.forecast, *place)) is not None:
             return stored
-        old_tasks = self._old_tasks(job, path[:-1], settings)
+        learned = [one for one in _protected(job, path[:-1]) if one.was_learned]
+        old_tasks = self._statistics_of(job, path, learned, settings)
         value = self._first(self._engine(job).forecast, *self._around(job, path), old_tasks)
         self._first(self._store.save_forecast, *place, value)
         return value
 
+    def _foresee(self, job: Job, path: list[Link], foresight: Foresight) -> dict[str, float]:
+        """Forecast for each earlier task how far all stages of this run have moved it."""
+        place = job.stage_id, path[-1].checksum, foresight
+        if stored := self._first(self._store.foreseen, *place):
+            return stored
+        statistics = self._statistics_of(job, path, foresight.protected, foresight.settings)
+        histories = self._around(job, path, back=len(job.stages))
+        values: dict[str, float] = {}
+        for one, own in zip(foresight.protected, statistics, strict=True):
+            total = self._first(self._engine(job).forecast, *histories, [own])
+            values |= dict.fromkeys(one.tasks, total / len(one.tasks))
+        self._first(self._store.save_foreseen, *place, values)
+        return values
+
     def _around(
-        self, job: Job, path: list[Link], task: str | None = None
+        self, job: Job, path: list[Link], task: str | None = None, back: int = 1
     ) -> tuple[list[State], list[State]]:
-        """Return the histories before and after the last stage of `path`."""
-        before, after = _needed(job, path[:-1], task), _needed(job, path, task)
+        """Return the histories before and after the last `back` stages of `path`."""
+        before, after = _needed(job, path[:-back], task), _needed(job, path, task)
         states = self._states.of([*before, *after], path)
         return states[: len(before)], states[len(before) :]
 
-    def _old_tasks(self, job: Job, path: list[Link], settings: StatisticsSettings) -> list[State]:
-        """Return the statistics of each stage of `path`. The user's adapter has none."""
-        found: dict[object, State] = {}
-        adapters = 1 if job.initial else 0
-        for count, stage in enumerate(job.stages[: len(path) - adapters], start=1):
-            so_far = path[: adapters + count]
-            key = job.results, so_far[-1], settings
-            found[key] = self._statistics.get(key) or self._measure(job, so_far, stage, settings)
-        self._statistics = found
-        return list(found.values())
+    def _statistics_of(
+        self,
+        job: Job,
+        path: list[Link],
+        protected: Sequence[Protected],
+        settings: StatisticsSettings,
+    ) -> list[State]:
+        """Return the statistics of some tasks, and let go of any that other jobs had needed."""
+
+        def key_of(one: Protected) -> Hashable:
+            return job.results, one.holder, _checksum(path[: one.links]), settings
+
+        held = self._statistics
+        known = {key: held.get(key) for key in map(key_of, _protected(job, path))}
+        held.keep_only({key: own for key, own in known.items() if own is not None})
+        for one in protected:
+            if key_of(one) not in held.own:
+                held.own[key_of(one)] = self._measure(job, path[: one.links], one, settings)
+        return [held.own[key_of(one)] for one in protected]
 
     def _measure(
-        self, job: Job, path: list[Link], stage: Stage, settings: StatisticsSettings
+        self, job: Job, path: list[Link], task: Protected, settings: StatisticsSettings
     ) -> State:
-        """Return the statistics of the last stage of `path`, and measure them if not stored."""
-        place = stage.id, path[-1].checksum, settings
+        """Return a task's statistics on the model of `path`, and measure them if not stored."""
+        place = task.holder, _checksum(path), settings
         content = self._first(self._store.statistics, *place)
         if not content:
             history = self._states.of(_needed(job, path), path)
-            rows = self._examples(stage.rows)
-            state = self._engine(job).statistics(history, stage, rows, settings)
+            stage = Stage("", "", task.position, task.tasks[0], task.seed, "", StageSettings())
+            state = self._engine(job).statistics(
+                history, stage, self._examples(task.rows), settings
+            )
             content = self._first(
                 self._store.save_statistics, *place, safetensors.torch.save(state)
             )
@@ -212,6 +260,22 @@ def _divergence(stage: Stage, steps: NDArray[np.float32]) -> str:
     bad = np.flatnonzero(~np.isfinite(steps).all(axis=1))
     step = bad[0] + 1 if len(bad) else len(steps)
     return f"diverged on {stage.task} at step {step}: the loss is not finite"
+
+
+def _protected(job: Job, path: list[Link]) -> list[Protected]:
+    """List the tasks that a stage after `path` has to protect."""
+    counts = range(len(job.before) + 1, len(path) + 1)
+    return [
+        *job.protected,
+        *(
+            Protected((stage.task,), stage.id, links, stage.rows, stage.seed, stage.position)
+            for links, stage in zip(counts, job.stages, strict=False)
+        ),
+    ]
+
+
+def _checksum(path: list[Link]) -> str:
+    return path[-1].checksum if path else ""
 
 
 def _needed(job: Job, path: list[Link], task: str | None = None) -> list[Link]:

@@ -29,7 +29,7 @@ def _one_model(*uses: str, lambda1: float = 0.0) -> dict[str, Any]:
 method(
     "olora",
     title="O-LoRA",
-    uses=(*LORA, *_CONSTRAINT, *_PROJECTION, "update_norm"),
+    uses=(*LORA, *_CONSTRAINT, *_PROJECTION, "update_norm", "protect"),
     stacks_adapters=True,
     published_schedules=True,
 )("olora_ray.methods.olora:OLoRA")

@@ -101,6 +101,11 @@ class OLoRA(Method):
             if history:
                 factors = stacked(history, names, device)
                 old = Earlier(**vars(factors), names=names, tasks=self._old_tasks)
+            elif self._old_tasks:  # `protect` gives the first task statistics, but no adapters.
+                a, b = (
+                    torch.stack([self._lora.factor(n, s) for n in names]).detach() for s in "AB"
+                )
+                old = Earlier(a[:, :0], b[..., :0], scale[:0], names, self._old_tasks)
             constraint = CONSTRAINTS[stage.settings.constraint].build(old, stage)
             self._groups.append(_Group(self._lora, names, old, constraint, scale))
         self._old_tasks, self._new_task = None, {}
@@ -134,6 +139,8 @@ class OLoRA(Method):
         for group, new in pairs:
             for name, a, b in zip(group.names, new.a.cpu(), new.b.cpu(), strict=True):
                 state[f"{name}.lora_A"], state[f"{name}.lora_B"] = a.clone(), b * stretch
-        overlaps = [subspace_overlap(g.old.a, new.a) for g, new in pairs if g.old is not None]
+        overlaps = [
+            subspace_overlap(g.old.a, new.a) for g, new in pairs if g.old and len(g.old.scale)
+        ]
         overlap = float(torch.cat(overlaps).mean()) if overlaps else 0.0
         return Learned(state, norm * stretch, overlap)

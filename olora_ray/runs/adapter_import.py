@@ -23,7 +23,7 @@ from olora_ray.utils.yaml_files import validate
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 # The O-LoRA authors' fork keeps the last task's factors apart, if `save_loranew` is set.
-_FACTOR = re.compile(r"base_model\.model\.(.+)\.lora(new)?_(?:embedding_)?([AB])(?:\.weight)?")
+FACTOR = re.compile(r"base_model\.model\.(.+)\.lora(new)?_(?:embedding_)?([AB])(?:\.weight)?")
 # With a LoRA on the embeddings or the head, PEFT saves their frozen weights too.
 _FROZEN = re.compile(r"base_model\.model\.(.+?)(?:\.base_layer)?\.(weight|bias)")
 # With any of these, the adapted model is no longer W + scale · B·A.
@@ -90,7 +90,7 @@ def read_adapter(
     layers = projections(network)
     factors = _read_factors(folder / WEIGHTS, network, base_weights)
     for name, pair in factors.items():
-        _check_fit(folder, name, pair, _widths(network, name), scaling.total_rank(name))
+        _check_fit(folder, name, pair, widths_of(network, name), scaling.total_rank(name))
     _check_base_name(folder, config, network)
 
     scale = max((scaling.rank_and_scale(name)[1] for name in factors), key=abs) or 1.0
@@ -154,7 +154,7 @@ def _read_factors(
         raise InputError(f"{path} cannot be read as safetensors: {error}") from None
     factors: dict[str, dict[str, Tensor]] = {}
     for key, tensor in sorted(tensors.items()):
-        if not (found := _FACTOR.fullmatch(key)):
+        if not (found := FACTOR.fullmatch(key)):
             if name := _embedding_or_head(key, network):
                 _check_is_unchanged(path, name, tensor, base_weights)
                 continue
@@ -188,10 +188,10 @@ def _own_name(network: Any, name: str) -> str:
         name.replace("language_model.", "", 1),
         name.replace("language_model.model.", "model.language_model.", 1),
     )
-    return next((one for one in spellings if _widths(network, one)), name)
+    return next((one for one in spellings if widths_of(network, one)), name)
 
 
-def _widths(network: Any, name: str) -> tuple[int, int] | None:
+def widths_of(network: Any, name: str) -> tuple[int, int] | None:
     """Return the widths of a layer's outputs and inputs, or None if it cannot be adapted.
 
     An embedding counts as a linear layer that takes a token as a one-hot row.
@@ -208,7 +208,7 @@ def _widths(network: Any, name: str) -> tuple[int, int] | None:
 def _embedding_or_head(key: str, network: Any) -> str | None:
     """Return our name for a saved weight of the embeddings or the head, and None for any other."""
     found = _FROZEN.fullmatch(key)
-    if not (found and _widths(network, name := _own_name(network, found[1]))):
+    if not (found and widths_of(network, name := _own_name(network, found[1]))):
         return None
     layer = network.get_submodule(name)
     is_end = isinstance(layer, nn.Embedding) or layer is network.get_output_embeddings()

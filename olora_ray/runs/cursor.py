@@ -1,9 +1,10 @@
 """The stages that a run needs, and a cursor that goes through them one job at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from olora_ray.domain.evaluation import Evaluation
+from olora_ray.domain.past import Foresight, Past
 from olora_ray.domain.stage import ModelSpec, Stage
 from olora_ray.plugins.source import PluginSource
 from olora_ray.settings.declarations import Execution, StatisticsSettings
@@ -20,10 +21,9 @@ class PlannedRun:
     results: str
     """The location of the store."""
     base: ModelSpec
-    root: str
-    """The id of the untrained model."""
+    past: Past
     initial: str
-    """The checksum of the user's own adapter. Empty without one."""
+    """The checksum of `--init-adapter`. Empty without one."""
     stages: tuple[Stage, ...]
     """The run's stages. A prelude is at position 0, and a stage of all tasks at the last one."""
     evaluations: tuple[tuple[Evaluation, ...], ...]
@@ -31,13 +31,17 @@ class PlannedRun:
     execution: Execution
     drift: bool = False
     forecast: StatisticsSettings | None = None
+    keeps: StatisticsSettings | None = None
+    """The statistics that are measured for the last task too, while its rows are at hand."""
+    foresight: Foresight | None = None
     plugins: tuple[PluginSource, ...] = ()
     lambda1_acts: tuple[bool, ...] = ()
     """For each of `stages`: whether a λ1 above 0 would change it."""
 
     def id_at(self, position: int) -> str:
-        """Return the id of the stage at a position, or the untrained model's if there is none."""
-        return next((stage.id for stage in self.stages if stage.position == position), self.root)
+        """Return the id of the stage at a position, or the past's model's if there is none."""
+        ids = (stage.id for stage in self.stages if stage.position == position)
+        return next(ids, self.past.root)
 
 
 @dataclass
@@ -60,11 +64,12 @@ class RunCursor:
         return len(self.results) == len(self.planned.evaluations)
 
     def job(self) -> Job:
-        planned = self.planned
+        planned, past = self.planned, self.planned.past
         position = self._next_position()
         stages = tuple(stage for stage in planned.stages if stage.position <= position)
         evaluations = planned.evaluations[position]
-        old_tasks = {stage.task for stage in stages[:-1]}
+        is_last = position == len(planned.evaluations) - 1
+        old_tasks = {*past.learned, *(stage.task for stage in stages[:-1])} if stages else set()
         on_old_tasks = tuple(
             evaluation for evaluation in evaluations if evaluation.task in old_tasks
         )
@@ -72,12 +77,20 @@ class RunCursor:
             results=planned.results,
             run_id=planned.run_id,
             base=planned.base,
-            root=planned.root,
-            stages=stages,
+            root=past.root,
+            # A worker gets the very stages of the unbroken stream, whose seeds go by position.
+            stages=tuple(replace(s, position=s.position + len(past.learned)) for s in stages)
+            if past.learned
+            else stages,
             lineage=tuple(self.results[stage.position].record.checksum for stage in stages[:-1]),
             evaluations=evaluations,
             execution=planned.execution,
-            initial=planned.initial,
+            before=past.links,
+            root_checksum=past.checksum,
+            protected=past.protected,
+            is_last=is_last,
+            keeps=planned.keeps if is_last else None,
+            foresight=planned.foresight if stages else None,
             drift=on_old_tasks if planned.drift else (),
             forecast=planned.forecast if old_tasks else None,
             plugins=planned.plugins,

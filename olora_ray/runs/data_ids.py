@@ -17,9 +17,7 @@ def of_run(run: Run, datasets: Datasets) -> list[str]:
     settings = run.settings
     parts: tuple[Part, ...] = ("train", *run.splits)
     wanted = [(task, part) for task in run.order.tasks for part in parts]
-    if settings.prelude:
-        wanted.append((datasets.find(settings.prelude, "prelude"), "prelude"))
-    wanted += [(datasets.find(name, "watch"), "watched") for name in settings.watch]
+    wanted += datasets.side_parts(settings)
     return [
         f"{task} {part}@{datasets.data_id(task, part, settings)}"
         for task, part in wanted

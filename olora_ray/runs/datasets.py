@@ -1,10 +1,10 @@
 """The rows of a study, each read, split and tokenised once."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
 from olora_ray.data import splits
@@ -17,6 +17,7 @@ from olora_ray.data.tokens import tokenise
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.ids import data_id
+from olora_ray.domain.stage import ModelSpec
 from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PromptSettings
@@ -26,8 +27,11 @@ from olora_ray.utils.text import printable
 if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
-Part = Literal["train", "validation", "test", "prelude", "watched", "spare"]
+Part = Literal["train", "validation", "test", "prelude", "protected", "watched", "spare"]
 """The `spare` rows share a passage with validation rows, so only confirmation trains on them."""
+
+UNSCORED = ("prelude", "protected")
+"""The parts that are never scored, and whose answers may be as long as prompts."""
 
 SIZES = ("train_rows", "validation_rows", "test_rows", "watch_rows")
 """The settings that decide which of a task's rows are taken."""
@@ -40,7 +44,13 @@ log = logging.getLogger(__name__)
 class Datasets:
     """Tokenises the rows of each task and split, and keeps them in `by_id` under their id."""
 
-    def __init__(self, source: Source, general: Source | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        general: Source | None = None,
+        models: Mapping[str, ModelSpec] | None = None,
+    ) -> None:
+        """`models` says which folder or commit some names stand for, as an earlier run had it."""
         self.source, self._general = source, general or General()
         self.by_id: dict[str, Examples] = {}
         self._rows = cache(lambda task, part: self._source_of(task).rows(task, part))
@@ -49,15 +59,28 @@ class Datasets:
         self._sampled = cache(lambda *of, count: splits.sample(self._rows(*of), count))
         self._pooled = cache(lambda ids: self._add(Examples.joined([self.by_id[i] for i in ids])))
         self.task = cache(self._task)
-        self.model = cache(_inspect)
+        self.model = cache(partial(_inspect, models or {}))
         self.most_common = cache(self._most_common)
         self._data_ids: dict[object, str] = {}
         self._ids: dict[object, str] = {}
         self._tokens: dict[object, TokenisedRows] = {}
         self._read: dict[str, dict[Part, TokenisedRows]] = {}
 
+    def on(self, source: Source) -> "Datasets":
+        """Return the datasets of another source, which keep their rows in the same `by_id`."""
+        other = Datasets(source, self._general)
+        other.by_id = self.by_id
+        return other
+
+    def side_parts(self, settings: Settings) -> list[tuple[str, Part]]:
+        """List the tasks that a run reads besides those of its order, each with its part."""
+        named: list[tuple[str, str, Part]] = [(n, "watch", "watched") for n in settings.watch]
+        named += [(settings.prelude, "prelude", "prelude")] if settings.prelude else []
+        named += [(name, "protect", "protected") for name in settings.protected]
+        return list(dict.fromkeys((self.find(name, where), part) for name, where, part in named))
+
     def find(self, name: str, where: str) -> str:
-        """Return the task that the name of a prelude or a watched task means."""
+        """Return the task that the name of a prelude, or of a watched or protected task, means."""
         return choose(name, [*self._general.task_names(), *self.source.task_names()], "task", where)
 
     def id_of(self, task: str, part: Part, settings: Settings, model: "ModelInfo") -> str:
@@ -65,7 +88,7 @@ class Datasets:
         key = _key(task, part, settings, model)
         if key not in self._ids:
             found = self._tokenised(task, part, settings, model)
-            found.check(is_own=self.is_own(task), scored=part != "prelude")
+            found.check(is_own=self.is_own(task), scored=part not in UNSCORED)
             check_tokens(task, found.examples, model)
             self._ids[key] = self._add(found.examples)
             self._read.setdefault(task, {}).setdefault(part, found)
@@ -107,7 +130,7 @@ class Datasets:
 
     def rows(self, task: str, part: Part, settings: Settings) -> list[Row]:
         """Return a task's rows for one use, sampled as `settings` say and not yet tokenised."""
-        if part == "prelude":
+        if part in UNSCORED:
             return self._sampled(task, "train", count=settings.train_rows)
         if part == "watched":
             return self._sampled(task, "test", count=settings.watch_rows)
@@ -152,7 +175,7 @@ class Datasets:
     ) -> TokenisedRows:
         if (key := _key(task, part, settings, model)) not in self._tokens:
             rows, prompts = self.rows(task, part, settings), settings.prompts()
-            if part == "prelude":  # Its answers are as long as prompts, and are never scored.
+            if part in UNSCORED:
                 prompts = replace(prompts, max_target_tokens=prompts.max_source_tokens)
             self._tokens[key] = tokenised(self.task(task), rows, prompts, model)
         return self._tokens[key]
@@ -198,10 +221,15 @@ def tokenised(
     return TokenisedRows(task, rows, examples, model.tokenizer, prompts)
 
 
-def _inspect(model: str, where: str = "--model", writes: bool = True) -> "ModelInfo":
+def _inspect(
+    pinned: Mapping[str, ModelSpec], model: str, where: str = "--model", writes: bool = True
+) -> "ModelInfo":
     from olora_ray.runs.models import inspect_model
 
-    return inspect_model(model, where, writes)
+    if (known := pinned.get(model)) is None:
+        return inspect_model(model, where, writes)
+    commit = None if known.is_folder else known.revision
+    return replace(inspect_model(known.source, where, writes, commit), name=model)
 
 
 def _key(task: str, part: Part, settings: Settings, model: "ModelInfo") -> object:

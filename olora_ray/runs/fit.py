@@ -11,18 +11,19 @@ if TYPE_CHECKING:
     from olora_ray.runs.models import ModelInfo
 
 
-def check_model(settings: Settings, model: "ModelInfo") -> None:
+def check_model(settings: Settings, model: "ModelInfo", earlier: int = 0) -> None:
+    """Refuse what the model cannot do, after so many `earlier` stages."""
     if settings.gradient_checkpointing and not model.skeleton.supports_gradient_checkpointing:
         raise InputError(f"gradient_checkpointing is true, but {model.name} has none.")
     check_chat_template(settings, model)
-    longest = longest_input(settings, model)
+    longest = longest_input(settings, model, earlier)
     if model.most_tokens and longest > model.most_tokens:
         raise InputError(
             f"max_source_tokens is {settings.max_source_tokens}, so a row can take {longest} "
             f"tokens in all, but {model.name} reads at most {model.most_tokens}.\n"
             + _how_to_shorten(settings, longest, model.most_tokens)
         )
-    name = "max_source_tokens" if settings.prelude else "max_target_tokens"
+    name = "max_source_tokens" if settings.has_long_answers else "max_target_tokens"
     answer = max(getattr(settings, name), settings.max_target_tokens)
     if (most := model.most_answer_tokens) and answer > most:
         name = name if getattr(settings, name) == answer else "max_target_tokens"
@@ -92,13 +93,15 @@ def _how_to_shorten(settings: Settings, longest: int, most: int) -> str:
     return "Lower it, and also max_target_tokens, prompt_length or demonstrations."
 
 
-def longest_input(settings: Settings, model: "ModelInfo") -> int:
+def longest_input(settings: Settings, model: "ModelInfo", earlier: int = 0) -> int:
     """Count the most positions that one row can take in the model."""
-    stages = len(settings.rank) + (1 if settings.prelude else 0)
+    stages = earlier + len(settings.rank) + (1 if settings.prelude else 0)
     soft_prompts = method_class(settings.method).prompt_tokens(settings.stage(1), stages)
     longest: int = settings.max_source_tokens + soft_prompts
-    if model.is_decoder_only:  # A prelude's answers may be as long as prompts.
-        longest += settings.max_source_tokens if settings.prelude else settings.max_target_tokens
+    if model.is_decoder_only:
+        longest += (
+            settings.max_source_tokens if settings.has_long_answers else settings.max_target_tokens
+        )
     if settings.shows_rows:
         longest *= 1 + settings.demonstrations
     return longest

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from olora_ray.data.orders import Order
 from olora_ray.domain.examples import Lengths
-from olora_ray.runs.datasets import Datasets, Part
+from olora_ray.runs.datasets import UNSCORED, Datasets, Part
 from olora_ray.runs.fit import check_chat_template, longest_input
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.rules import MAX_TOKENS
@@ -31,9 +31,7 @@ def with_limits_of_own_tasks(
         for task in filter(datasets.is_own, order.tasks)
         for part in datasets.parts_in_use(task, settings)
     ]
-    wanted += [(datasets.find(name, "watch"), "watched") for name in settings.watch]
-    if settings.prelude:
-        wanted.append((datasets.find(settings.prelude, "prelude"), "prelude"))
+    wanted += datasets.side_parts(settings)
     wanted = [(task, part) for task, part in wanted if datasets.is_own(task)]
     if not wanted or set(LIMITS) <= set(given):
         return settings
@@ -42,8 +40,8 @@ def with_limits_of_own_tasks(
     lengths = []
     for task, part in wanted:
         own = datasets.examples(task, part, settings, model).lengths
-        # The limit of a prompt holds for a prelude's answers too.
-        lengths.append(Lengths(prompt=max(own.prompt, own.answer)) if part == "prelude" else own)
+        # The limit of a prompt holds for the answers that are never scored too.
+        lengths.append(Lengths(prompt=max(own.prompt, own.answer)) if part in UNSCORED else own)
     return fitted_to_rows(settings, lengths, model, given)
 
 

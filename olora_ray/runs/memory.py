@@ -43,10 +43,12 @@ class WorkerMemory:
     """Without activations: a micro-batch shrinks until those fit."""
 
 
-def worker_memory(planner: Planner, runs: Sequence[Run], *, on_gpu: bool) -> WorkerMemory:
-    """Estimate what the most demanding of these runs needs."""
+def worker_memory(
+    planner: Planner, runs: Sequence[Run], *, on_gpu: bool, in_turn: int = 1
+) -> WorkerMemory:
+    """Estimate what the most demanding of these runs needs, where so many go `in_turn`."""
     one_of_each = {(run.settings, run.order): run for run in runs}.values()
-    needs = [_of_run(planner, run, on_gpu) for run in one_of_each]
+    needs = [_of_run(planner, run, on_gpu, in_turn) for run in one_of_each]
     return WorkerMemory(max(need.host for need in needs), max(need.gpu for need in needs))
 
 
@@ -76,7 +78,7 @@ def _weight_copies(
     return 1 + copied if on_gpu else _WEIGHT_COPIES + max(copied - _USUAL_WEIGHT_SHARE, 0)
 
 
-def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
+def _of_run(planner: Planner, run: Run, on_gpu: bool, in_turn: int) -> WorkerMemory:
     settings, planned = run.settings, planner.plan(run)
     model = planner.model(settings.model)
     weights = model.skeleton.num_parameters() * (2 if planned.base.precision == "bf16" else 4)
@@ -86,8 +88,11 @@ def _of_run(planner: Planner, run: Run, on_gpu: bool) -> WorkerMemory:
     state = max(
         (state_bytes(planner, settings, stage) for stage in _one_of_each_rank(planned)), default=0
     )
-    states_held = 2 if settings.method_spec.last_state_only else len(planned.stages)
-    history = states_held * state + len(planned.stages) * statistics_bytes(planner, settings)
+    stages, past = len(planned.stages), planned.past
+    states_held = 2 if settings.method_spec.last_state_only else stages + len(past.links)
+    history = states_held * state
+    history += (stages + len(past.protected)) * statistics_bytes(planner, settings)
+    history *= 1 if settings.trains_all else in_turn
 
     matrices = 0.0
     if settings.keeps_statistics or settings.forecast:

@@ -137,18 +137,21 @@ class ModelInfo:
 
 
 @quiet_loading()
-def inspect_model(model: str, where: str = "--model", writes: bool = True) -> ModelInfo:
+def inspect_model(
+    model: str, where: str = "--model", writes: bool = True, commit: str | None = None
+) -> ModelInfo:
     """Read a model's configuration, tokenizer and headers, and refuse one that we cannot train.
 
     Args:
         model: a folder, a Hub id, or the name of a demo model.
         where: the flag or setting that named it, for messages.
         writes: whether it has to generate text. An encoder need not.
+        commit: that of a Hub model. The default is its latest.
     """
     if model in demo.WIDTHS:
         return _demo(model)
     try:
-        checkpoint = _locate(model, where)
+        checkpoint = _locate(model, where, commit)
         model_checks.check_is_no_adapter(checkpoint)
         config = _config(checkpoint)
         weights_name = getattr(config, "transformers_weights", None)
@@ -189,12 +192,13 @@ def _demo(name: str) -> ModelInfo:
     return replace(describe_model(base, "--model"), name=name, _scratch=scratch)
 
 
-def _locate(model: str, where: str) -> Checkpoint:
+def _locate(model: str, where: str, commit: str | None) -> Checkpoint:
     if (folder := Path(model).expanduser()).is_dir():
         return Checkpoint(str(folder), None, where)
     try:
         # Files lie in a folder named for their commit, which needs no network once cached.
-        return Checkpoint(model, Path(hf_hub_download(model, "config.json")).parent.name, where)
+        config = Path(hf_hub_download(model, "config.json", revision=commit))
+        return Checkpoint(model, config.parent.name, where)
     except RemoteEntryNotFoundError:
         raise _no_config(Checkpoint(model, None, where)) from None
 

@@ -7,11 +7,10 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from olora_ray.data.tasks import Task
 from olora_ray.domain import ids
-from olora_ray.domain.evaluation import EXACT, Evaluation, Metric
-from olora_ray.domain.examples import Split
+from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.ids import checksum_of
+from olora_ray.domain.past import INITIAL, Past
 from olora_ray.domain.stage import Stage
 from olora_ray.methods import method_class
 from olora_ray.plugins.registry import CONSTRAINTS, METRICS
@@ -19,12 +18,15 @@ from olora_ray.plugins.specs import Component
 from olora_ray.runs import fit, recipe
 from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.datasets import Datasets, Part
+from olora_ray.runs.evaluations import evaluation_of, scored_tasks, scores_earlier_tasks
+from olora_ray.runs.origin import Origin
+from olora_ray.runs.protection import Protection, statistics_needed
 from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import Precision, StageSettings
 from olora_ray.store.files import Files
 from olora_ray.store.models import keep_adapter, template_name, upload
-from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.stages import StageStore, weights_name
 from olora_ray.utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,7 +45,10 @@ class Hardware(Protocol):
 
 
 class Planner:
-    """Plans the runs of one study. `strategy` is the one that it searches with, if any."""
+    """Plans the runs of one study.
+
+    `strategy` is the one that it searches with, and `origin` the run that it goes on from, if any.
+    """
 
     def __init__(
         self,
@@ -53,6 +58,7 @@ class Planner:
         hardware: Hardware,
         init_adapter: Path | None = None,
         strategy: Component | None = None,
+        origin: Origin | None = None,
     ) -> None:
         self._strategy = strategy
         self.study, self.files, self.datasets = study, files, datasets
@@ -60,6 +66,8 @@ class Planner:
         self.shapes = cache(lambda model, targets: self.model(model).shapes(targets))
         self._described_targets = cache(lambda model, of: self.model(model).describe_targets(of))
         self._hardware, self._init_adapter = hardware, init_adapter
+        self._origin = origin
+        self._protection = cache(self._protection_under)
         self._initial = cache(self._read_adapter)
         self._cached_plan = lru_cache(maxsize=1024)(self._plan)
         self._supplied: set[object] = set()
@@ -92,6 +100,8 @@ class Planner:
                     self._supplied.add(name)
             if key in self._supplied:
                 return
+            if self._origin:
+                self._origin.supply(StageStore(self.files))
             weights, checksum = self._initial(*key)
             if weights and StageStore(self.files).weights(INITIAL, checksum) is None:
                 self.files.write(weights_name(INITIAL, checksum), weights)
@@ -114,9 +124,13 @@ class Planner:
 
     def _plan(self, run: Run) -> PlannedRun:
         settings = run.settings
-        prelude, watched = self._side_tasks(run)
-        wanted: list[tuple[str, Part]] = [(task, "watched") for task in watched]
-        wanted += [(task, "prelude") for task in prelude]
+        if self._origin:
+            self._origin.check_settings(settings, run.order)
+        wanted = self._side_parts(run)
+        prelude, protect, watched = (
+            [task for task, part in wanted if part == kind]
+            for kind in ("prelude", "protected", "watched")
+        )
         parts: tuple[Part, ...] = ("train", *run.splits)
         wanted += [(task, part) for task in run.order.tasks for part in parts]
         for task, part in wanted:  # Bad data is refused before the seconds that torch takes.
@@ -136,10 +150,17 @@ class Planner:
             helper_revisions=self._helper_revisions(settings),
             plugin_tag=settings.method_spec.tag,
         )
-        stages, acts = self._stages(run, prelude, root, after_adapter=bool(initial))
-        plugins = (c.plugin for c in self.components(run) if c.plugin and c is not self._strategy)
-        last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, root)
-        evaluations = tuple(self._evaluations(run, p, watched) for p in range(last + 1))
+        past = self._origin.past_in(precision) if self._origin else Past.untrained(root, initial)
+        protection = self._protection(settings.model)
+        own = [self._stage_settings(settings, p) for p in range(1, len(run.order) + 1)]
+        needed = statistics_needed(settings, own)
+        past, unusual = protection.of(past, settings, needed, protect)
+        stages, acts = self._stages(run, prelude, own, past, unusual)
+        last, last_id = (stages[-1].position, stages[-1].id) if stages else (0, past.root)
+        earlier = [e for split in run.splits for e in protection.rows.evaluations(split, settings)]
+        evaluations = tuple(self._evaluations(run, p, watched, earlier) for p in range(last + 1))
+        components = [*self.components(run), *(METRICS[e.metric.name] for e in earlier)]
+        plugins = (c.plugin for c in components if c.plugin and c is not self._strategy)
         scored = [evaluation.id for at_position in evaluations for evaluation in at_position]
         run_id = ids.run_id(
             study=self.study,
@@ -161,22 +182,33 @@ class Planner:
             run_id=run_id,
             results=self.files.location,
             base=base,
-            root=root,
+            past=past,
             initial=initial,
             stages=stages,
             evaluations=evaluations,
             execution=settings.execution(),
             drift=settings.drift,
-            forecast=self._stage_settings(settings, 1).statistics if settings.forecast else None,
+            forecast=own[0].statistics if settings.forecast else None,
+            keeps=needed[-1] if needed and run.until is None else None,
+            foresight=protection.foresight(past, settings, own[0].statistics, earlier, run.splits),
             plugins=tuple(dict.fromkeys(plugins)),
             lambda1_acts=acts,
         )
 
     def _stages(
-        self, run: Run, prelude: list[str], parent: str, *, after_adapter: bool
+        self,
+        run: Run,
+        prelude: list[str],
+        by_position: list[StageSettings],
+        past: Past,
+        unusual: tuple[str, ...],
     ) -> tuple[tuple[Stage, ...], tuple[bool, ...]]:
-        """Return the run's stages, and for each whether λ1 acts on it."""
-        settings, model = run.settings, self.model(run.settings.model)
+        """Return the run's stages, and for each whether λ1 acts on it.
+
+        Args:
+            unusual: what the id of a stage that reads statistics must say of those.
+        """
+        settings, model, parent = run.settings, self.model(run.settings.model), past.root
         steps = [
             (position, task, self.datasets.id_of(task, "train", settings, model))
             for position, task in enumerate(run.order.tasks[: run.until], start=1)
@@ -186,13 +218,20 @@ class Planner:
         steps[:0] = [(0, t, self.datasets.id_of(t, "prelude", settings, model)) for t in prelude]
         stages, acts, method = [], [], method_class(settings.method)
         examples = [self.datasets.by_id[rows] for *_, rows in steps]
-        # The user's adapter counts as an earlier task, so λ1 acts from the first one on.
-        for count, (position, task, rows) in enumerate(steps, start=1 + after_adapter):
-            own = self._stage_settings(settings, position or 1)
-            probe = method.in_effect(replace(own, lambda1=1.0), count)
+
+        def in_effect(own: StageSettings, index: int) -> StageSettings:
+            """An adapter counts as an earlier task, and so does a protected one for statistics."""
+            is_protecting = bool(past.protected) and method.needs_statistics(
+                method.in_effect(own, 2)
+            )
+            return method.in_effect(own, max(past.stage_count + index, 1 + is_protecting))
+
+        for index, (position, task, rows) in enumerate(steps, start=1):
+            own = by_position[max(position, 1) - 1]
+            probe = in_effect(replace(own, lambda1=1.0), index)
             acts.append("lambda1" not in settings.unused and probe.lambda1 > 0)
-            *earlier, new = examples[: count - after_adapter]
-            own = recipe.in_effect(method, method.in_effect(own, count), len(new))
+            *earlier, new = examples[:index]
+            own = recipe.in_effect(method, in_effect(own, index), len(new))
             stage_id = ids.stage_id(
                 parent_id=parent,
                 task=task,
@@ -200,6 +239,7 @@ class Planner:
                 seed=run.seed,
                 settings=own,
                 plugin_tag=CONSTRAINTS[own.constraint].tag,
+                protection=unusual if method.needs_statistics(own) else (),
             )
             stage = Stage(stage_id, parent, position, task, run.seed, rows, own)
             stages.append(replace(stage, tokens=recipe.trained_tokens(method, stage, new, earlier)))
@@ -212,7 +252,13 @@ class Planner:
             return own
         return replace(own, target_modules=self.model(settings.model).targets(own.target_modules))
 
-    def _evaluations(self, run: Run, position: int, watched: list[str]) -> tuple[Evaluation, ...]:
+    def _protection_under(self, model: str) -> Protection:
+        store = StageStore(self.files)
+        return Protection(self._origin, store, self.datasets, self.model(model))
+
+    def _evaluations(
+        self, run: Run, position: int, watched: list[str], earlier: list[Evaluation]
+    ) -> tuple[Evaluation, ...]:
         settings, model = run.settings, self.model(run.settings.model)
         is_end = position in (0, len(run.order))
         if settings.method_spec.all_at_once and not is_end:
@@ -220,23 +266,25 @@ class Planner:
         tasks = scored_tasks(run, position)
         wanted = [(task, split) for split in run.splits for task in tasks]
         wanted += [(task, "watched") for task in watched if is_end]
-        return tuple(evaluation_of(*one, settings, self.datasets, model) for one in wanted)
+        own = (evaluation_of(*one, settings, self.datasets, model) for one in wanted)
+        return *(earlier if scores_earlier_tasks(run, position) else ()), *own
 
-    def _side_tasks(self, run: Run) -> tuple[list[str], list[str]]:
-        """Return the prelude as a list of none or one, and the watched tasks."""
-        settings, find = run.settings, self.datasets.find
-        prelude = [find(settings.prelude, "prelude")] if settings.prelude else []
-        watched = list(dict.fromkeys(find(name, "watch") for name in settings.watch))
-        if prelude and prelude[0] in run.order.tasks:
-            raise InputError(
-                f"prelude: {prelude[0]} is also in {run.order}; each task may come once."
-            )
-        for task in watched:
-            if task in (*prelude, *run.order.tasks):
+    def _side_parts(self, run: Run) -> list[tuple[str, Part]]:
+        """List the prelude, and the protected and the watched tasks. Refuse any that is learned."""
+        found = self.datasets.side_parts(run.settings)
+        learned = {*run.order.tasks, *(task for task, part in found if part == "prelude")}
+        for task, part in found:
+            if part == "prelude" and task in run.order.tasks:
+                raise InputError(
+                    f"prelude: {task} is also in {run.order}; each task may come once."
+                )
+            if part == "protected" and task in learned:
+                raise InputError(f"protect: {task} is trained on, which protects it anyway.")
+            if part == "watched" and task in learned:
                 raise InputError(f"watch: {task} is trained on, so it cannot be only watched.")
-            if not self.datasets.task(task).options:
+            if part == "watched" and not self.datasets.task(task).options:
                 raise InputError(f"watch: {task} has free-text answers, and no options to rank.")
-        return prelude, watched
+        return found
 
     def _precision(self, settings: Settings) -> Precision:
         asked: Precision | Literal["auto"] = settings.precision
@@ -245,14 +293,11 @@ class Planner:
         return "bf16" if not settings.trains_all and self._hardware.has_fast_bf16 else "fp32"
 
     def _check_fit(self, settings: Settings, model: "ModelInfo") -> None:
-        fit.check_model(settings, model)
+        fit.check_model(settings, model, self._origin.past.stage_count if self._origin else 0)
+        if self._origin:
+            self._origin.check_models(settings, {"model": model, **self.helpers(settings)})
         if self._init_adapter:
             fit.check_takes_adapter(settings)
-        if self._init_adapter and settings.keeps_statistics:
-            self._warn(
-                "--init-adapter comes with no rows to measure, so statistics protect only the "
-                "tasks after it."
-            )
         if warning := fit.lost_sharding(settings):
             self._warn(warning)
         if "target_modules" in settings.unused:
@@ -282,39 +327,8 @@ class Planner:
         return weights, checksum_of(weights)
 
 
-def evaluation_of(
-    task: str, split: Split, settings: Settings, datasets: Datasets, model: "ModelInfo"
-) -> Evaluation:
-    rows = datasets.id_of(task, split, settings, model)
-    how = Evaluation(task, split, rows, settings.scoring, settings.max_target_tokens)
-    if settings.shows_rows and model.is_decoder_only:  # In revision 0 they had no end tokens.
-        how = replace(how, revision=1)
-    metric = metric_of(datasets.task(task), settings)
-    if len(model.end_tokens) > 1 and split != "watched":  # Only the first once ended an answer.
-        how = replace(how, revision=how.revision + 2)
-    if split == "watched":
-        return replace(how, scoring="likeliest", metric=Metric(unicode=metric.unicode))
-    return replace(how, scoring=how.scoring if metric.name == EXACT else "generate", metric=metric)
-
-
-def metric_of(task: Task, settings: Settings) -> Metric:
-    spec = METRICS[task.metric]
-    own = tuple((key, getattr(settings, key)) for key in spec.settings)
-    return Metric(task.metric, spec.tag, own, task.unicode)
-
-
 def components_of(run: Run, datasets: Datasets, strategy: Component | None) -> list[Component]:
     """List a run's method, constraints and metrics, and the strategy that asked for it."""
     metrics = dict.fromkeys(datasets.task(task).metric for task in run.order.tasks)
     others = [*(METRICS[name] for name in metrics), strategy]
     return [*run.settings.components, *filter(None, others)]
-
-
-def scored_tasks(run: Run, position: int) -> tuple[str, ...]:
-    """Return the tasks that are scored after `position`."""
-    tasks, matrix, last = run.order.tasks, run.settings.matrix, run.until or len(run.order)
-    if matrix == "transfer":
-        return tasks[: position + 1] if position else tasks
-    if matrix == "diagonal" and 0 < position < last:
-        return (tasks[position - 1],)
-    return tasks[:position]

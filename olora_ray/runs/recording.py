@@ -1,4 +1,4 @@
-"""A run's rows in the `runs`, `stages`, `scores` and `watched` tables."""
+"""A run's rows in the `runs`, `stages`, `scores`, `watched` and `forecasts` tables."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from olora_ray.domain.evaluation import Answers, Evaluation
+from olora_ray.domain.forecast import points_lost
 from olora_ray.domain.ids import run_content_id, statistics_id
 from olora_ray.domain.labels import REPLACED
 from olora_ray.domain.steps import LOGGED
@@ -19,6 +20,7 @@ from olora_ray.runs.run import Run, RunResult
 from olora_ray.settings.declarations import COMPONENT_SETTINGS, EXECUTION, HELPERS
 from olora_ray.store import tables
 from olora_ray.store.files import Files
+from olora_ray.store.pasts import save_past
 from olora_ray.store.stages import Job, StageResult
 from olora_ray.utils.versions import library_versions
 
@@ -41,11 +43,18 @@ def record(planner: Planner, run_result: RunResult, absorbed_runs: Collection[st
         "stages": lambda: _stages(planned, run_result, {planned.run_id, *absorbed_runs}),
         "scores": lambda: _scores(planner, planned, run_result),
         "watched": lambda: _watched(planner, planned, run_result),
+        "forecasts": lambda: _forecasts(run_result),
         # This one is written last, since it makes the run visible.
         "runs": lambda: [_run(planner, planned, run_result)],
     }
     if not run_result.run.settings.watch:
         del parts["watched"]
+    if planned.foresight:
+        notes["foresight"] = planned.foresight.id
+    else:
+        del parts["forecasts"]
+    if planned.past.tasks:
+        save_past(files, planned.past)
     for table, rows in parts.items():
         stored = tables.read_part(files, table, planned.run_id, ["run_id", "label"])
         # A run that was marked as a replaced winner gets its label back, since it may win again.
@@ -135,6 +144,9 @@ def _run(planner: Planner, planned: PlannedRun, run_result: RunResult) -> dict[s
         **{name: helper.name for name, helper in helpers.items()},
         **{f"{name}_revision": helper.revision for name, helper in helpers.items()},
         "init_adapter": planned.initial or None,
+        "after_run": planned.past.run and planned.past.run.name,
+        "earlier_tasks": planned.past.learned or None,
+        "past_id": planned.past.id if planned.past.tasks else None,
         "precision": planned.base.precision,
         "data_source": planner.datasets.source.name,
         "caveat": run.settings.caveat,
@@ -223,6 +235,15 @@ def _scores(planner: Planner, planned: PlannedRun, run_result: RunResult) -> lis
         for position, result in enumerate(run_result.results)
         for evaluation, answers in result.answers.items()
         if evaluation.split != "watched"
+    ]
+
+
+def _forecasts(run_result: RunResult) -> list[dict[str, Any]]:
+    return [
+        {"run_id": run_result.run_id, "position": position, "eval_task": task}
+        | {"nats": nats, "points": points_lost(nats)}
+        for position, result in enumerate(run_result.results)
+        for task, nats in result.foreseen.items()
     ]
 
 

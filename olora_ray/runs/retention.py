@@ -51,7 +51,7 @@ def stages_to_restore(
         is_whole: for each stage id that has been checked, whether its weights are whole. This call
             adds to it.
     """
-    records, parent = {}, ""
+    records, parent = {}, planned.past.checksum
     for stage in planned.stages:
         record = store.record(stage.id, parent)
         if record is None or record.error:

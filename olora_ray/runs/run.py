@@ -7,9 +7,10 @@ from typing import Literal, Self
 import numpy as np
 
 from olora_ray.data.orders import Order
-from olora_ray.domain.accuracy_matrix import matrix_metrics
+from olora_ray.domain.accuracy_matrix import RunMatrix
 from olora_ray.domain.evaluation import Answers
 from olora_ray.domain.examples import Split
+from olora_ray.domain.forecast import points_lost
 from olora_ray.runs.settings import Settings
 from olora_ray.store.stages import StageResult
 
@@ -47,6 +48,8 @@ class RunResult:
     results: tuple[StageResult, ...]
     """The result at each position, from 0."""
     error: str | None = None
+    earlier: tuple[str, ...] = ()
+    """The tasks of the runs that it goes on from."""
 
     @property
     def position(self) -> int:
@@ -61,25 +64,36 @@ class RunResult:
         return "complete" if is_whole else "pruned"
 
     def answers(self, split: Split, position: int | None = None) -> dict[str, Answers]:
-        """Return the answers on each task learned by `position`, which is the last by default."""
-        position = position or self.position
-        seen = self.run.order.tasks[:position]
+        """Return the answers on each task learned by `position`, which is the last by default.
+
+        The tasks of earlier runs are among them, as far as their rows are at hand.
+        """
+        position = self.position if position is None else position
+        seen = *self.earlier, *self.run.order.tasks[:position]
         scored = self.results[position].answers.items()
         return {e.task: answers for e, answers in scored if e.split == split and e.task in seen}
 
+    def forecast_losses(self, position: int | None = None) -> dict[str, float]:
+        """Return the points that each earlier task with no validation rows is forecast to lose."""
+        foreseen = self.results[self.position if position is None else position].foreseen
+        scored = self.answers("validation", 0)
+        return {task: points_lost(nats) for task, nats in foreseen.items() if task not in scored}
+
     def accuracy(self, split: Split) -> float:
-        """Return the mean accuracy over the tasks, at the last position."""
+        """Return the mean accuracy over the tasks that were scored at the last position."""
         return fmean(answers.accuracy for answers in self.answers(split).values())
 
     def metrics(self, split: Split) -> dict[str, float]:
         """Return the run metrics, such as forgetting, from the accuracy matrix of a split."""
-        tasks = self.run.order.tasks
-        matrix = np.full((len(tasks) + 1, len(tasks)), np.nan)
+        own, tasks = len(self.run.order), (*self.run.order.tasks, *self.earlier)
+        matrix = np.full((own + 1, len(tasks)), np.nan)
         for position, result in enumerate(self.results):
             for evaluation, answers in result.answers.items():
                 if evaluation.split == split:
                     matrix[position, tasks.index(evaluation.task)] = answers.accuracy
-        return matrix_metrics(matrix[1:], matrix[0])
+        return RunMatrix(
+            matrix[:, :own], matrix[:, own:], self.run.settings.matrix == "sampled"
+        ).metrics()
 
     def watched(self) -> dict[str, tuple[float, float]]:
         """Return each watched task's accuracy before the first task and after the last."""

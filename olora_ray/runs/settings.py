@@ -68,7 +68,7 @@ class Settings(Strict):
             raise ValueError(f"{self.method} starts each task afresh, so a prelude would be lost")
         if self.drift and self.method_spec.routes:
             raise ValueError(f"{self.method} has no one model whose states drift=true could follow")
-        if self.forecast and not self._has_one_lora_a_stage:
+        if self.forecast and not self.has_one_lora:
             full = " with trainable=full" if self.trains_all else ""
             raise ValueError(
                 "forecast=true weighs a change to a LoRA that answers all tasks, which "
@@ -81,7 +81,8 @@ class Settings(Strict):
         return METHODS[self.method]
 
     @property
-    def _has_one_lora_a_stage(self) -> bool:
+    def has_one_lora(self) -> bool:
+        """Whether the model is one sum of LoRAs, as statistics and forecasts require."""
         spec = self.method_spec
         others = spec.routes, spec.own_layers, spec.needs_task_id, spec.all_at_once
         return "rank" not in self.unused and not any(others)
@@ -100,6 +101,16 @@ class Settings(Strict):
     def keeps_statistics(self) -> bool:
         """Whether the constraint or projection needs the statistics of the old tasks."""
         return "constraint" not in self.unused and forms.keeps_statistics(dict(self))
+
+    @property
+    def protected(self) -> tuple[str, ...]:
+        """The value of `protect`, under a method that has it."""
+        return () if "protect" in self.unused else self.protect
+
+    @property
+    def has_long_answers(self) -> bool:
+        """Whether it reads rows that are never scored, whose answers may be as long as prompts."""
+        return bool(self.prelude or self.protected)
 
     @property
     def caveat(self) -> str:

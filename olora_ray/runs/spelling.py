@@ -32,6 +32,16 @@ def unlike_defaults(settings: Mapping[str, Any], start: Mapping[str, Any]) -> di
     }
 
 
+def unlike_earlier_run(settings: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the settings that differ from those which `--after` would hand down."""
+    unset = {name: None for name in earlier if name in BUILT_IN and BUILT_IN[name].default is None}
+    return {
+        name: value
+        for name, value in (unset | dict(settings)).items()
+        if name in earlier and value != earlier[name]
+    }
+
+
 def _set_by_presets(method: str, constraints: str | list[str]) -> set[str]:
     """Name the settings to which some preset gives this method or constraint a value of its own."""
     names = [constraints] if isinstance(constraints, str) else constraints

@@ -46,6 +46,10 @@ class Place:
     def task(self) -> str:
         return self.problem.order.tasks[self.position - 1]
 
+    @property
+    def old_tasks(self) -> int:
+        return self.problem.earlier_tasks + self.position - 1
+
 
 class Option(NamedTuple):
     """A stage that could be trained: that of a schedule at one place, with a change."""
@@ -85,7 +89,7 @@ class Evidence:
             ids = self._executor.stage_ids(result.run)[-(result.run.until or len(own)) :]
             for place, stage_id in zip(own[: result.position], ids, strict=False):
                 known = self._stages.get(stage_id)
-                if known is None or (known.on_old_tasks is None and place.position > 1):
+                if known is None or (known.on_old_tasks is None and place.old_tasks):
                     self._stages[stage_id] = self._measure(place, result)
                     self._fitted = []
 
@@ -146,7 +150,7 @@ class Evidence:
         return Inputs(
             tasks=np.array([self._tasks.index(place.task) for place, _ in stages]),
             units=np.array([units for _, units in stages]),
-            scale=np.array([p.position - 1.0 if on_old_tasks else 1.0 for p, _ in stages]),
+            scale=np.array([float(p.old_tasks) if on_old_tasks else 1.0 for p, _ in stages]),
         )
 
     def _units(self, place: Place, settings: Settings, change: Change) -> list[float]:
@@ -160,10 +164,12 @@ class Evidence:
     def _measure(self, place: Place, result: RunResult) -> _Measurement:
         position, on_old_tasks = place.position, None
         after = result.answers("validation", position)
-        before = result.answers("validation", position - 1) if position > 1 else {}
-        if before and len(before) + 1 == len(after) == position:
+        before = result.answers("validation", position - 1)
+        lost, lost_before = (result.forecast_losses(at) for at in (position, position - 1))
+        old = place.old_tasks
+        if old and len(before) + 1 == len(after) == old + 1 - len(lost):
             changes = (self._points(t, after[t]) - self._points(t, before[t]) for t in before)
-            on_old_tasks = sum(changes)
+            on_old_tasks = sum(changes) - sum(lost.values()) + sum(lost_before.values())
         units = self._units(place, result.run.settings, {})
         learned = self._points(place.task, after[place.task])
         return _Measurement(place, units, learned, on_old_tasks)
@@ -186,4 +192,8 @@ class Evidence:
 def _rank_cost(place: Place, settings: Settings, change: Change) -> float:
     """Return the cost of a stage's rank, in points that are summed over the order's tasks."""
     rank: int = change.get("rank", settings.rank[place.position - 1])
-    return place.problem.objective.rank_cost * rank * len(place.problem.order)
+    return (
+        place.problem.objective.rank_cost
+        * rank
+        * (len(place.problem.order) + place.problem.earlier_tasks)
+    )

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean
 
 import numpy as np
@@ -15,6 +15,8 @@ from olora_ray.runs.run import RunResult
 
 TIE_POINTS = 1.0
 """The most that the loss, which breaks ties in accuracy, can take off a score, in points."""
+_DIGITS = 4
+"""Runs that differ only by a processor's rounding tie, so that the earlier one stays the winner."""
 _ONE_IN_TEN = NormalDist().inv_cdf(0.9)
 
 
@@ -49,15 +51,19 @@ class Objective:
         return spell_objective(self.pareto, self.rank_cost)
 
     def value(self, trial: Sequence[RunResult], position: int | None = None) -> float:
-        """Return the mean accuracy on the tasks so far, less the tie-break and the cost of rank."""
-        return fmean(
-            fmean(
-                _points(answers).mean()
-                for answers in result.answers("validation", position).values()
-            )
-            - self._cost(result, position)
-            for result in trial
-        )
+        """Return the mean accuracy on the tasks so far, less the tie-break and the cost of rank.
+
+        An earlier task with no validation rows counts with minus what it is forecast to lose.
+        """
+
+        def points(result: RunResult) -> list[float]:
+            scored = [
+                _points(own).mean() for own in result.answers("validation", position).values()
+            ]
+            return scored + [-lost for lost in result.forecast_losses(position).values()]
+
+        mean = fmean(fmean(points(result)) - self._cost(result, position) for result in trial)
+        return round(mean, _DIGITS)
 
     def values(self, trial: Sequence[RunResult]) -> tuple[float, ...]:
         """Return what the sampler maximises: `value`, or for `pareto` learning and -forgetting."""
@@ -65,7 +71,7 @@ class Objective:
             return (self.value(trial),)
         metrics = [result.metrics("validation") for result in trial]
         learning = fmean(m["learning_accuracy"] for m in metrics) - fmean(map(self._cost, trial))
-        return learning, -fmean(m["forgetting"] for m in metrics)
+        return learning, -fmean(map(_forgetting, trial))
 
     def gain(self, new: Sequence[RunResult], old: Sequence[RunResult], noise: float) -> Gain:
         """Return `value(new) - value(old)`, with the standard error of the rows and of training.
@@ -81,8 +87,9 @@ class Objective:
             before = theirs.answers("validation")
             for task, answers in ours.answers("validation").items():
                 by_task[task].append(_points(answers) - _points(before[task]))
-        count = sum(map(len, by_task.values()))
-        variance = 2 * noise**2 / count
+        scored = sum(map(len, by_task.values()))
+        count = scored + sum(len(result.forecast_losses()) for result in new)
+        variance = 2 * noise**2 * scored / count**2
         for pairs in by_task.values():
             rows, share = np.mean(pairs, axis=0), len(pairs) / count
             variance += share**2 * rows.var(ddof=1) / len(rows) if len(rows) > 1 else math.inf
@@ -90,6 +97,15 @@ class Objective:
 
     def _cost(self, result: RunResult, position: int | None = None) -> float:
         return self.rank_cost * sum(result.run.settings.rank[: position or result.position])
+
+
+def _forgetting(result: RunResult) -> float:
+    """Return a run's forgetting on validation, with the forecast for tasks that have no rows."""
+    lost = result.forecast_losses()
+    scored = replace(result, earlier=tuple(task for task in result.earlier if task not in lost))
+    count = len(scored.earlier) + len(result.run.order) - 1
+    measured = count * scored.metrics("validation")["forgetting"] if count else 0.0
+    return (measured + sum(lost.values())) / (count + len(lost))
 
 
 def _points(answers: Answers) -> NDArray[np.float64]:

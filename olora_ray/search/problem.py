@@ -19,6 +19,7 @@ from olora_ray.search.space.space import Space
 from olora_ray.settings.declarations import PER_TASK, Matrix
 from olora_ray.settings.rules import stretched
 from olora_ray.utils.errors import InputError
+from olora_ray.utils.text import listed
 
 Pending = Future[list[RunResult]]
 """A trial that has been submitted, and may not have ended."""
@@ -121,6 +122,8 @@ class Problem:
     """The cells on which constants and the baseline are scored. Other trials get `seen`."""
     others: Sequence["Problem"] = ()
     """The problems that are searched together with this one: other orders of the same tasks."""
+    earlier_tasks: int = 0
+    """How many tasks the run of `--after` has learned."""
 
     baseline: TrialResult | None = None
     ended: list[TrialResult] = field(default_factory=list)
@@ -266,7 +269,7 @@ class Problem:
         name = f"trial {run.trial} ({run.label})" if run.trial else run.label
         if is_complete(trial):
             accuracy = fmean(result.accuracy("validation") for result in trial)
-            executor.say(f"{self.name}, {name}: {accuracy:.1f} on validation")
+            executor.say(f"{self.name}, {name}: {accuracy:.1f} on validation{without_rows(trial)}")
         elif has_no_error(trial):
             executor.say(f"{self.name}, {name}: pruned after task {trial[0].position}")
 
@@ -287,6 +290,15 @@ class Problem:
 def is_complete(trial: TrialResult) -> bool:
     """Say whether every run of a trial has learned all of its tasks."""
     return all(result.status == "complete" for result in trial)
+
+
+def without_rows(trial: TrialResult) -> str:
+    """Say which earlier tasks a trial's accuracy leaves out, and what is forecast for them."""
+    losses = [result.forecast_losses() for result in trial if result.earlier]
+    if not any(losses):
+        return ""
+    mean = fmean(points for own in losses for points in own.values())
+    return f", without {listed(list(losses[0]))} (forecast to lose {mean:.1f} a task)"
 
 
 def has_no_error(trial: TrialResult) -> bool:

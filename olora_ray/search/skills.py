@@ -10,7 +10,8 @@ import torch
 from olora_ray.backbone.loading import load_embedder
 from olora_ray.data.metrics import most_common_score
 from olora_ray.data.prompts import prompt
-from olora_ray.runs.planner import Planner, metric_of
+from olora_ray.runs.evaluations import metric_of
+from olora_ray.runs.planner import Planner
 from olora_ray.runs.settings import Settings
 
 

@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 Precision = Literal["fp32", "bf16"]
 Scoring = Literal["one_pass", "generate"]
-Matrix = Literal["seen", "diagonal", "transfer"]
+Matrix = Literal["seen", "diagonal", "sampled", "transfer"]
 Norm = Literal["l1", "squared"]
 Factor = Literal["A", "B"]
 Projection = Literal["none", "nullspace", "inflora", "random"]
@@ -214,6 +214,9 @@ class _Start:
         None, "The most training rows of a task. Left unset, it is all.", decides_rows=True
     )
     prelude: Name | None = setting(None, "A task that is learned first, and never scored.")
+    protect: AnyNumberOf[Text] = setting(
+        (), "Tasks that are never learned, but whose statistics a constraint protects too."
+    )
 
 
 @dataclass(frozen=True)
@@ -246,7 +249,8 @@ class _Measurement:
     matrix: Matrix = setting(
         "seen",
         "What is scored after each task. `seen`: the tasks so far. `diagonal`: that task, and all "
-        "at the end. `transfer`: also the next task, and all before the first.",
+        "at the end. `sampled`: as `diagonal`, and one old task, from which forgetting is "
+        "estimated. `transfer`: as `seen`, and the next task, and all before the first.",
     )
     scoring: Scoring = setting(
         "one_pass",

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from olora_ray.domain.past import INITIAL
 from olora_ray.store.files import Files
 from olora_ray.store.migrations import may_have_won
-from olora_ray.store.stages import INITIAL
+from olora_ray.store.pasts import stages_of
 from olora_ray.store.studies import all_studies
 from olora_ray.store.tables import list_parts, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
@@ -67,6 +68,8 @@ def survey(files: Files, keep: Collection[str] = ()) -> Cleaning:
     }
     needed = {INITIAL, *(stage for run in kept for stage in _stages(files, run))}
     needed |= {(runs.get(run) or {}).get("prelude_stage_id") or INITIAL for run in kept}
+    # What any run goes on from stays, since the rows to train it again may be gone.
+    needed |= stages_of(files, (row.get("past_id") for row in runs.values() if row))
     spare = {n: size for n, size in weights.items() if PurePosixPath(n).parent.name not in needed}
     return Cleaning(
         frozenset(kept),

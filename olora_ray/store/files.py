@@ -17,7 +17,7 @@ from olora_ray.utils.errors import InputError
 
 T = TypeVar("T")
 
-FORMAT = 3
+FORMAT = 4
 """The version of everything that is stored. Every file carries it, for `migrations.py`."""
 
 _CLIENT_OPTIONS = {

@@ -194,13 +194,26 @@ def _stages_from_2(rows: Rows, runs: Callable[[], Rows]) -> Columns:
     return {"precision": pa.array(precisions, pa.string())}
 
 
+# From format 3
+#
+# Its runs went on from no other, and protected no task. So their `after_run`, `earlier_tasks` and
+# `past_id` are rightly null.
+
+
+def _study_from_3(record: Record) -> Record:
+    """Let a study go on scoring every cell in its confirmation, as its stored runs did."""
+    return {"samples_cells": False} | record
+
+
 _TABLE_STEPS: dict[int, dict[str, Callable[[Rows, Callable[[], Rows]], Columns]]] = {
     1: {"runs": _runs_from_1, "stages": _stages_from_1, "scores": _scores_from_1},
     2: {"stages": _stages_from_2},
+    3: {},
 }
 _STEPS: dict[int, dict[Kind, Callable[[Record], Record]]] = {
     1: {"study": _study_from_1, "stage": _stage_from_1},
     2: {"study": _study_from_2, "stage": _stage_from_2},
+    3: {"study": _study_from_3},
 }
 
 

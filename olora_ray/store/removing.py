@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from olora_ray.store.files import Files
+from olora_ray.store.pasts import stages_of
 from olora_ray.store.studies import all_studies, claimed_stages, read_status
 from olora_ray.store.tables import SCHEMAS, is_damaged, list_parts, name_of, read_part
 from olora_ray.utils.errors import InputError, quote, suggest
@@ -50,7 +51,7 @@ class Removal:
 def survey(files: Files, study: str) -> Removal:
     """Find the files that belong to a study alone. Nothing is deleted yet."""
     studies = all_studies(files)
-    runs = _parts(files, "runs", ["run_id", "study", "prelude_stage_id"])
+    runs = _parts(files, "runs", ["run_id", "study", "prelude_stage_id", "past_id"])
     every_run = [run for rows in runs.values() for run in rows]
     names = {*studies, *(run["study"] for run in every_run)}
     if study not in names:
@@ -71,6 +72,8 @@ def survey(files: Files, study: str) -> Removal:
     undeclared = []
     ours = {stage for run, stage in uses if run in own}
     theirs = {stage for run, stage in uses if run not in own}
+    # Another study's past must be known. This study's own stages are among those that it claimed.
+    theirs |= stages_of(files, (run.get("past_id") for run in every_run if run["study"] != study))
     states = {name: read_status(files, name, record)["state"] for name, record in studies.items()}
     stored = files.sizes("stages")
     for name, record in studies.items():

@@ -15,15 +15,13 @@ from numpy.typing import NDArray
 
 from olora_ray.domain.evaluation import EXACT, Answers, Diagnostic, Evaluation
 from olora_ray.domain.ids import checksum_of, statistics_id
+from olora_ray.domain.past import Foresight, Link, Protected
 from olora_ray.domain.stage import ModelSpec, Stage
 from olora_ray.domain.steps import LOGGED
 from olora_ray.plugins.source import PluginSource
 from olora_ray.settings.declarations import Execution, StatisticsSettings
 from olora_ray.store import migrations, tables
 from olora_ray.store.files import Files
-
-INITIAL = "initial"
-"""Stands in for the stage id of an adapter that the user brought."""
 
 
 @dataclass(frozen=True)
@@ -35,18 +33,28 @@ class Job:
     run_id: str
     base: ModelSpec
     root: str
-    """The id of the untrained model."""
+    """The id of the model before the run's first stage."""
     stages: tuple[Stage, ...]
     """The stages from the prelude or first task to the wanted one.
 
-    Empty for the untrained model.
+    Empty for the model before them. Their positions count the tasks of earlier runs too.
     """
     lineage: tuple[str, ...]
     """The checksums of all of `stages` but the last."""
     evaluations: tuple[Evaluation, ...]
     execution: Execution
-    initial: str = ""
-    """The checksum of the user's own adapter, which comes before the first stage."""
+    before: tuple[Link, ...] = ()
+    """The links that come before the first stage: a user's own adapter, and earlier runs."""
+    root_checksum: str = ""
+    protected: tuple[Protected, ...] = ()
+    """The tasks whose statistics a stage reads, besides those of `stages`."""
+    keeps: StatisticsSettings | None = None
+    """The statistics to measure now for all tasks, since a later run may not have their rows."""
+    foresight: Foresight | None = None
+    is_last: bool = True
+    """Whether the run ends with this job."""
+    runs_in_turn: int = 1
+    """How many runs go through their stages in step, so that a worker had best hold all of them."""
     drift: tuple[Evaluation, ...] = ()
     """The rows on which to measure how far the stage moved the hidden states."""
     forecast: StatisticsSettings | None = None
@@ -60,7 +68,12 @@ class Job:
 
     @property
     def parent_checksum(self) -> str:
-        return self.lineage[-1] if self.lineage else ""
+        return self.lineage[-1] if self.lineage else self.root_checksum
+
+    @property
+    def root_record(self) -> "Record":
+        """The record that stands for the model before the run's first stage."""
+        return Record(checksum=self.root_checksum)
 
 
 @dataclass(frozen=True)
@@ -97,6 +110,8 @@ class StageResult:
     lost_weights: bool = False
     """Whether earlier weights are missing or damaged, so that the run must start again."""
     forecast: float | None = None
+    foreseen: dict[str, float] = field(default_factory=dict)
+    """For the tasks of the job's `foresight`: how far the run has moved each, in nats a row."""
     traceback: str = ""
     """The worker's traceback, if the job raised an exception."""
 
@@ -109,7 +124,7 @@ class StageStore:
 
     def result(self, job: Job) -> StageResult | None:
         """Return a job's result if all of it is stored, and otherwise None."""
-        record = self.record(job.stage_id, job.parent_checksum) if job.stages else Record()
+        record = self.record(job.stage_id, job.parent_checksum) if job.stages else job.root_record
         if record is None:
             return None
         if record.error:
@@ -123,6 +138,11 @@ class StageStore:
             forecast = self.forecast(job.stage_id, record.checksum, job.forecast)
             if forecast is None:
                 return None
+        if job.keeps and not self._statistics_file(job.stage_id, record.checksum, job.keeps):
+            return None
+        foreseen = job.foresight and self.foreseen(job.stage_id, record.checksum, job.foresight)
+        if job.foresight and not foreseen:
+            return None
         answers, seconds = {}, 0.0
         for evaluation in job.evaluations:
             found = self.answers(job.stage_id, record.checksum, evaluation)
@@ -130,7 +150,7 @@ class StageStore:
                 return None
             answers[evaluation] = found[0]
             seconds += found[1]
-        return StageResult(record, answers, seconds, forecast=forecast)
+        return StageResult(record, answers, seconds, forecast=forecast, foreseen=foreseen or {})
 
     def has(self, stage_id: str) -> bool:
         """Say whether a stage has a record, without checking that it is whole."""
@@ -198,8 +218,11 @@ class StageStore:
         self, stage_id: str, checksum: str, settings: StatisticsSettings
     ) -> bytes | None:
         """Return a stage's statistics as a safetensors file, or None if missing or damaged."""
-        name = self._measured(stage_id, checksum, f"statistics-{statistics_id(settings)}")
+        name = self._statistics_file(stage_id, checksum, settings)
         return None if name is None else self.weights(stage_id, name)
+
+    def _statistics_file(self, stage_id: str, checksum: str, settings: StatisticsSettings) -> Any:
+        return self._measured(stage_id, checksum, f"statistics-{statistics_id(settings)}")
 
     def save_statistics(
         self, stage_id: str, checksum: str, settings: StatisticsSettings, content: bytes
@@ -223,6 +246,15 @@ class StageStore:
         self, stage_id: str, checksum: str, settings: StatisticsSettings, value: float
     ) -> None:
         self._save_measured(stage_id, checksum, f"forecast-{statistics_id(settings)}", value)
+
+    def foreseen(self, stage_id: str, checksum: str, foresight: Foresight) -> dict[str, float]:
+        """Return the forecast for each task of `foresight`, or nothing if it is not stored."""
+        return dict(self._measured(stage_id, checksum, f"foreseen-{foresight.id}") or {})
+
+    def save_foreseen(
+        self, stage_id: str, checksum: str, foresight: Foresight, values: dict[str, float]
+    ) -> None:
+        self._save_measured(stage_id, checksum, f"foreseen-{foresight.id}", values)
 
     def _measured(self, stage_id: str, checksum: str, name: str) -> Any:
         """Return a stored measurement of a stage, or None unless it was made on these weights."""

@@ -56,6 +56,9 @@ _COLUMNS = {
         "seed": _INT,
         "model_revision": _TEXT,
         "init_adapter": _TEXT,
+        "after_run": _TEXT,
+        "earlier_tasks": pa.list_(_TEXT),
+        "past_id": _TEXT,
         "data_source": _TEXT,
         "caveat": _TEXT,
         "status": _TEXT,
@@ -150,6 +153,13 @@ _COLUMNS = {
         "loss": _REAL,
         "examples": _INT,
         "stage_id": _TEXT,
+    },
+    "forecasts": {
+        "run_id": _TEXT,
+        "position": _INT,
+        "eval_task": _TEXT,
+        "nats": _REAL,
+        "points": _REAL,
     },
     "drift": {
         "stage_id": _TEXT,

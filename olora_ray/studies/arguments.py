@@ -111,6 +111,10 @@ class ClusterArguments(InputArguments):
 class StudyArguments(ClusterArguments):
     """What `train`, `tune` and `ablate` share."""
 
+    after: Annotated[
+        Place | None,
+        Flag("go on from a run or an export, with only the new tasks", "RUN|best|DIR"),
+    ] = None
     local: _Local = False
     seed: Annotated[
         int | Sequence[int] | None,
@@ -264,6 +268,12 @@ class ExportArguments(RunArguments):
 
     to: Annotated[Place, Flag("a new or empty folder", "DIR")]
     merged: Annotated[bool, Flag("write a plain fp32 model that needs no PEFT")] = False
+    statistics: Annotated[
+        bool, Flag("add the tasks' statistics, which a constraint needs to go on with --after")
+    ] = False
+    rank: Annotated[
+        int | None, _COUNT, Flag("compress the adapter to this rank (default: keep it whole)", "N")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)

@@ -19,11 +19,14 @@ from olora_ray.execution.backend import Backend
 from olora_ray.methods import METHODS
 from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.limits import with_limits_of_own_tasks
+from olora_ray.runs.origin import Origin
 from olora_ray.runs.presets import BEYOND_T5, PRESETS, Preset, starting_point
+from olora_ray.runs.schedules import published
 from olora_ray.runs.settings import Settings
-from olora_ray.settings.declarations import SETTINGS
+from olora_ray.settings.declarations import HELPERS, SETTINGS
 from olora_ray.store.bundle import BundledFiles
 from olora_ray.store.files import location_or_default
+from olora_ray.studies import after
 from olora_ray.studies.arguments import StudyArguments
 from olora_ray.studies.keywords import listed
 from olora_ray.studies.orders import OrderChoice, find_orders, warn_of_lost_schedule
@@ -47,12 +50,17 @@ class Inputs:
     files: BundledFiles
     pinned: dict[str, Any]
     """The settings of `--set`, `--model` and `--method`, which win over every file."""
+    origin: Origin | None = None
+    """What `--after` names."""
 
     @classmethod
     def of(cls, arguments: StudyArguments, backend: Backend) -> Self:
         """Check the arguments, fill in their defaults, and say which preset applies."""
         pinned = _pinned(arguments, backend)
         files = _store(arguments)
+        if origin := after.find_origin(arguments, files):
+            arguments = after.with_inputs_of(origin, arguments)
+            _drop_protected(pinned, origin)
         folder, source = _data_folder(arguments)
         if source is None and arguments.benchmark == superni.NAME:
             source = SuperNI()
@@ -60,7 +68,9 @@ class Inputs:
         if source is None:
             source = Generated() if PRESETS[name].generated else Downloaded()
         log.info("Preset %s (%s): %s.", name, reason, PRESETS[name].summary)
-        inputs = cls(arguments, backend, name, folder, WithDerivedTasks(source), files, pinned)
+        inputs = cls(
+            arguments, backend, name, folder, WithDerivedTasks(source), files, pinned, origin
+        )
         if source.name == "generated":
             log.info("The tasks are generated stand-ins, so their numbers are not findings.")
         elif inputs.caveat:
@@ -76,7 +86,8 @@ class Inputs:
     @property
     def caveat(self) -> str:
         """The words that a heading needs if its numbers come from generated data or a toy."""
-        model = self.pinned.get("model", self.preset.settings.get("model"))
+        earlier = self.origin.run.settings if self.origin else self.preset.settings
+        model = self.pinned.get("model", earlier.get("model"))
         return marks.in_brackets(marks.mark_of([self.source.name], [model]))
 
     def record(self) -> dict[str, Any]:
@@ -89,6 +100,7 @@ class Inputs:
         paths |= {"init_adapter": given.init_adapter}
         values: dict[str, Any] = {"preset": self.preset_name, "benchmark": given.benchmark}
         values |= {name: absolute(path) for name, path in paths.items() if path}
+        values["after"] = given.after
         plugins = map(str, listed(given.plugins))
         values["plugins"] = [absolute(name) if name.endswith(".py") else name for name in plugins]
         return {name: value for name, value in values.items() if value}
@@ -96,10 +108,18 @@ class Inputs:
     @cached_property
     def datasets(self) -> Datasets:
         general = self.arguments.general
-        return Datasets(self.source, General(Path(general).expanduser() if general else None))
+        known = self.origin.models if self.origin else {}
+        named = {str(self.pinned.get(name)) for name in ("model", *HELPERS)}
+        # A folder that is named now may have the earlier one's name, but other weights.
+        models = {name: own for name, own in known.items() if not (own.is_folder and name in named)}
+        return Datasets(
+            self.source, General(Path(general).expanduser() if general else None), models
+        )
 
-    def seeds(self, default: Sequence[int] = (1,)) -> list[int]:
-        return listed(self.arguments.seed) or listed(default)
+    def seeds(self, default: Sequence[int] | None = None) -> list[int]:
+        """Return those of `--seed`, or else `default`, the earlier run's seed, or 1."""
+        usual = self.origin.run.seed if self.origin else 1
+        return listed(self.arguments.seed) or listed(default) or [usual]
 
     def orders(self, default: OrderChoice | None = None) -> list[Order]:
         """Return the orders that the arguments name, or else those of `default`."""
@@ -107,7 +127,7 @@ class Inputs:
             OrderChoice.of(self.arguments) or default, self.source, self.arguments.benchmark
         )
         method = METHODS[self.pinned.get("method", SETTINGS["method"].default)]
-        if method.published_schedules and "lambda1" not in self.pinned:
+        if method.published_schedules and "lambda1" not in self.pinned and not self.origin:
             for order in orders:
                 warn_of_lost_schedule(order)
         return orders
@@ -127,7 +147,7 @@ class Inputs:
     def settings(
         self, order: Order, *layers: Layer, version: str = "paper", variant: Layer = ({}, "")
     ) -> Settings:
-        """Apply to the preset each of `layers`, then `--set`, then a plan's variant.
+        """Apply to the preset the run of `--after`, each of `layers`, `--set` and a plan's variant.
 
         Args:
             version: which of O-LoRA's published schedules to start from.
@@ -136,14 +156,20 @@ class Inputs:
         fixed = self.backend.fixed_settings, "--local"
         layers = ((lengths, "--benchmark"), *layers, (self.pinned, "--set"), variant, fixed)
         given = {key: value for values, _ in layers for key, value in values.items()}
+        earlier: dict[str, Any] = {}
+        if self.origin:
+            overruled = given | ({} if version == "paper" else published(order, version))
+            earlier, kept = after.inherited(self.origin, self.preset_name, self.preset, overruled)
+            layers = ((earlier, f"--after {self.origin.given}"), *layers)
+            given |= {name: earlier[name] for name in kept}
         # These two decide the defaults of the others, so they are known before any layer applies.
-        choice = {key: value for key, value in given.items() if key in ("method", "trainable")}
+        choice = {k: v for k, v in (earlier | given).items() if k in ("method", "trainable")}
         settings = starting_point(self.preset, order, choice, version)
         for values, where in layers:
             if values:
                 settings = settings.updated({**values, **choice}, where).fitted(order, where)
         later = self.preset.for_constraints(settings.constraint) | self._for_model(settings)
-        later = {key: value for key, value in later.items() if key not in given}
+        later = {key: value for key, value in later.items() if key not in given | earlier}
         settings = settings.updated(later, "").fitted(order, "").with_own_weights(given)
         return with_limits_of_own_tasks(settings, order, self.datasets, given)
 
@@ -172,6 +198,15 @@ def _pinned(arguments: StudyArguments, backend: Backend) -> dict[str, Any]:
         pinned["method"] = checked.method
     check_fixed_settings(pinned, backend)
     return pinned
+
+
+def _drop_protected(pinned: dict[str, Any], origin: Origin) -> None:
+    """Take out of `protect` the tasks that the earlier run protects, whose rows may be gone."""
+    done = {t.casefold() for p in origin.past.protected if not p.was_learned for t in p.tasks}
+    if "protect" in pinned:
+        names = Settings().updated({"protect": pinned.pop("protect")}, "--set").protect
+        if new := [name for name in names if name.casefold() not in done]:
+            pinned["protect"] = new
 
 
 def check_fixed_settings(pinned: Mapping[str, Any], backend: Backend) -> None:

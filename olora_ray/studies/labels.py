@@ -16,7 +16,7 @@ _OF_PROMPT = ("name_dataset", "chat_template")
 
 def label_of(inputs: Inputs, schedule: str, order: Order, asked: Settings) -> str:
     """Return the label, which is "published" only if nothing was changed."""
-    name = _name_of(schedule)
+    name = _name_of(inputs, schedule)
     if name == Label.PUBLISHED and schedule.casefold() != "paper":
         name = Path(schedule).name
     return _joined(name, [*_changes_of_schedule(inputs), *changes_of_recipe(inputs, order, asked)])
@@ -24,7 +24,7 @@ def label_of(inputs: Inputs, schedule: str, order: Order, asked: Settings) -> st
 
 def label_in_id(inputs: Inputs, schedule: str) -> str:
     """Return the part of the label that the run's id hashes. Its stages' ids cover the rest."""
-    return _joined(_name_of(schedule), _changes_of_schedule(inputs))
+    return _joined(_name_of(inputs, schedule), _changes_of_schedule(inputs))
 
 
 def changes_of_recipe(inputs: Inputs, order: Order, asked: Settings) -> list[str]:
@@ -46,8 +46,10 @@ def _is_of_schedule(key: str) -> bool:
     return key in _OF_SCHEDULE or key in COMPONENT_SETTINGS
 
 
-def _name_of(schedule: str) -> str:
-    return str(Label.PUBLISHED) if schedule.casefold() == "paper" else Path(schedule).stem
+def _name_of(inputs: Inputs, schedule: str) -> str:
+    if schedule.casefold() != "paper":
+        return Path(schedule).stem
+    return "as before" if inputs.origin else str(Label.PUBLISHED)
 
 
 def _joined(name: str, changes: list[str]) -> str:

@@ -44,11 +44,13 @@ def name_study(
     A `--study` that names another study is refused.
     """
     adapter = str(Path(inputs.arguments.init_adapter)) if inputs.arguments.init_adapter else None
+    earlier = inputs.origin.run.name if inputs.origin else None
     facts = {
         "command": identity.command,
         "tasks": " ".join(order.name for order in identity.orders),
         "data": inputs.source.name,
         "init_adapter": adapter,
+        "after": earlier,
         "plug-ins": plugin_tags or None,
         **identity.facts,
     }
@@ -69,7 +71,7 @@ def name_study(
         tasks=identity.orders[0].tasks,
         fingerprint=identity.fingerprint,
         data_source=inputs.source.name,
-        adapter=adapter,
+        adapter=f"after {earlier}" if earlier else adapter,
         plugin_tags=plugin_tags,
     )
     name = automatic()

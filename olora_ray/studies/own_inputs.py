@@ -18,6 +18,7 @@ from olora_ray.runs.datasets import Datasets
 from olora_ray.runs.plugin_records import source_folder
 from olora_ray.store import models
 from olora_ray.store.files import Files
+from olora_ray.store.tables import name_of
 from olora_ray.studies.places import Places
 from olora_ray.utils.environment import log_levels
 from olora_ray.utils.errors import InputError
@@ -50,6 +51,20 @@ class OwnInputs:
             found["init_adapter"] = self._adapter()
         found["plugins"] = self._plugins()
         return found
+
+    def check_origin(self, given: str | None) -> None:
+        """Check that the value of `--after` still means what the run went on from."""
+        name = self.run["after_run"]
+        if "@" not in name:
+            if given and self.files.exists(name_of("runs", name)):
+                return
+            raise LostInputError(f"it goes on from run {name}, whose study has been removed.")
+        from olora_ray.runs.export_record import name_in
+
+        with suppress(InputError):
+            if given and name_in(Path(given)) == name:
+                return
+        raise LostInputError(f"the export {given} has been changed or moved since. Put it back.")
 
     def model(self, setting: str) -> str:
         """Return the value for `model`, `encoder` or `extractor`."""

@@ -7,9 +7,10 @@ from typing import Any
 from olora_ray.data.benchmarks import superni
 from olora_ray.runs.limits import LIMITS
 from olora_ray.runs.presets import PRESETS
-from olora_ray.runs.spelling import unlike_defaults
+from olora_ray.runs.spelling import unlike_defaults, unlike_earlier_run
 from olora_ray.settings.declarations import BUILT_IN, HELPERS
 from olora_ray.store.files import Files
+from olora_ray.store.pasts import read_past
 from olora_ray.studies.arguments import TrainArguments
 from olora_ray.studies.keywords import command_line
 from olora_ray.studies.own_inputs import OwnInputs
@@ -45,6 +46,8 @@ def replay_command(
     places = Places.of_study(study)
     own = OwnInputs(run, places, inputs.get("plugins", []), files)
     inputs |= own.keywords()
+    if run.get("after_run"):
+        own.check_origin(inputs.get("after"))
     models = {name: own.model(name) for name in ("model", *HELPERS) if settings.get(name)}
     settings = {
         name: value for name, value in settings.items() if name not in places.search_settings
@@ -55,6 +58,9 @@ def replay_command(
     if run["device"] != "cuda":  # A CPU's run records tf32 as false, whatever was asked.
         start["tf32"] = False
     changed = unlike_defaults(settings, start)
+    if run.get("after_run") and (earlier := read_past(files, run["past_id"]).run):
+        changed |= unlike_earlier_run(settings, earlier.settings)
+        changed.pop("model", None)  # `--after` finds it.
     if source.startswith("folder:") and any(run.get("cut_rows") or [True]):
         # Left out, they would follow the rows.
         changed |= {name: settings[name] for name in LIMITS}

@@ -22,7 +22,7 @@ from olora_ray.runs.recording import mark_replaced
 from olora_ray.runs.run import Run
 from olora_ray.search.problem import StoppedError
 from olora_ray.store.studies import claim_stages, read_study
-from olora_ray.studies import plugin_checks, sizing
+from olora_ray.studies import plugin_checks, sizing, summary
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.keywords import command_line, listed
 from olora_ray.studies.naming import Identity, name_study
@@ -82,7 +82,9 @@ class Session:
         self.folder = StudyFolder(
             files, name, command, described, inputs.record(), adaptive, every_place
         )
-        self.planner = Planner(name, files, datasets, inputs.backend, adapter, strategy)
+        self.planner = Planner(
+            name, files, datasets, inputs.backend, adapter, strategy, inputs.origin
+        )
         self.was_stopped = False
         """Whether the work ended early: at `--max-hours`, or where a dry run would have trained."""
         self._run_ids: list[str] = []
@@ -187,15 +189,18 @@ class Session:
         """Return the study, with a summary made of these paragraphs and of where its files are."""
         files = self.folder.files
         text = list(paragraphs)
+        if self.inputs.origin and self._run_ids:
+            results = report.results if report else self.results()
+            text.append(summary.earlier(results, self._run_ids, self.inputs.caveat))
         places = [f"Tables: {files.describe('tables')}"]
         if report:
             text.append(report.conclusion)
             places.append(f"Report: {report.page}")
         if self._earlier_winners:
             text.append(f"The earlier winners stand: {', '.join(self._earlier_winners)}.")
-        summary = "\n\n".join(filter(None, [*text, "\n".join(places)]))
+        whole = "\n\n".join(filter(None, [*text, "\n".join(places)]))
         page = report.page if report else None
-        return Study(self.folder.study, files.location, self._run_ids, winners or {}, summary, page)
+        return Study(self.folder.study, files.location, self._run_ids, winners or {}, whole, page)
 
     def _begin(self, known: Sequence[Run], runner: Runner, cleanup: ExitStack) -> None:
         """Write the study's first files, and start its status and trackers."""
@@ -205,6 +210,7 @@ class Session:
             self.inputs.backend.check_store(files)
             self.folder.begin()
             stages = {stage for run in known for stage in runner.stage_ids(run)}
+            stages |= {stage for run in known for stage in self.planner.plan(run).past.stage_ids}
             claim_stages(files, self.folder.study, stages)
             task_records.save_tasks(files, map(self.planner.datasets.task, tasks))
             plugin_records.save_sources(files, self._components)

@@ -29,6 +29,8 @@ class Workload:
     """The most stages that may be trained besides those of `known`."""
     probes: Sequence[Run] = ()
     """Other runs that must be possible, such as those at the edges of a search space."""
+    in_turn: int = 1
+    """How many runs make one trial. A worker holds the history of each."""
 
     @property
     def runs(self) -> list[Run]:
@@ -39,13 +41,16 @@ def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> L
     """Plan every run, which checks all their input, and decide on groups and workers."""
     models = dict.fromkeys(planner.plan(run).base.source for run in workload.runs)
     log.info("%s: %s.", "Model" if len(models) == 1 else "Models", ", ".join(models))
+    _check_protect_acts(workload.runs)
     planner.datasets.describe(with_prompts=inputs.arguments.dry_run)
     backend, workers = inputs.backend, inputs.arguments.workers
     if not inputs.arguments.local and any(run.settings.backend == "torch" for run in workload.runs):
         if workers not in (None, 1):
             raise InputError(f"--workers is {workers}, but backend=torch trains on one worker.")
         workers = 1
-    memory = worker_memory(planner, workload.runs, on_gpu=backend.has_gpu).host
+    memory = worker_memory(
+        planner, workload.runs, on_gpu=backend.has_gpu, in_turn=workload.in_turn
+    ).host
     layout = backend.layout(Demand(workers, inputs.arguments.groups, workload.parallel, memory))
     room = workers_in_memory(backend.nodes, memory)
     if room < layout.groups * layout.workers:
@@ -59,6 +64,15 @@ def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> L
     return layout
 
 
+def _check_protect_acts(runs: Sequence[Run]) -> None:
+    protecting = [run.settings for run in runs if run.settings.protected]
+    if protecting and not any(settings.keeps_statistics for settings in protecting):
+        raise InputError(
+            f"protect has no effect under the constraint {protecting[0].form}, which reads no "
+            "statistics.\nAdd --set constraint=kfac, or --set projection=nullspace."
+        )
+
+
 def print_estimate(workload: Workload, runner: Runner, *, is_done: bool) -> None:
     """Print what is left to do, once a dry runner has gone through all stored stages."""
     lost, layout = runner.stored.lost, runner.layout
@@ -69,7 +83,9 @@ def print_estimate(workload: Workload, runner: Runner, *, is_done: bool) -> None
     log.info("Stages to train: %s%d. Already stored: %d.", bound, left, len(stored))
 
     log.info("Hardware: %s.", layout)
-    memory = worker_memory(runner.planner, workload.runs, on_gpu=layout.on_gpu)
+    memory = worker_memory(
+        runner.planner, workload.runs, on_gpu=layout.on_gpu, in_turn=workload.in_turn
+    )
     on_gpu = f", and at least {_gigabytes(memory.gpu)} of its GPU's" if layout.on_gpu else ""
     log.info("Memory: about %s for each worker%s.", _gigabytes(memory.host), on_gpu)
 

@@ -1,7 +1,7 @@
 """The tables that sum up a study when it ends."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
 
 import pandas as pd
@@ -9,19 +9,21 @@ import pandas as pd
 from olora_ray.analysis.formats import rows_as_terminal
 from olora_ray.analysis.results import Results
 from olora_ray.analysis.tables.contrasts import comparisons
+from olora_ray.analysis.tables.earlier import NOT_MEASURED, earlier_tasks
 from olora_ray.data.orders import Order
 from olora_ray.domain.accuracy_matrix import is_learned
 from olora_ray.domain.examples import Split
 from olora_ray.runs.run import RunSummary
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import PER_TASK
-from olora_ray.utils.text import printable
+from olora_ray.utils.text import listed, printable
 
 _METRICS = {
     "average_accuracy": "average",
     "learning_accuracy": "learning",
     "forgetting": "forgetting",
 }
+_SAMPLED = _METRICS | {"forgetting": "forgetting (sampled)"}
 _NOT_LEARNED = "not learned"
 
 
@@ -40,7 +42,8 @@ def schedules(order: Order, best: Settings, published: Settings, names: Iterable
 
 def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
     """Return a run's headline metrics, by their headings."""
-    return {heading: scored.metrics[split][name] for name, heading in _METRICS.items()}
+    shown = _SAMPLED if scored.run.settings.matrix == "sampled" else _METRICS
+    return {heading: scored.metrics[split][name] for name, heading in shown.items()}
 
 
 def contrasts(
@@ -62,9 +65,10 @@ def contrasts(
     scored = results.metrics[results.metrics.split == split]
     scored = scored[scored.run_id.isin(runs.run_id[runs.status == "complete"])]
     scored = scored.drop_duplicates(["label", "seed"], keep="last")
-    shown = dict(_METRICS)
+    shown = dict(_SAMPLED if (scored.matrix == "sampled").any() else _METRICS)
     if scored.forgetting.isna().all() and scored.backward_transfer.notna().any():
         del shown["forgetting"]
+    if shown != _METRICS:
         shown["backward_transfer"] = "backward transfer"
     heading = f"{reference} minus this" if ahead else f"minus {reference}"
     present = set(runs.label)
@@ -147,6 +151,31 @@ def watched(runs: Sequence[RunSummary], caveat: str) -> str:
     if not rows:
         return ""
     return f"Accuracy on tasks that were only watched{caveat}:\n{rows_as_terminal(rows)}"
+
+
+def earlier(results: Results, run_ids: Collection[str], caveat: str) -> str:
+    """Make a table of what some runs did to the tasks of the run that they go on from."""
+    rows = earlier_tasks(results.only(results.runs.run_id.isin(run_ids)))
+    if rows.empty:
+        return ""
+    split = "test" if (rows.split == "test").any() else "validation"
+    rows = rows[rows.split == split]
+    table = [
+        {"schedule": row.schedule, "order": row.task_order if rows.task_order.nunique() > 1 else ""}
+        | {"task": row.eval_task, "seeds": row.seeds}
+        | {"before": row.before, "after": NOT_MEASURED if pd.isna(row.after) else row.after}
+        | {"forecast change": row.forecast_change}
+        for row in rows.itertuples()
+    ]
+    lines = [f"Earlier tasks on {split}{caveat}:", rows_as_terminal(table)]
+    if missing := list(rows.eval_task[rows.after.isna()].unique()):
+        lines.append(
+            f"No {split} rows of {listed(missing, 8)} are at hand, so the average accuracy and the "
+            f"forgetting of the whole stream are {NOT_MEASURED}."
+        )
+    else:
+        lines.append("They count in the average and in forgetting, but not in learning.")
+    return "\n".join(lines)
 
 
 def total_failure(runs: Sequence[RunSummary]) -> str | None:

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from dataclasses import dataclass
 from statistics import fmean
 
 import pandas as pd
@@ -12,15 +13,18 @@ from olora_ray.backbone.loading import auto_class
 from olora_ray.data.prompts import prompt
 from olora_ray.domain.evaluation import EXACT
 from olora_ray.domain.stage import DEMO_MODELS, ModelSpec
+from olora_ray.runs.export_record import RECORD, STATISTICS
 from olora_ray.runs.models import ModelInfo
 from olora_ray.settings.declarations import StageSettings
 from olora_ray.store.files import FORMAT
 from olora_ray.store.tables import LIBRARIES, METHOD_COLUMNS, PER_TASK_COLUMNS, SCHEMAS
-from olora_ray.trained.lookup import TrainedRun
+from olora_ray.studies.lookup import TrainedRun
+from olora_ray.trained.outputs import Compression
 
 _ALWAYS = ["lambda1", "lambda2", "rank", "alpha", "learning_rate", "epochs", "batch_size"]
 _FACTS = [
     *("run_id", "study", "role", "label", "seed", "model", "model_revision", "init_adapter"),
+    *("after_run", "protect"),
     *("data_source", "train_rows", "target_modules", "precision", "prelude", *METHOD_COLUMNS),
     *("method_version", "plugins"),
     *(f"{library}_version" for library in LIBRARIES),
@@ -28,8 +32,21 @@ _FACTS = [
 _WITHOUT_END = "inputs = {k: row[:, :-1] for k, row in inputs.items()}  # drop the end token"
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What an adapter's export has besides the stock files."""
+
+    compression: Compression | None = None
+    has_statistics: bool = False
+    goes_on: bool = False
+
+
 def text(
-    run: TrainedRun, model: ModelInfo, base: ModelSpec | None = None, rank: int | None = None
+    run: TrainedRun,
+    model: ModelInfo,
+    base: ModelSpec | None = None,
+    rank: int | None = None,
+    extras: Extras | None = None,
 ) -> str:
     """Write the model card.
 
@@ -37,13 +54,15 @@ def text(
         base: where an adapter's base model is found. None for a merged model.
         rank: that of a LoRA.
     """
+    extras = extras or Extras()
     sections = {
         "Use": _use(run, model, base) + (_rank(rank) if rank else ""),
         "Prompts": _prompts(run),
-        "Accuracy": _accuracy(run),
+        "Accuracy": _compression(extras.compression) if extras.compression else _accuracy(run),
         "Training": _training(run),
+        "Adding tasks": _going_on(extras),
     }
-    body = "".join(f"\n## {title}\n\n{content}" for title, content in sections.items())
+    body = "".join(f"\n## {title}\n\n{content}" for title, content in sections.items() if content)
     return _front_matter(run, merged=base is None) + _opening(run) + body
 
 
@@ -60,10 +79,11 @@ def _front_matter(run: TrainedRun, *, merged: bool) -> str:
 
 def _opening(run: TrainedRun) -> str:
     model, tasks = markdown_text(run.base.source), markdown_text(", ".join(run.learned))
+    earlier = len(run.past.learned)
     is_olora = run.method_spec.published_schedules and not run.method_spec.plugin
     paper = " (Wang et al., 2023, arXiv 2310.14152)" if is_olora else ""
     opening = (
-        f"\n# {model} after {run.position} of {len(run.row['tasks'])} tasks\n\n"
+        f"\n# {model} after {earlier + run.position} of {earlier + len(run.row['tasks'])} tasks\n\n"
         f"It learned these {'at once' if run.method_spec.all_at_once else 'in turn'} with "
         f"{run.method_spec.title}{paper}: {tasks}. "
         "The licences of the base model and of the data apply.\n"
@@ -171,15 +191,43 @@ def _accuracy(run: TrainedRun) -> str:
         notes.append(
             f"These have another metric, from 0 to 100: {markdown_text(', '.join(others))}."
         )
+    if not {score["eval_task"] for score in run.scores} >= set(_answered(run)):
+        notes.append("A dash stands for a score that was not measured.")
     if "validation" in columns:
         notes.append("A run that was picked by its validation scores will do worse on new rows.")
     return f"{as_markdown(pd.DataFrame(columns))}\n{' '.join(notes)}\n"
 
 
+def _compression(done: Compression) -> str:
+    how = "the tasks' statistics" if done.is_weighted else "the size of the updates alone"
+    return (
+        f"The adapter was compressed from rank {done.whole_rank} to {done.rank}, by {how}. These "
+        "are its scores from 0 to 100, on one seed, wherever a task's rows were at hand.\n\n"
+        + as_markdown(pd.DataFrame(done.rows()))
+    )
+
+
+def _going_on(extras: Extras) -> str:
+    if not extras.goes_on:
+        return ""
+    text = (
+        "`olora-ray train --after FOLDER --data NEW_TASKS --tasks NAME` teaches it more, with none "
+        f"of the old rows. It reads how this run ended from `{RECORD}`.\n"
+    )
+    if extras.has_statistics:
+        text += (
+            f"\n**`{STATISTICS}` is derived from the training text.** It holds second moments of "
+            "the model's states and gradients on some rows of each task. They are no rows, but may "
+            "reveal which words those had, so share them only where the text may go. Answering "
+            "does not need them.\n"
+        )
+    return text
+
+
 def _training(run: TrainedRun) -> str:
     used = filter(run.row.get, PER_TASK_COLUMNS)
     settings = {name: run.row[name][: run.position] for name in used}
-    schedule = {"task": run.learned} | {
+    schedule = {"task": run.own_tasks} | {
         name: list(map(_shown, values))
         for name, values in settings.items()
         if name in _ALWAYS or set(values) != {getattr(StageSettings(), name)}

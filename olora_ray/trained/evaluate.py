@@ -19,8 +19,8 @@ from olora_ray.execution.opening import open_backend
 from olora_ray.plugins.registry import METRICS
 from olora_ray.runs import data_ids
 from olora_ray.runs.datasets import Datasets
+from olora_ray.runs.evaluations import evaluation_of
 from olora_ray.runs.limits import LIMITS, fitted_to_rows
-from olora_ray.runs.planner import evaluation_of
 from olora_ray.runs.recording import score_row
 from olora_ray.runs.settings import Settings
 from olora_ray.settings.declarations import EXECUTION, PromptSettings, StageSettings
@@ -30,9 +30,9 @@ from olora_ray.store.studies import read_study
 from olora_ray.studies.arguments import EvaluateArguments
 from olora_ray.studies.inputs import check_fixed_settings
 from olora_ray.studies.keywords import listed
+from olora_ray.studies.lookup import TrainedRun, chosen_run
 from olora_ray.studies.places import Places
 from olora_ray.studies.plugin_checks import with_plugins
-from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.utils.errors import InputError, StudyError, choose
 
 _READING = ("test_rows", "validation_rows", "scoring", *PromptSettings.__dataclass_fields__)
@@ -185,10 +185,8 @@ def _job(run: TrainedRun, evaluations: tuple[Evaluation, ...], settings: Setting
     """Make a job that only scores, so that its stages need no more than their ids and tasks."""
     links = run.path
     stages = tuple(
-        Stage(
-            stage_id, parent_id="", position=0, task=task, seed=0, rows="", settings=StageSettings()
-        )
-        for task, stage_id, _ in links
+        Stage(link.stage_id, "", 0, str(link.task), seed=0, rows="", settings=StageSettings())
+        for link in links
     )
     used = [run.method_spec, *(METRICS[evaluation.metric.name] for evaluation in evaluations)]
     return Job(
@@ -197,9 +195,10 @@ def _job(run: TrainedRun, evaluations: tuple[Evaluation, ...], settings: Setting
         run.base,
         root="",
         stages=stages,
-        lineage=tuple(checksum for *_, checksum in links[:-1]),
+        lineage=tuple(link.checksum for link in links[:-1]),
         evaluations=evaluations,
         execution=settings.execution(),
-        initial=run.row.get("init_adapter") or "",
+        before=run.past.links,
+        root_checksum=run.past.checksum,
         plugins=tuple(dict.fromkeys(spec.plugin for spec in used if spec.plugin)),
     )

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from olora_ray.studies.arguments import ExportArguments
+from olora_ray.studies.lookup import TrainedRun, chosen_run
 from olora_ray.studies.plugin_checks import with_plugins
-from olora_ray.trained.lookup import TrainedRun, chosen_run
 from olora_ray.trained.outputs import Export
 from olora_ray.utils.errors import InputError
 
@@ -19,6 +19,8 @@ def export(arguments: ExportArguments) -> Export:
     trained = chosen_run(arguments)
     folder = Path(arguments.to).expanduser()
     _check_form(trained, arguments.merged)
+    _check_additions(trained, arguments)
+    compression = None
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"--to: {folder} is in use. Give a new or empty folder.")
@@ -27,15 +29,21 @@ def export(arguments: ExportArguments) -> Export:
 
         # Whatever goes wrong, the folder stays empty and the same command can be tried again.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as draft:
-            write = write_merged if arguments.merged else write_adapter
-            write(trained, Path(draft))
+            if arguments.merged:
+                write_merged(trained, Path(draft))
+            else:
+                compression = write_adapter(
+                    trained, Path(draft), arguments.rank, with_statistics=arguments.statistics
+                )
             for path in Path(draft).glob("*.safetensors"):  # Only their owner could read them.
                 shutil.copymode(Path(draft, "README.md"), path)
             for path in sorted(Path(draft).iterdir()):
                 path.rename(folder / path.name)
     except OSError as error:
         raise InputError(f"--to: {folder} cannot be written: {error.strerror or error}.") from None
-    return Export(folder, trained.id, trained.position, arguments.merged, trained.row["study"])
+    return Export(
+        folder, trained.id, trained.position, arguments.merged, trained.row["study"], compression
+    )
 
 
 def _check_form(trained: TrainedRun, merged: bool) -> None:
@@ -58,3 +66,16 @@ def _check_form(trained: TrainedRun, merged: bool) -> None:
         raise InputError(f"--merged: {name} is a soft prompt, which weights cannot take in.")
     if not merged and row.get("trainable") == "full":
         raise InputError(f"{name} trained all weights, so it has no adapter. Add --merged.")
+
+
+def _check_additions(trained: TrainedRun, arguments: ExportArguments) -> None:
+    """Refuse `--statistics` and `--rank` for anything but a LoRA that answers all tasks."""
+    asked = {"--statistics": arguments.statistics, "--rank": arguments.rank}
+    for flag in (flag for flag, value in asked.items() if value):
+        if arguments.merged:
+            raise InputError(f"{flag} belongs to an adapter, so it is not allowed with --merged.")
+        if not trained.settings.has_one_lora:
+            raise InputError(
+                f"{flag} is for a LoRA that learns its tasks in turn and answers them all, which "
+                f"run {trained.id} of {trained.method_spec.title} is not.\nLeave it out."
+            )

@@ -20,8 +20,8 @@ from olora_ray.runs.datasets import described, tokenised
 from olora_ray.runs.fit import check_tokens
 from olora_ray.runs.limits import TARGET, fitted_to_rows
 from olora_ray.runs.models import ModelInfo
+from olora_ray.studies.lookup import TrainedRun
 from olora_ray.trained import loading
-from olora_ray.trained.lookup import TrainedRun
 from olora_ray.trained.questions import Questions
 from olora_ray.utils.errors import InputError
 from olora_ray.utils.text import printable

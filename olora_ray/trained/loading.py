@@ -14,7 +14,7 @@ from olora_ray.methods.base import State
 from olora_ray.runs.models import ModelInfo, describe_model
 from olora_ray.settings.declarations import Precision
 from olora_ray.store.models import on_this_machine
-from olora_ray.trained.lookup import TrainedRun
+from olora_ray.studies.lookup import TrainedRun
 from olora_ray.utils.errors import InputError, StudyError
 
 

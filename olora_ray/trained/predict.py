@@ -13,8 +13,8 @@ from olora_ray.data.metrics import score_of
 from olora_ray.domain import marks
 from olora_ray.studies.arguments import PredictArguments
 from olora_ray.studies.keywords import listed
+from olora_ray.studies.lookup import chosen_run
 from olora_ray.studies.plugin_checks import with_plugins
-from olora_ray.trained.lookup import chosen_run
 from olora_ray.trained.outputs import Predictions
 from olora_ray.trained.questions import PREDICTION, read_questions
 from olora_ray.utils.errors import InputError

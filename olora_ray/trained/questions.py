@@ -12,7 +12,7 @@ from olora_ray.data.readers.files import read_table
 from olora_ray.data.readers.sheets import Header
 from olora_ray.data.readers.table import Nested, Table, find_column
 from olora_ray.data.tasks import Row, Task
-from olora_ray.trained.lookup import TrainedRun
+from olora_ray.studies.lookup import TrainedRun
 from olora_ray.utils.errors import InputError, choose, quote
 
 PREDICTION = "prediction"

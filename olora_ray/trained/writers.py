@@ -6,14 +6,13 @@ prompt-tuning adapter.
 """
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, PromptTuningConfig
 from safetensors.torch import save_file
-from torch import Tensor
 from torch.nn.functional import pad
 from transformers import GenerationConfig
 
@@ -21,6 +20,7 @@ from olora_ray.backbone.generation import greedy_settings
 from olora_ray.backbone.layers import restore_conv1d
 from olora_ray.backbone.loading import quiet_loading
 from olora_ray.backbone.team import Team
+from olora_ray.domain import marks
 from olora_ray.methods import method_class
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.adapters import adapted, joined
@@ -28,8 +28,11 @@ from olora_ray.methods.parts.prompts import OnePrompt
 from olora_ray.runs.adapter_import import WEIGHTS
 from olora_ray.runs.models import VOCABULARIES, ModelInfo
 from olora_ray.store.models import on_this_machine
-from olora_ray.trained import card, loading
-from olora_ray.trained.lookup import TrainedRun
+from olora_ray.studies.lookup import TrainedRun
+from olora_ray.trained import card, going_on, loading
+from olora_ray.trained.compression import Pair, compressed
+from olora_ray.trained.outputs import Compression
+from olora_ray.trained.stream import Stream
 from olora_ray.utils.errors import InputError
 
 _OF_TOKENIZER = (*VOCABULARIES, "merges.txt", "special_tokens_map.json", "added_tokens.json")
@@ -39,7 +42,7 @@ _OF_MODEL = (
 )
 
 
-def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
+def combined(history: Sequence[State]) -> dict[str, Pair]:
     """Return each projection's A and B for the whole history, with the scales multiplied into B."""
     factors = {}
     for name in sorted({name for state in history for name in adapted(state)}):
@@ -50,15 +53,32 @@ def combined(history: Sequence[State]) -> dict[str, tuple[Tensor, Tensor]]:
     return factors
 
 
-def write_adapter(run: TrainedRun, folder: Path) -> None:
-    """Write a run as one PEFT adapter, with its tokenizer and model card."""
+def write_adapter(
+    run: TrainedRun, folder: Path, rank: int | None = None, *, with_statistics: bool = False
+) -> Compression | None:
+    """Write a run as one PEFT adapter, with its tokenizer, its model card and its record.
+
+    Args:
+        rank: compress a LoRA to this rank, and sum the statistics. Then neither grows with the
+            number of tasks.
+    """
     history = loading.history(run)
     base = on_this_machine(run.files, run.base)
     is_prompt = bool(run.row.get("prompt_length"))
     if not is_prompt:
         _check_is_a_sum_of_adapters(run, history)
     model = loading.model_info(run)
-    config, tensors = _prompt(run, history) if is_prompt else _lora(history, model.skeleton)
+    stream = Stream(run, model)
+    statistics = stream.statistics() if with_statistics else None
+    factors, compression = combined(history), None
+    if rank and rank < (whole_rank := max(len(a) for a, _ in factors.values())):
+        weights = statistics or (stream.stored_statistics() if run.settings.has_one_lora else None)
+        states = weights.states if weights else []
+        factors = {name: compressed(name, pair, rank, states) for name, pair in factors.items()}
+        changes = stream.score_changes(history, [_as_state(factors)])
+        mark = marks.mark_of([run.row["data_source"]], [run.row["model"]])
+        compression = Compression(whole_rank, rank, bool(weights), changes, mark)
+    config, tensors = _prompt(run, history) if is_prompt else _lora(factors, model.skeleton)
     config.task_type = "CAUSAL_LM" if model.is_decoder_only else "SEQ_2_SEQ_LM"
     config.base_model_name_or_path = base.source
     config.inference_mode = True
@@ -66,8 +86,19 @@ def write_adapter(run: TrainedRun, folder: Path) -> None:
     config.save_pretrained(folder)
     save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
     _write_tokenizer(run, model, folder)
-    text = card.text(run, model, base, rank=None if is_prompt else config.r)
+    scales = None if is_prompt else going_on.scales(run, history, config.r, bool(compression))
+    going_on.write(folder, run, stream, scales, statistics, is_bounded=bool(rank))
+    extras = card.Extras(compression, has_statistics=with_statistics, goes_on=bool(scales))
+    text = card.text(run, model, base, None if is_prompt else config.r, extras)
     (folder / "README.md").write_text(text, encoding="utf-8")
+    return compression
+
+
+def _as_state(factors: Mapping[str, Pair]) -> State:
+    state = {"scale": torch.ones(1)}
+    for name, (a, b) in factors.items():
+        state[f"{name}.lora_A"], state[f"{name}.lora_B"] = a, b
+    return state
 
 
 def _write_tokenizer(run: TrainedRun, model: ModelInfo, folder: Path) -> None:
@@ -109,9 +140,8 @@ def _check_is_a_sum_of_adapters(run: TrainedRun, history: Sequence[State]) -> No
         )
 
 
-def _lora(history: Sequence[State], network: Any) -> tuple[Any, State]:
+def _lora(factors: Mapping[str, Pair], network: Any) -> tuple[Any, State]:
     """Pad all layers to one rank, since vLLM and llama.cpp do not read PEFT's `rank_pattern`."""
-    factors = combined(history)
     rank = max(len(a) for a, _ in factors.values())
     config = LoraConfig(
         target_modules=list(factors),

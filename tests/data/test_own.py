@@ -8,7 +8,7 @@ from olora_ray.data.metrics import scorer_of
 from olora_ray.data.prompts import prompt
 from olora_ray.data.sources import open_source
 from olora_ray.data.tasks import Row, Task
-from olora_ray.runs.planner import metric_of
+from olora_ray.runs.evaluations import metric_of
 from olora_ray.runs.settings import Settings
 from olora_ray.utils.errors import InputError
 from tests.data.folders import folder_of

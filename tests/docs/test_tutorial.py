@@ -1,50 +1,21 @@
 """The tutorial works as it is written."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from peft import PeftConfig
 
 from olora_ray import analysis, api
+from tests.docs.reader import follow
 
 pytestmark = pytest.mark.slow
-
-ROOT = Path(__file__).parents[2]
-
-
-def as_script(page):
-    """Join a page's shell blocks. A Python block is saved under the name in its first line."""
-    lines = ["set -euo pipefail"]
-    for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page):
-        if language == "sh":
-            lines.append(code)
-        elif language == "python":
-            name = re.match(r"# (\w+\.py)\n", code)[1]
-            lines.append(f"cat > {name} <<'END_OF_FILE'\n{code}END_OF_FILE")
-    return "\n".join(lines)
 
 
 @pytest.fixture(scope="module")
 def followed(tmp_path_factory):
-    """Follow the tutorial beside a copy of the examples. Return its folder, and what it printed."""
+    """Follow the tutorial. Return its folder, and what it printed."""
     checkout = tmp_path_factory.mktemp("checkout")
-    shutil.copytree(ROOT / "examples", checkout / "examples")
-    environment = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "PYTHONPATH": str(ROOT),
-        "HF_HUB_OFFLINE": "1",  # The tutorial promises that nothing is downloaded.
-    }
-    script = as_script((ROOT / "docs/start/tutorial.md").read_text())
-    done = subprocess.run(
-        ["bash", "-c", script], cwd=checkout, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return checkout / "tutorial", done.stdout
+    return checkout / "tutorial", follow("docs/start/tutorial.md", checkout)
 
 
 @pytest.fixture(scope="module")

@@ -150,3 +150,17 @@ def test_every_column_is_documented():
     text = "".join((DOCS / "reference" / page).read_text() for page in pages)
     columns = {name for schema in SCHEMAS.values() for name in schema.names}
     assert {name for name in columns if f"`{name}`" not in text} == set()
+
+
+@pytest.mark.parametrize("after", ["best", "export"])
+def test_a_stream_that_format_4_left_goes_on_with_none_of_its_rows(after, tmp_path, monkeypatch):
+    """`4-after.zip` has a run that went on from another, with a protected task, and its export."""
+    shutil.unpack_archive(HERE / "4-after.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    table = analysis.earlier_tasks(analysis.load("results"))
+    assert set(table.eval_task) == {"reviews"} and (table.forecast_change < 0).all()
+    study = api.train(after=after, tasks="CB", results="results", local=True)
+    (run,) = study.results.runs.itertuples()
+    assert (run.status, list(run.earlier_tasks)) == ("complete", ["reviews", "news"])
+    assert study.results.details("steps", study.results.stages).orthogonality.max() > 0
+    api.export("best", results="results", to="again", statistics=True, rank=2)

@@ -1,9 +1,10 @@
 import pytest
 
 from olora_ray import clean
+from olora_ray.domain.past import INITIAL
 from olora_ray.store import tables
 from olora_ray.store.files import Files
-from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.stages import StageStore, weights_name
 from olora_ray.store.studies import write_study
 from tests.store.builders import ANSWERS, EVALUATION, job, save
 

@@ -7,6 +7,7 @@ import pytest
 from olora_ray.__main__ import main
 from tests.data.folders import folder_of
 from tests.studies.lab import lab_in
+from tests.studies.months import Months
 from tests.studies.stock import LIMIT
 
 SETTINGS = {"scoring": "generate", "max_target_tokens": LIMIT, "batch_size": 4}
@@ -18,6 +19,11 @@ TEST = "text,label\nb,x\nc a b b a a c,y\na c,y\n"
 def lab(tmp_path):
     with lab_in(tmp_path) as found:
         yield found
+
+
+@pytest.fixture
+def months(lab):
+    return Months(lab)
 
 
 @pytest.fixture

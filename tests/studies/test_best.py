@@ -3,7 +3,7 @@
 import pytest
 
 from olora_ray import api
-from olora_ray.trained.lookup import find_run
+from olora_ray.studies.lookup import find_run
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.local_cluster import Weather, bucket
 from olora_ray.store import retrying
 from olora_ray.store.files import Files
-from olora_ray.trained.lookup import find_run
+from olora_ray.studies.lookup import find_run
 
 pytestmark = pytest.mark.slow
 

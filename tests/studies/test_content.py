@@ -6,7 +6,7 @@ from olora_ray import analysis, api
 from olora_ray.__main__ import main
 from olora_ray.store import tables
 from olora_ray.store.files import Files
-from olora_ray.trained.lookup import find_run
+from olora_ray.studies.lookup import find_run
 from olora_ray.trained.questions import read_questions
 from tests.data.folders import own_task
 

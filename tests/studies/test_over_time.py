@@ -8,7 +8,7 @@ import pytest
 
 from olora_ray import analysis, api
 from olora_ray.search.problem import StoppedError
-from olora_ray.trained.lookup import find_run
+from olora_ray.studies.lookup import find_run
 
 pytestmark = pytest.mark.slow
 

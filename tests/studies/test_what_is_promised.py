@@ -17,7 +17,7 @@ from olora_ray.store.files import Files
 from olora_ray.store.studies import read_study
 from olora_ray.studies.inventory.details import details
 from olora_ray.studies.inventory.overview import overview
-from olora_ray.trained.lookup import find_run
+from olora_ray.studies.lookup import find_run
 from tests.plugins.files import PENALTY, saved
 
 pytestmark = pytest.mark.slow

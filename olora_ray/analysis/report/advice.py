@@ -59,7 +59,7 @@ def advise(results: Results, runs: pd.DataFrame, arms: list[str]) -> Advice:
     """Choose among `arms`. `runs` has their rows of `Results.runs`, each with its `arm`."""
     scored = results.metrics.merge(runs[["run_id", "arm"]])
     scored = scored[scored.whole & (scored.split == "validation")]
-    scored = scored.dropna(subset="average_accuracy").assign(label=scored.arm)
+    scored = scored.assign(label=scored.arm).dropna(subset="average_accuracy")
     left_out = _left_out(scored)
     unfit = {*left_out, *runs.arm[runs.status == "failed"]}
     candidates = [arm for arm in arms if arm in set(scored.arm) - unfit]

@@ -20,7 +20,9 @@ from olora_ray.analysis.report.studies import (
     negated,
 )
 from olora_ray.analysis.report.wording import METRIC_NAMES, count, listed, points
+from olora_ray.analysis.results import earlier_tasks_by_run
 from olora_ray.analysis.stats.intervals import DESCRIPTIVE, HIGHER, LOWER, OPEN, SAME, TOO_FEW_ROWS
+from olora_ray.analysis.tables.earlier import NOT_MEASURED, earlier_tasks
 from olora_ray.analysis.tables.names import readable_form
 from olora_ray.domain.labels import Label
 
@@ -34,7 +36,9 @@ def sentences(chapter: Chapter) -> list[str]:
 
 def answer_of(study: ReportedStudy) -> list[str]:
     """Say what a study found, and what to use."""
-    if study.scored.average_accuracy.isna().all() and study.contrasts.empty:
+    if unmeasured := _unmeasured(study):
+        said = _without_old_rows(study, unmeasured)
+    elif study.scored.average_accuracy.isna().all() and study.contrasts.empty:
         said = ["No run has been scored on its whole order yet."]
     elif isinstance(study, Trials):
         said = _of_trials(study)
@@ -57,6 +61,8 @@ def scope(study: ReportedStudy) -> str:
     text = f"{study.kind} on {tasks} ({wording.orders_in_words(orders)})"
     if len(orders) == 1 and not orders[0].isdigit() and len(runs.tasks.iloc[0]) > 5:
         text = f"{study.kind} on {tasks}"
+    if earlier := max(map(len, earlier_tasks_by_run(runs).values())):
+        text += f" after {count(earlier, 'earlier task')}"
     rows = scores.examples[scores.split == study.split].dropna()
     if len(rows):
         text += f", scored on {_span(rows, f'{study.split} row')} a task"
@@ -66,6 +72,29 @@ def scope(study: ReportedStudy) -> str:
 def _span(numbers: "pd.Series[Any]", noun: str) -> str:
     low, high = int(numbers.min()), int(numbers.max())
     return (f"{low:,} to " if low < high else "") + count(high, noun)
+
+
+def _unmeasured(study: ReportedStudy) -> list[str]:
+    """List the earlier tasks for which some of a study's runs had no rows."""
+    if study.scored.earlier_tasks.isna().all():
+        return []
+    rows = earlier_tasks(study.results)
+    return list(rows.eval_task[(rows.split == study.split) & rows.after.isna()].unique())
+
+
+def _without_old_rows(study: ReportedStudy, unmeasured: list[str]) -> list[str]:
+    whole = study.scored[study.scored.whole]
+    learned = whole.groupby("arm", sort=False).learning_accuracy.mean()[:_MOST_LEVELS]
+    levels = listed([f"{study.mention(str(arm))} to {mean:.1f}" for arm, mean in learned.items()])
+    said = [
+        f"Average accuracy and forgetting are {NOT_MEASURED}, since no {study.split} rows of "
+        f"{listed(unmeasured, 5)} are at hand.",
+        f"The new tasks were learned on {study.split} by {levels}.",
+    ]
+    if isinstance(study, Search | Trials) and study.advice.arm:
+        why = "which the search chose on validation and by the forecast of forgetting"
+        return [*said, f"Use {study.mention(study.advice.arm)}, {why}."]
+    return [*said, "Learning alone cannot say which settings to use. The command tune can."]
 
 
 def _of_search(study: Search) -> list[str]:

@@ -12,8 +12,9 @@ from olora_ray.analysis.report.run_settings import Values, settings_of
 from olora_ray.analysis.results import Results
 from olora_ray.data.benchmarks import superni
 from olora_ray.runs.presets import PRESETS
-from olora_ray.runs.spelling import unlike_defaults
+from olora_ray.runs.spelling import unlike_defaults, unlike_earlier_run
 from olora_ray.settings.declarations import BUILT_IN, HELPERS
+from olora_ray.store.pasts import read_past
 
 Flags = Mapping[str, Sequence[object] | None]
 """Values by flag. None takes the flag away."""
@@ -32,7 +33,7 @@ def train_commands(
     orders: dict[tuple[str, ...], list[str]] = {}
     for run, settings in zip(runs.itertuples(), settings_of(runs).values(), strict=True):
         inputs = results.inputs(run.study)
-        needs_inputs = len(run.plugins) > 0 or pd.notna(run.init_adapter)
+        needs_inputs = len(run.plugins) > 0 or pd.notna(run.init_adapter) or pd.notna(run.after_run)
         if run.role == "imported" or (needs_inputs and not inputs):
             return []
         for name in settings.keys() & {"model", *HELPERS}:  # The tables have only a folder's name.
@@ -43,6 +44,10 @@ def train_commands(
         settings |= changes or {}
         flags = _input_flags(inputs or _guessed_inputs(run.data_source, settings))
         assignments = _assignments(settings, _start(flags["--preset"][0], run.data_source))
+        if pd.notna(run.after_run) and (earlier := read_past(results.files, run.past_id).run):
+            changed = unlike_earlier_run(settings, earlier.settings).items()
+            both = [*assignments, *(f"{name}={_text(name, value)}" for name, value in changed)]
+            assignments = [text for text in dict.fromkeys(both) if not text.startswith("model=")]
         flags |= {"--seed": list(seeds), **_place(results, run.study)}
         words = _words(flags) + [word for text in assignments for word in ("--set", text)]
         if not run.task_order.isdecimal():

@@ -94,7 +94,8 @@ class ReportedStudy:
     def forgetting_from(self) -> str:
         """The run metric that is shown as forgetting. Backward transfer is shown negated."""
         rows = self._measured[self._measured.split == self.split]
-        is_lacking = (rows.forgetting.isna() & rows.backward_transfer.notna()).any()
+        is_rough = rows.forgetting.isna() | (rows.matrix == "sampled")
+        is_lacking = (is_rough & rows.backward_transfer.notna()).any()
         return "backward_transfer" if is_lacking else "forgetting"
 
     @cached_property

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from olora_ray.analysis.results import CELL, Results
+from olora_ray.analysis.results import CELL, Results, earlier_tasks_by_run
+from olora_ray.domain.accuracy_matrix import peak_weights
 
 _MEASURED = ["run_id", "split", "positions", "metric"]
 
@@ -12,35 +13,43 @@ def cell_weights(matrix: np.ndarray, metric: str) -> np.ndarray:
     """Return the weight of each cell in a metric of `accuracy_matrix.matrix_metrics`.
 
     Args:
-        matrix: (tasks + 1, tasks), with the untrained model in row 0. Forgetting counts from the
-            cell in which a task peaked, and that choice is taken as given.
+        matrix: (tasks + 1, tasks + the tasks of earlier runs), with the model before the first task
+            in row 0. Forgetting counts from the cell in which a task peaked, and that choice is
+            taken as given.
     """
-    end = matrix.shape[1]
+    end, count = len(matrix) - 1, matrix.shape[1]
     tasks, weights = np.arange(end), np.zeros(matrix.shape)
-    old = tasks[:-1]
+    old = np.append(tasks[:-1], np.arange(end, count))
+    starts = np.where(old < end, old + 1, 0)
     if metric == "average_accuracy":
-        weights[end] = 1 / end
+        weights[end] = 1 / count
     elif metric == "learning_accuracy":
         weights[tasks + 1, tasks] = 1 / end
     elif metric == "forward_transfer":
-        weights[old + 1, old + 1], weights[0, 1:] = 1 / len(old), -1 / len(old)
+        weights[tasks[1:], tasks[1:]], weights[0, 1:end] = 1 / (end - 1), -1 / (end - 1)
     elif metric == "backward_transfer":
-        weights[end, old], weights[old + 1, old] = 1 / len(old), -1 / len(old)
+        weights[end, old], weights[starts, old] = 1 / len(old), -1 / len(old)
     else:
-        peaks = [task + 1 + matrix[task + 1 : end, task].argmax() for task in old]
-        weights[peaks, old], weights[end, old] = 1 / len(old), -1 / len(old)
+        pairs = zip(starts, old, strict=True)
+        peaks = [start + matrix[start:end, task].argmax() for start, task in pairs]
+        # In a sample, the rise of one task to its peak stands for that of several.
+        stands_for = np.append(peak_weights(matrix[1:, :end]), np.ones(count - end))
+        weights[starts, old], weights[end, old] = (1 - stands_for) / len(old), -1 / len(old)
+        weights[peaks, old] += stands_for / len(old)
     return weights
 
 
 def metric_cells(results: Results, wanted: pd.DataFrame) -> pd.DataFrame:
     """Return the cells, each with its `weight`, of a `metric` of each run after `positions`."""
     orders = dict(zip(results.runs.run_id, results.runs.tasks, strict=True))
-    rows = []
+    earlier, rows = earlier_tasks_by_run(results.runs), []
     for key in wanted[_MEASURED].drop_duplicates().itertuples(index=False):
-        matrix = results.matrices[key.run_id, key.split][: key.positions + 1, : key.positions]
+        own, before, _ = results.until(key.run_id, key.split, key.positions)
+        matrix = np.hstack([own, before])
         weights = cell_weights(matrix, key.metric)
+        tasks = [*orders[key.run_id][: key.positions], *earlier[key.run_id]]
         rows += [
-            (*key, position, orders[key.run_id][task], weights[position, task])
+            (*key, position, tasks[task], weights[position, task])
             for position, task in zip(*weights.nonzero(), strict=True)
         ]
     cells = pd.DataFrame(rows, columns=[*_MEASURED, "position", "eval_task", "weight"])

@@ -7,7 +7,7 @@ from olora_ray.analysis.results import Results
 from olora_ray.analysis.stats.hardware import is_mixed, same_hardware_first
 from olora_ray.analysis.stats.metric_cells import metric_cells
 from olora_ray.analysis.stats.row_luck import row_luck
-from olora_ray.domain.accuracy_matrix import METRICS, matrix_metrics
+from olora_ray.domain.accuracy_matrix import METRICS
 from olora_ray.domain.labels import CONTENDERS, REPLACED, TRANSFERRED, Label
 
 CONFIRMATIONS = [
@@ -69,8 +69,7 @@ def differences(results: Results, pairs: pd.DataFrame) -> pd.DataFrame:
     last = results.stages.drop_duplicates("run_id", keep="last").set_index("run_id").stage_id
 
     def until(run_id: str, split: str, position: int) -> np.ndarray:
-        matrix = results.matrices[run_id, split][: position + 1, :position]
-        return np.array(list(matrix_metrics(matrix[1:], matrix[0]).values()))
+        return np.array(list(results.until(run_id, split, position).metrics().values()))
 
     gaps = [
         until(run.run_id, run.split, run.positions) - until(run.reference, run.split, run.positions)

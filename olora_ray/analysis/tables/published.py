@@ -55,6 +55,7 @@ def comparable(scored: pd.DataFrame) -> "pd.Series[bool]":
     as_published = (
         scored.model.isin(_MODEL_NAMES)
         & scored.init_adapter.isna()
+        & scored.after_run.isna()
         & scored.prelude.isna()
         & (scored.data_source == "benchmark")
         & scored.train_rows.isna()

@@ -7,7 +7,7 @@ and their eigenvalues, and replaces all other eigenvalues by their mean.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import torch
 from torch import Tensor
@@ -58,12 +58,12 @@ class Moment:
         return cls(vectors, (values - floor).clamp(min=0), floor)
 
     @classmethod
-    def total(cls, parts: Sequence["Moment"], scale: float = 1.0) -> Self:
-        """Return `scale` times the sum of `parts`."""
+    def total(cls, parts: Sequence["Moment"], scale: float = 1.0, most: int | None = None) -> Self:
+        """Return `scale` times the sum of `parts`, with at `most` so many directions."""
         if len(parts) == 1:
             return cls(parts[0].vectors, scale * parts[0].excess, scale * parts[0].floor)
         factor = torch.cat([part.vectors * part.excess.sqrt()[:, None] for part in parts])
-        count = min(len(factor), TASKS_WORTH * len(parts[0].vectors))
+        count = min(len(factor), most or TASKS_WORTH * len(parts[0].vectors))
         merged = cls.of_rows(factor, count)
         floor = merged.floor + sum(part.floor for part in parts)
         return cls(merged.vectors, scale * merged.excess, scale * floor)
@@ -92,7 +92,10 @@ class Moment:
         trace = self.excess.sum() + self.vectors.shape[-1] * self.floor
         is_needed = values.cumsum(dim=0) - values < energy * trace
         # Leave out directions that no input has. They are only rounding noise.
-        return self.vectors[is_needed & (self.excess > 1e-6 * trace)]
+        chosen = self.vectors[is_needed & (self.excess > 1e-6 * trace)]
+        # Stored vectors are rounded to fp16, and a projection along those would leak.
+        basis: Tensor = torch.linalg.qr(chosen.T).Q.T
+        return basis
 
 
 def to_state(moments: Mapping[tuple[str, Side], Moment]) -> State:
@@ -120,9 +123,14 @@ def from_state(state: State, name: str, side: Side, device: torch.device) -> Mom
 class OldTasks:
     """The statistics of the tasks learned so far, summed when they are first asked for."""
 
-    def __init__(self, tasks: Sequence[State], device: torch.device) -> None:
-        self._tasks, self._device = tasks, device
+    def __init__(
+        self, tasks: Sequence[State], device: torch.device, *, averages: bool = True
+    ) -> None:
+        self._tasks, self._device, self._averages = tasks, device, averages
         self._totals: dict[tuple[int, ...], Moment] = {}
+
+    def __len__(self) -> int:
+        return sum(map(task_count, self._tasks))
 
     def moment(self, name: str, side: Side, width: int) -> Moment:
         """Return a projection's C summed over the tasks, or its G averaged: 0 with no task."""
@@ -132,8 +140,35 @@ class OldTasks:
         shared = tuple(int(state[f"{name}.{side}"]) for state in self._tasks)
         if shared not in self._totals:
             parts = [from_state(state, name, side, self._device) for state in self._tasks]
-            self._totals[shared] = Moment.total(parts, 1 if side == "inputs" else 1 / len(parts))
+            most = max(
+                len(part.vectors) * (TASKS_WORTH if task_count(state) == 1 else 1)
+                for part, state in zip(parts, self._tasks, strict=True)
+            )
+            scale = 1 / len(self) if side == "gradients" and self._averages else 1
+            self._totals[shared] = Moment.total(parts, scale, most)
         return self._totals[shared]
+
+
+def task_count(state: State) -> int:
+    """Count the tasks whose statistics are summed in a state."""
+    return int(state.get("tasks", 1))
+
+
+def moments_in(state: State) -> list[tuple[str, Side]]:
+    """List the projection and the side of each moment in a state."""
+    return [
+        (key.removesuffix(f".{side}"), side)
+        for key in sorted(state)
+        for side in get_args(Side)
+        if key.endswith(f".{side}")
+    ]
+
+
+def summed(tasks: Sequence[State]) -> State:
+    """Sum the statistics of some tasks into a state that stands for all, and stops growing."""
+    totals = OldTasks(tasks, torch.device("cpu"), averages=False)
+    moments = {key: totals.moment(*key, width=0) for key in moments_in(tasks[0])}
+    return to_state(moments) | {"tasks": torch.tensor(len(totals))}
 
 
 def _eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:

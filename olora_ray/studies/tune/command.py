@@ -41,7 +41,8 @@ def tune(arguments: TuneArguments) -> Study:
         )
         is_users_own = arguments.space is not None and str(arguments.space) not in names_in(SPACES)
         for problem in search.firsts:
-            session.planner.plan(problem.baseline_runs()[0])  # Bad data is the first thing to say.
+            planned = session.planner.plan(problem.baseline_runs()[0])  # Bad data is said first.
+            problems.check_weighs_earlier_tasks(planned, problem.space.base)
             spaces.check_ranges_act(problem, session.planner, is_users_own=is_users_own)
             if problem.others:
                 names = ", ".join(member.order.name for member in problem.pool)
@@ -79,4 +80,6 @@ def _search(arguments: TuneArguments, inputs: Inputs) -> Search:
     asked = problems.make_problems(arguments, inputs, orders, strategy)
     fresh_seeds = FreshSeeds.of(arguments, inputs, orders)
     kind = OrderSearch if strategy.chooses_order else ScheduleSearch
-    return kind(name, strategy, asked, orders, fresh_seeds, arguments.cells)
+    may_sample = "matrix" not in (*inputs.pinned, *asked[0].space.fixed)
+    may_sample &= asked[0].space.base.matrix == "seen"
+    return kind(name, strategy, asked, orders, fresh_seeds, arguments.cells, may_sample)

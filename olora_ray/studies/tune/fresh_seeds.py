@@ -1,6 +1,7 @@
 """How many fresh seeds confirm a winner: a given number, or as many as a narrow interval takes."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -67,6 +68,9 @@ class FreshSeeds:
         """Decide whether `--confirm auto` runs one more seed, and say why."""
         if not self.spare:
             return False
+        if any(math.isnan(s.metrics["test"]["average_accuracy"]) for s in ended if not s.error):
+            runner.say("More seeds cannot pin a lead, since some earlier tasks have no test rows.")
+            return False
         seeds = len({scored.run.seed for scored in ended})
         luck = partial(_luck_of_leads, runner)
         leads = estimates(_leads(ended, runner), ["rival"], "lead", luck=luck)
@@ -114,13 +118,14 @@ def _luck_of_leads(runner: Runner, leads: pd.DataFrame) -> pd.DataFrame:
     for lead in leads.itertuples():
         for run, sign in ((lead.winner_run, 1), (lead.rival_run, -1)):
             planned, end = runner.planner.plan(run), len(run.order)
+            tasks = end + len(planned.past.learned)
             terms += [
                 (
                     lead.estimate,
                     lead.unit,
                     planned.id_at(end),
                     e.id,
-                    sign * lead.share / end,
+                    sign * lead.share / tasks,
                     e.task,
                 )
                 for e in planned.evaluations[end]

@@ -9,7 +9,7 @@ from olora_ray.data.orders import Order
 from olora_ray.domain.examples import Split
 from olora_ray.domain.labels import CONTENDERS, TRANSFERRED, Label
 from olora_ray.runs.run import RunSummary
-from olora_ray.search.problem import Contest, Problem, TrialResult, is_complete
+from olora_ray.search.problem import Contest, Problem, TrialResult, is_complete, without_rows
 from olora_ray.studies import summary
 from olora_ray.studies.session import Report, Session
 from olora_ray.studies.study import Best
@@ -29,6 +29,7 @@ def best_schedule(session: Session, problem: Problem, order: Order, best: Best) 
     scores = f"{best.accuracy:.1f} on validation"
     if problem.baseline and is_complete(problem.baseline):
         scores += f", against {accuracy_on(problem.baseline, order):.1f} for the published one"
+    scores += without_rows(problem.winner or [])
     names = schedule_names(session, problem, order)
     table = summary.schedules(order, run.settings, problem.published[order], names)
     heading = f"Best schedule for {order}{session.inputs.caveat}: {scores}."
@@ -53,6 +54,7 @@ def why_it_won(problem: Problem) -> str:
     is_ahead = (
         published
         and is_complete(published)
+        and not without_rows(winner)
         and accuracy_on(published, problem.order) > accuracy_on(winner, problem.order)
     )
     if is_ahead and not problem.space.contains(problem.published[problem.order]):

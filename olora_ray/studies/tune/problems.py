@@ -8,6 +8,7 @@ from olora_ray.data.orders import Order
 from olora_ray.methods.forms import OLORA
 from olora_ray.plugins.registry import STRATEGIES
 from olora_ray.plugins.specs import StrategySpec
+from olora_ray.runs.cursor import PlannedRun
 from olora_ray.runs.schedules import published
 from olora_ray.runs.settings import Settings
 from olora_ray.runs.shipped import SPACES, names_in
@@ -19,6 +20,7 @@ from olora_ray.search.space.space import Space
 from olora_ray.studies.arguments import TuneArguments
 from olora_ray.studies.inputs import Inputs
 from olora_ray.utils.errors import InputError, choose
+from olora_ray.utils.text import listed
 
 _WHOLE_SCHEDULES = "joint"
 """The default strategy under `--objective pareto` and `--shared`."""
@@ -92,6 +94,7 @@ def _problem(
         ),
         match="position" if arguments.match == "position" else "name",
         keep_share=arguments.keep_share or Problem.keep_share,
+        earlier_tasks=len(inputs.origin.past.learned) if inputs.origin else 0,
     )
     races = strategy.races_kinds and space.branches
     if arguments.cells == "least" or (races and space.base.matrix == "diagonal"):
@@ -133,6 +136,22 @@ def _published(base: Settings, order: Order) -> Settings:
     return base.updated(OLORA | values, "").fitted(order, "")
 
 
+def check_weighs_earlier_tasks(planned: PlannedRun, settings: Settings) -> None:
+    """Refuse a search that could neither score nor forecast what it does to an earlier task."""
+    known = {evaluation.task for evaluation in planned.evaluations[0]}
+    known |= {
+        t for one in (planned.foresight.protected if planned.foresight else ()) for t in one.tasks
+    }
+    if unknown := [task for task in planned.past.learned if task not in known]:
+        ways = "Put their files back into --data"
+        if settings.has_one_lora:
+            ways += ", or go on from a run that kept statistics, as kfac and forecast=true do"
+        raise InputError(
+            f"--after: no validation rows or statistics of {listed(unknown)} are at hand, so a "
+            f"search could not see what it forgets.\n{ways}. Or choose the settings, and use train."
+        )
+
+
 def _check(problem: Problem) -> None:
     base = problem.space.base
     if not base.validation_rows:
@@ -142,7 +161,7 @@ def _check(problem: Problem) -> None:
         )
     if any(len(order) != len(problem.order) for order in problem.published):
         raise InputError(f"--shared: {problem.name} differ in length, so no schedule fits all.")
-    if problem.objective.pareto and len(problem.order) < 2:
+    if problem.objective.pareto and problem.earlier_tasks + len(problem.order) < 2:
         raise InputError("--objective pareto: forgetting needs at least 2 tasks, and there is 1.")
     if problem.objective.pareto and base.method_spec.all_at_once:
         raise InputError(f"--objective pareto: {base.method} is one stage, so it cannot forget.")

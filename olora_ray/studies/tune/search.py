@@ -30,6 +30,9 @@ from olora_ray.studies.tune.fresh_seeds import FreshSeeds
 from olora_ray.studies.tune.previous_winner import keep_previous_winner
 from olora_ray.utils.environment import log_levels
 
+_FEW_TASKS = 5
+"""Up to so many tasks, a sample of the cells would save too little."""
+
 
 @dataclass
 class Search(ABC):
@@ -43,6 +46,8 @@ class Search(ABC):
     fresh_seeds: FreshSeeds
     cells: str | None = None
     """The value of `--cells`."""
+    may_sample_cells: bool = False
+    """Whether confirmation chooses its own `matrix`, because the user has not."""
     _confirms_on_all_rows: bool = field(default=True, init=False)
 
     @property
@@ -75,7 +80,8 @@ class Search(ABC):
 
     def continue_in(self, folder: StudyFolder) -> None:
         """Keep to the rules under which the study began, so that it finds its stages again."""
-        self._confirms_on_all_rows = folder.confirms_on_all_rows
+        self._confirms_on_all_rows = folder.began_with("all_rows")
+        self.may_sample_cells &= folder.began_with("samples_cells")
 
     def workload(self) -> Workload:
         first = self.problems[0]
@@ -94,6 +100,7 @@ class Search(ABC):
             parallel=self.strategy.parallel(first) * orders * len(first.seeds),
             unknown_stages=most - sum(run.until or len(run.order) for run in known),
             probes=edges,
+            in_turn=len(first.published) * len(first.seeds),
         )
 
     def run(self, runner: Runner) -> None:
@@ -174,6 +181,10 @@ class Search(ABC):
         # A sample of the rows stays as it is, since it would not grow by the held-out ones.
         if split == "test" and self._confirms_on_all_rows and settings.train_rows is None:
             changes["validation_rows"] = 0
+        # Whole test files after every stage would cost ten times as much as the training.
+        is_costly = split == "test" and settings.test_rows is None and len(order) > _FEW_TASKS
+        if is_costly and self.may_sample_cells:
+            changes["matrix"] = "sampled"
         return Run(
             order, seed, settings.model_copy(update=changes), "confirmation", label, (split,)
         )

@@ -94,7 +94,9 @@ def _caption(rows: pd.DataFrame, chapter: Chapter) -> str:
         if marks := wording.marks_explained(shown[shown != SAME], chapter.results.margin):
             parts.append(f"Marks allow for the number of comparisons: {marks}.")
     if first.forgetting_from != "forgetting":
-        parts.append("Forgetting counts from just after each task, as no scores lie in between.")
+        parts.append(
+            "Forgetting counts from just after each task, as scores in between are lacking."
+        )
     if hidden := first.arms_in_study - len(rows):
         parts.append(f"It leaves out {count(hidden, 'more arm')}.")
     return " ".join(filter(None, parts))

@@ -6,9 +6,10 @@ from functools import partial
 import pandas as pd
 
 from olora_ray.analysis.report.chapter import Chapter
-from olora_ray.analysis.report.columns import rounded, text_table, with_spread, words
-from olora_ray.analysis.report.registry import RESULTS, Subject, table
+from olora_ray.analysis.report.columns import MISSING, rounded, text_table, with_spread, words
+from olora_ray.analysis.report.registry import RESULTS, TASKS, Subject, table
 from olora_ray.analysis.report.selection import one_split
+from olora_ray.analysis.tables.earlier import NOT_MEASURED, earlier_tasks
 from olora_ray.analysis.tables.names import by_value, order_name
 from olora_ray.analysis.tables.paper import paper_table
 from olora_ray.analysis.tables.summaries import run_metrics, summary
@@ -112,6 +113,26 @@ def _watched(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
     numbers = {name: rounded(rows[name]) for name in ("before", "after")}
     numbers["change"] = with_spread(rows, "change")
     return text_table(rows, ["schedule", *texts[:-1]], numbers, ["seeds", "rows"])
+
+
+@table(
+    "earlier_tasks",
+    earlier_tasks,
+    title="The tasks of earlier runs",
+    caption="Accuracy before and after the new tasks. A forecast comes from a task's statistics.",
+    section=TASKS,
+    place=0,
+    by_name=True,
+)
+def _earlier_tasks(rows: pd.DataFrame, _: Chapter) -> pd.DataFrame:
+    rows = one_split(rows, ["setup"]).assign(task=rows.eval_task)
+    numbers = {
+        name: [text.replace(MISSING, NOT_MEASURED) for text in rounded(rows[name])]
+        for name in ("before", "after")
+    }
+    numbers["change"] = with_spread(rows, "change")
+    numbers["forecast change"] = rounded(rows.forecast_change)
+    return text_table(rows, ["schedule", "task", "task_order", "split"], numbers, ["seeds"])
 
 
 @table(

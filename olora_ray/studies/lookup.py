@@ -12,6 +12,7 @@ from olora_ray.data.orders import Order
 from olora_ray.data.prompts import Frame
 from olora_ray.data.tasks import Task
 from olora_ray.domain.evaluation import Metric
+from olora_ray.domain.past import Link, Past
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.methods import METHODS
 from olora_ray.plugins.registry import METRICS, C, Registry
@@ -23,7 +24,8 @@ from olora_ray.settings.declarations import BUILT_IN, PromptSettings
 from olora_ray.store import migrations
 from olora_ray.store.files import Files, location_or_default
 from olora_ray.store.models import template_name
-from olora_ray.store.stages import INITIAL, StageStore, weights_name
+from olora_ray.store.pasts import read_past
+from olora_ray.store.stages import StageStore, weights_name
 from olora_ray.store.studies import all_studies, command_of, last_active, read_status
 from olora_ray.store.tables import name_of, read_part
 from olora_ray.studies.arguments import RunArguments
@@ -59,10 +61,22 @@ class TrainedRun:
     def method_spec(self) -> MethodSpec:
         return self.registered(METHODS, self.row["method"])
 
+    @cached_property
+    def past(self) -> Past:
+        """What the run builds on."""
+        if name := self.row.get("past_id"):
+            return read_past(self.files, name)
+        return Past.untrained("", self.row.get("init_adapter"))
+
+    @property
+    def own_tasks(self) -> list[str]:
+        """The tasks that this run has learned up to the chosen position."""
+        return list(self.row["tasks"][: self.position])
+
     @property
     def learned(self) -> list[str]:
-        """The tasks that were learned up to the chosen position."""
-        return list(self.row["tasks"][: self.position])
+        """The tasks of the runs that it goes on from, and then its own."""
+        return [*self.past.learned, *self.own_tasks]
 
     @property
     def base(self) -> ModelSpec:
@@ -102,7 +116,11 @@ class TrainedRun:
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        """Every task of the order, learned yet or not."""
+        """Every task of earlier runs and of the order, learned yet or not."""
+        earlier = {t.name: Task(**t.definition) for t in self.past.tasks if t.part == "train"}
+        return earlier | self._tasks_of_order()
+
+    def _tasks_of_order(self) -> dict[str, Task]:
         if ids := self.row.get("task_ids"):
             found = {task_id: task_records.read_task(self.files, task_id) for task_id in ids}
             for task_id, task in found.items():
@@ -117,13 +135,16 @@ class TrainedRun:
     def read_whole_rows(self, task: str) -> bool:
         """Say whether the run is known to have cut no row of a task. Then no new row is cut."""
         counts = self.row.get("cut_rows") or ()
+        if any(earlier.name == task and earlier.is_uncut for earlier in self.past.tasks):
+            return True
         return (task, 0) in zip(self.row["tasks"], counts, strict=False)
 
     def metric(self, task: str) -> Metric:
         """Return a task's metric, with the settings that the run had for it."""
         name = self.tasks[task].metric
         spec = self.registered(METRICS, name)
-        own = tuple((key, self.row[key]) for key in spec.settings)
+        values = (self.past.run.settings if self.past.run else {}) | self.row
+        own = tuple((key, values[key]) for key in spec.settings)
         return Metric(name, spec.tag, own, self.tasks[task].unicode)
 
     def registered(self, registry: Registry[C], name: str) -> C:
@@ -147,20 +168,20 @@ class TrainedRun:
         return [score for score in scores if score["position"] == self.position]
 
     @property
-    def path(self) -> list[tuple[str, str, str]]:
-        """The task, id and checksum of each stage, from the prelude on."""
-        path = [(stage["task"], stage["stage_id"], stage["checksum"]) for stage in self.stages]
+    def path(self) -> list[Link]:
+        """The run's own stages, from the prelude on."""
+        path = [Link(stage["stage_id"], stage["checksum"], stage["task"]) for stage in self.stages]
         if prelude := self.row.get("prelude"):
-            path.insert(0, (prelude, self.row["prelude_stage_id"], self.row["prelude_checksum"]))
+            path.insert(
+                0, Link(self.row["prelude_stage_id"], self.row["prelude_checksum"], prelude)
+            )
         return path
 
     def weights(self, task: str | None = None) -> list[bytes]:
         """Return the safetensors files that make the model, or the model for `task`."""
-        path = self.path
-        if initial := self.row.get("init_adapter"):
-            path.insert(0, ("", INITIAL, initial))
-        learned_at = next((index for index, link in enumerate(path) if link[0] == task), None)
-        parts = [link[1:] for link in self.method_spec.needed(path, learned_at)]
+        path = [*self.past.links, *self.path]
+        learned_at = next((n for n, link in enumerate(path) if task and link.task == task), None)
+        parts = [link[:2] for link in self.method_spec.needed(path, learned_at)]
         found = []
         for part in parts:
             if (content := StageStore(self.files).weights(*part)) is None:
@@ -244,7 +265,7 @@ def find_run(
 
 
 def _winner(files: Files, study: str | None, order: str | None) -> str:
-    study, record = _study_of_best(files, study)
+    study, record = study_of_best(files, study)
     winners: dict[str, str] = record.get("winners", {})
     if command_of(record) == "train":
         winners = _with_later_runs(files, study, winners)
@@ -276,7 +297,7 @@ def _with_later_runs(files: Files, study: str, winners: dict[str, str]) -> dict[
     return winners
 
 
-def _study_of_best(files: Files, study: str | None) -> tuple[str, Record]:
+def study_of_best(files: Files, study: str | None) -> tuple[str, Record]:
     """Find the named study, or else the one of `train` or `tune` that was called last."""
     records = all_studies(files)
     if study is not None and records:
