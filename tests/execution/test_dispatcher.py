@@ -1,6 +1,7 @@
 """The dispatcher as a plain object. The tests play the driver and the groups."""
 
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,10 +24,12 @@ class Study:
         self.dispatcher, self.folder = Dispatcher(), str(folder)
 
     def job(self, path):
+        """A run goes on after a stage whose name ends in a capital."""
         ids = [path[: end + 1] for end in range(len(path))]
         stages = tuple(Stage(i, i[:-1], len(i), "task", 0, "", StageSettings()) for i in ids)
         model = ModelSpec("model", "revision")
-        return Job(self.folder, "run", model, "", stages, tuple(ids[:-1]), (), Execution())
+        job = Job(self.folder, "run", model, "", stages, tuple(ids[:-1]), (), Execution())
+        return replace(job, is_last=not path[-1].isupper())
 
     async def ask(self, path, priority=0):
         """Returns once the job is queued or answered."""
@@ -68,6 +71,46 @@ def test_a_group_prefers_a_child_of_what_it_holds_but_not_from_far_behind(tmp_pa
         assert await study.take("b") == "bx"
         await study.finish("bx", "b")
         assert await study.take("b") == "ax"
+
+    play(tmp_path, scenario)
+
+
+async def finished_after(study, path, seconds):
+    """Let group `one` finish a job that took so many seconds, while another run's job waits."""
+    await study.ask(path, 5)
+    await study.take()
+    await study.ask("other", 0)
+    study.dispatcher._working["one"].started_at -= seconds
+    await study.finish(path)
+
+
+def test_a_group_stays_with_its_run_although_the_next_job_comes_late(tmp_path):
+    async def scenario(study):
+        await finished_after(study, "A", 60)
+        taken = asyncio.ensure_future(study.take())
+        await asyncio.sleep(0.05)
+        asyncio.ensure_future(study.dispatcher.run([study.job("Ab")], 5))  # noqa: RUF006
+        assert await taken == "Ab"
+
+    play(tmp_path, scenario)
+
+
+def test_no_other_group_takes_the_job_that_one_is_waiting_for_unless_that_one_dies(tmp_path):
+    async def scenario(study):
+        await finished_after(study, "A", 60)
+        await study.ask("Ab", -1)
+        assert await study.take("two") == "other"
+        await study.dispatcher.group_died("one", "killed")
+        assert await study.take("three") == "Ab"
+
+    play(tmp_path, scenario)
+
+
+@pytest.mark.parametrize(("path", "seconds"), [("A", 0.2), ("a", 60)], ids=["pruned", "ended"])
+def test_a_group_goes_on_to_another_run_if_its_own_sends_no_more(tmp_path, path, seconds):
+    async def scenario(study):
+        await finished_after(study, path, seconds)
+        assert await study.take() == "other"
 
     play(tmp_path, scenario)
 

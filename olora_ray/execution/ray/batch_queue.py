@@ -59,8 +59,7 @@ class DispatchedBatch:
 class RayQueue(BatchQueue):
     """With several groups, all batches are under way at once, so that no group waits.
 
-    A single group gets one batch at a time. It asks for work before the next job of its last run
-    is queued, so it would otherwise switch between runs, and none would end until nearly all had.
+    A single group gets one batch at a time, so that its runs end one after the other.
     """
 
     def __init__(self, backend: Backend, pool: Pool, planner: Planner, folder: StudyFolder) -> None:

@@ -19,6 +19,8 @@ from olora_ray.utils.errors import StudyError
 MAX_ATTEMPTS = 5
 """A job fails once this many groups have died while they worked on it."""
 _HEARTBEAT_SECONDS = 20  # Idle workers wait in a collective, and those time out.
+_MOST_LINGERING_SECONDS, _LINGERING_SHARE = 3.0, 0.25
+"""A group waits for its run's next job for this share of the time that its last one took."""
 
 
 @dataclass
@@ -55,6 +57,7 @@ class Dispatcher:
         self._queue: list[_QueuedJob] = []
         self._working: dict[str, _QueuedJob] = {}  # by group
         self._holds: dict[str, set[str]] = {}  # the stages that each group has in memory
+        self._lingering: dict[str, tuple[str, float]] = {}  # for a child of this stage, until then
         self._controllers: dict[str, tuple[str, Any]] = {}
         self._members: defaultdict[str, dict[int, Member]] = defaultdict(dict)
         self._dead: set[str] = set()
@@ -125,6 +128,8 @@ class Dispatcher:
         last one, the study ends: a failed run would teach the search to avoid sound settings.
         """
         self._dead.add(group)
+        if self._lingering.pop(group, None):
+            self._changed.set()
         if queued := self._working.pop(group, None):
             if not preempted:
                 queued.attempts += 1
@@ -176,19 +181,22 @@ class Dispatcher:
             self._enqueue(unfinished)
         if group not in self._dead:
             self._holds.setdefault(group, set())
-        if not self._queue and not self._stopped.is_set():
-            self._changed.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _HEARTBEAT_SECONDS)
+        parent, until = self._lingering.get(group, ("", 0.0))
+        while until > time.monotonic() and not (self._child_of(parent) or self._stopped.is_set()):
+            await self._change(until - time.monotonic())
+        if self._lingering.pop(group, None):
+            self._changed.set()  # Other groups may now take any further children.
+        if not self._open_jobs() and not self._stopped.is_set():
+            await self._change(_HEARTBEAT_SECONDS)
         if self._stopped.is_set() or group in self._dead:
             return "stop"
-        if not self._queue:
+        if not (jobs := self._open_jobs()):
             return "wait"
         # Among the jobs that are about to start, a group prefers one whose parent it holds.
         held = self._holds[group]
-        first = self._queue[: len(self._holds)]
+        first = jobs[: len(self._holds)]
         near = (q for q in first if q.job.stages and q.job.stages[-1].parent_id in held)
-        queued = next(near, self._queue[0])
+        queued = self._child_of(parent) or next(near, jobs[0])
         self._queue = [waiting for waiting in self._queue if waiting is not queued]
         queued.started_at, queued.node_fault = time.monotonic(), None
         self._working[group] = queued
@@ -196,8 +204,16 @@ class Dispatcher:
         return queued.job
 
     async def finish(self, group: str, result: StageResult) -> None:
-        """Take the result of a group's job."""
+        """Take the result of a group's job.
+
+        The run's next job is still to come, by way of the driver. Were the group to take another
+        run's meanwhile, it would have to read all of that run's earlier stages.
+        """
         if queued := self._working.pop(group, None):
+            job, now = queued.job, time.monotonic()
+            if job.stages and not (job.is_last or job.runs_in_turn > 1 or result.record.error):
+                seconds = min(_LINGERING_SHARE * (now - queued.started_at), _MOST_LINGERING_SECONDS)
+                self._lingering[group] = job.stage_id, now + seconds
             queued.result.set_result(result)
 
     async def blame_node(self, group: str, cause: str) -> None:
@@ -211,6 +227,24 @@ class Dispatcher:
 
     async def until_stopped(self) -> None:
         await self._stopped.wait()
+
+    async def _change(self, seconds: float) -> None:
+        """Wait until there may be another job to take, for at most so many seconds."""
+        self._changed.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._changed.wait(), seconds)
+
+    def _child_of(self, stage_id: str) -> _QueuedJob | None:
+        """Return the first queued job that goes on from a stage."""
+        children = (
+            q for q in self._queue if q.job.stages and q.job.stages[-1].parent_id == stage_id
+        )
+        return next(children, None) if stage_id else None
+
+    def _open_jobs(self) -> list[_QueuedJob]:
+        """List the queued jobs that no group is waiting for."""
+        awaited = [self._child_of(parent) for parent, _ in self._lingering.values()]
+        return [queued for queued in self._queue if not any(queued is own for own in awaited)]
 
     def _enqueue(self, queued: _QueuedJob) -> None:
         insort(self._queue, queued, key=lambda other: other.priority)
