@@ -10,7 +10,12 @@ OLD, NEW = ["SST-2", "QQP"], ["dbpedia", "agnews"]
 
 
 def run(bench: Bench) -> None:
-    settings = KFAC | {"validation_rows": 1, "test_rows": 1}
+    settings = KFAC | {
+        "train_rows": 64,
+        "statistics_rows": 32,
+        "validation_rows": 1,
+        "test_rows": 1,
+    }
     whole = load_file(bench.export(bench.train(OLD + NEW, settings, "unbroken")).folder / WEIGHTS)
     with bench.only(OLD) as data:
         first = bench.train(OLD, settings, "cut", data=data)

@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+from olora_ray import api
+
 DIFFERING = {
     "runs": ["ended_at", "backend"],
     "stages": ["train_seconds", "eval_seconds", "backend"],
@@ -38,3 +40,18 @@ def test_one_group_ends_each_run_before_it_begins_the_next(store):
     records = (store.path / f"stages/{stage}/record.json" for stage in stages.stage_id)
     stages["written"] = [record.stat().st_mtime_ns for record in records]
     assert stages.sort_values("written").seed.tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+
+
+@pytest.mark.slow
+def test_a_stream_goes_on_through_deepspeed_and_tune_from_an_export(store, no_report, tmp_path):
+    start = "train --preset demo --set constraint=kfac --set protect=[WiC] --tasks CB,RTE"
+    store(f"{start},COPA")
+    unbroken = store.table("stages").query("task == 'COPA'")
+    store(start)
+    api.export("best", results=store.path, to=tmp_path / "export", statistics=True)
+    store.path = tmp_path / "fresh"
+    store("train --tasks COPA", "--after", tmp_path / "export")
+    assert store.table("stages").checksum.item() == unbroken.checksum.item()
+    store("tune --tasks COPA --trials 3 --confirm 1", "--after", tmp_path / "export")
+    assert set(store.table("runs").status) == {"complete"}
+    assert set(store.table("scores").eval_task) == {"CB", "RTE", "COPA"}

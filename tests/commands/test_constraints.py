@@ -18,10 +18,10 @@ def test_statistics_are_measured_when_asked_for_and_shared_by_the_runs_through_a
     assert statistics(store) == {}
     store(TRAIN, "--set", "constraint=kfac")
     before = statistics(store)
-    assert len(before) == 2, "nothing builds on the last stage"
+    assert len(before) == 3, "a later run may build on the last stage"
     store(TRAIN, "--set", "projection=nullspace", "--set", "lambda1=0")
     assert before.items() < statistics(store).items()
-    assert len(statistics(store)) == 3, "all three runs share their first stage"
+    assert len(statistics(store)) == 5, "all three runs share their first stage"
 
     rows = analysis.summary(analysis.load(store.path)).query("split == 'test'")
     assert dict(zip(rows.constraint, rows.caveat, strict=True)) == {
@@ -35,7 +35,8 @@ def test_statistics_are_measured_when_asked_for_and_shared_by_the_runs_through_a
 
 def test_damaged_statistics_are_measured_again(store):
     store("train --tasks dbpedia,agnews", "--set", "constraint=kfac")
-    (note,) = statistics(store)
+    first = store.table("stages").query("position == 1").stage_id.item()
+    (note,) = (path for path in statistics(store) if path.parent.name == first)
     (file,) = note.parent.glob(note.read_text().split('"value": "')[1][:32] + "*")
     content = file.read_bytes()
     file.write_bytes(content[:100])

@@ -36,7 +36,7 @@ AT_THE_END = {
 }
 _FIGURE = r"[-+]?\d+\.\d+"
 FIVE = Order.of(ORDERS[5])
-PAGES = "docs/results/findings.md", "docs/results/ablations.md"
+PAGES = "docs/results/findings.md", "docs/results/ablations.md", "docs/results/search.md"
 
 
 @cache

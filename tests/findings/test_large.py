@@ -3,9 +3,14 @@
 import pytest
 
 from olora_ray import analysis
+from olora_ray.data.orders import Order
+from olora_ray.runs.schedules import ScheduleFile
 from tests.findings.pages import ROOT, table_rows
 
 RESULTS = analysis.load(ROOT / "findings/large-weights")
+STUDY = analysis.load(ROOT / "findings/large")
+RUNS = STUDY.metrics.query("split == 'test'").set_index("label")
+NAMES = {"kfac": "`kfac`", "unconstrained": "no constraint", "base": "O-LoRA"}
 
 
 def test_every_run_that_chooses_a_weight_has_its_row():
@@ -27,3 +32,49 @@ def test_each_rows_score_is_kept_without_its_text():
         scores.accuracy.tolist()
     )
     assert answers.prediction.isna().all()
+
+
+def read(page):
+    return (ROOT / page).read_text().replace("−", "-")
+
+
+def test_each_run_of_the_study_has_its_row():
+    rows = [row for row in table_rows(read("docs/results/findings.md")) if "T5-large" in row]
+    printed = {row["T5-large"].partition(" (")[0]: row for row in rows}
+    for label, run in RUNS.iterrows():
+        figures = run.average_accuracy, run.learning_accuracy, run.backward_transfer
+        row = printed[NAMES[label]]
+        assert [row["average"], row["learning"], row["backward transfer"]] == [
+            f"{figure:.1f}" for figure in figures
+        ]
+        assert row["order"] == run.task_order
+
+
+def lead(first, second):
+    """Write a difference in average accuracy, with the 95% interval of the test rows' luck."""
+
+    def final_rows(label):
+        cells = STUDY.scores.query("split == 'test' and position == 15")
+        answers = STUDY.details("answers", cells[cells.run_id == RUNS.run_id[label]])
+        return 100 * answers.set_index(["eval_task", "example_id"]).score
+
+    tasks = (final_rows(first) - final_rows(second)).groupby("eval_task")
+    mean, half = tasks.mean().mean(), 1.96 * (tasks.sem() ** 2).sum() ** 0.5 / tasks.ngroups
+    assert mean == pytest.approx(RUNS.average_accuracy[first] - RUNS.average_accuracy[second])
+    return f"{mean:+.1f} ({mean - half:+.1f} to {mean + half:+.1f})"
+
+
+def test_the_headline_is_that_of_the_rows_scores():
+    for page in ("README.md", "docs/results/findings.md"):
+        assert lead("kfac", "unconstrained") in read(page)
+        assert lead("kfac", "base") in read(page)
+    assert lead("base", "unconstrained") in read("docs/results/findings.md")
+
+
+def test_the_shipped_schedule_is_what_the_study_ran():
+    run = RUNS.loc["kfac"]
+    values = dict(ScheduleFile.read("t5-large-kfac").for_order(Order.of(list(run.tasks))))
+    assert values.pop("statistics_damping") == run.statistics_damping
+    assert values == {
+        name: tuple(run[name]) for name in ("constraint", "lambda1", "lambda2", "rank")
+    }
