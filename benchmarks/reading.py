@@ -41,7 +41,7 @@ def megabytes(command: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.ERROR)
+    logging.disable(logging.WARNING)
     sizes = {command: megabytes(command) for command in COMMANDS}
     rows = [[command, read, stored, read / stored] for command, (read, stored) in sizes.items()]
     print(tabulate(rows, ["command", "MB read", "MB stored", "ratio"], "github", floatfmt=".2f"))

@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     given = vars(parser.parse_args())
-    logging.basicConfig(level=logging.ERROR)
+    logging.disable(logging.WARNING)
     EXPERIMENTS[given.pop("experiment")].run(Bench(**given))
 
 

@@ -15,7 +15,8 @@ CONSTRAINTS = {
     "kfac": KFAC,
     "olora": {"lambda1": 0.5, "lambda2": 0.1, "rank": 2},
     "nullspace": KFAC | {"constraint": "olora", "projection": "nullspace"},
-    "seqlora": {"method": "seqlora", "rank": 2},
+    **{name: {"method": name, "rank": 2} for name in ("seqlora", "inclora")},
+    **{name: {"method": name, "trainable": "lora", "rank": 2} for name in ("seqft", "lwf")},
 }
 SMALL = {"experts": 2, "prompt_length": 2, "fisher_rows": 4, "fusion_epochs": 1}
 SMALL |= {"memory_rows": 4}
