@@ -12,6 +12,7 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.later.bench import KFAC, Bench, final_scores, show, with_interval
+from olora_ray.backbone.loading import quiet_loading
 from olora_ray.data.benchmarks.general import General
 from olora_ray.data.tasks import Row
 
@@ -26,7 +27,8 @@ HELD_OUT, MOST_TOKENS = 64, 192
 def loss_on(rows: list[Row], adapter: Path | None = None) -> float:
     """Return the mean loss of the answers' tokens, in nats."""
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    with quiet_loading():
+        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     if adapter:
         model = PeftModel.from_pretrained(model, adapter).merge_and_unload()
     total = count = 0.0

@@ -72,11 +72,19 @@ class Engine:
             return self._train_all_phases(history, stage, examples, old_tasks)
 
     def statistics(
-        self, history: Sequence[State], stage: Stage, examples: Examples, how: StatisticsSettings
+        self,
+        history: Sequence[State],
+        stage: Stage,
+        examples: Examples,
+        how: StatisticsSettings,
+        *,
+        per_token: bool = False,
     ) -> State:
         """Measure the statistics of `stage`'s task, on the model as `history` left it."""
         model, budget = self.after(history), self._statistics_budget
-        return statistics.measure(model, stage, examples, how, self._team, budget)
+        return statistics.measure(
+            model, stage, examples, how, self._team, budget, per_token=per_token
+        )
 
     def forecast(
         self, before: Sequence[State], after: Sequence[State], old_tasks: Sequence[State]

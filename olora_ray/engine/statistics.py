@@ -77,14 +77,20 @@ def measure(
     settings: StatisticsSettings,
     team: Team,
     budget: TokenBudget,
+    *,
+    per_token: bool = False,
 ) -> State:
     """Measure statistics on the model as it stands, without dropout.
 
     Every worker of the team calls this together.
+
+    Args:
+        per_token: whether to divide G by the number of the answers' tokens, and not of rows.
     """
     model.network.eval()
     rows, lengths = sampled_rows(stage, examples, settings.rows), lengths_of(examples)
     share = share_of(rows, lengths, team.rank, team.size)
+    answers = sum(len(examples.targets[row]) for row in rows) if per_token else len(rows)
     moments: dict[_Key, Moment] = {}
     for layers in _passes(linear_layers(model.network, settings.target_modules)):
         attempt = partial(_summed, model, stage, examples, layers, settings.damping)
@@ -93,7 +99,7 @@ def measure(
         for (name, side), products in sums.products.items():
             if not len(share):
                 products.clear()
-            divisor = None if side == "inputs" else len(rows)
+            divisor = None if side == "inputs" else answers
             moments[name, side] = products.moment(settings.directions(side), divisor, team)
         moments |= {(name, "inputs"): moments[first, "inputs"] for name, first in sums.same.items()}
     state: State = team.first(to_state, moments)

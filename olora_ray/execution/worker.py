@@ -217,8 +217,9 @@ class Worker:
         if not content:
             history = self._states.of(_needed(job, path), path)
             stage = Stage("", "", task.position, task.tasks[0], task.seed, "", StageSettings())
+            # Counted by the row, the long answers of `protect` would outweigh any new task.
             state = self._engine(job).statistics(
-                history, stage, self._examples(task.rows), settings
+                history, stage, self._examples(task.rows), settings, per_token=not task.was_learned
             )
             content = self._first(
                 self._store.save_statistics, *place, safetensors.torch.save(state)

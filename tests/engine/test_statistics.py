@@ -14,7 +14,7 @@ from olora_ray.engine import statistics
 from olora_ray.engine.batching import lengths_of
 from olora_ray.methods.olora import OLoRA
 from olora_ray.methods.parts.adapters import adapted
-from olora_ray.methods.parts.moments import from_state
+from olora_ray.methods.parts.moments import from_state, moments_in
 from olora_ray.settings.declarations import StatisticsSettings
 from olora_ray.testing import tiny
 
@@ -112,6 +112,17 @@ def test_damped_statistics_have_their_own_id_and_matter_only_to_a_constraint_tha
     stages = {n: tiny.stage(2, lambda1=1, statistics_damping=0.1, **own) for n, own in uses.items()}
     kept = {n: OLoRA.in_effect(own.settings, 2).statistics.damping for n, own in stages.items()}
     assert kept == {"kfac": 0.1, "nullspace": 0, "olora": 0}
+
+
+def test_per_token_divides_the_gradients_alone_by_the_mean_length_of_an_answer():
+    engine, how = tiny.engine(tiny.model), whole(("v",), rows=len(ROWS))
+    by_row, by_token = (engine.statistics([], STAGE, ROWS, how, per_token=t) for t in (False, True))
+    divisors = {"inputs": 1, "gradients": np.mean(list(map(len, ROWS.targets)))}
+    assert divisors["gradients"] > 1
+    for name, side in moments_in(by_row):
+        whole_rows, one_token = (from_state(s, name, side, tiny.CPU) for s in (by_row, by_token))
+        expected = float(whole_rows.dense().trace()) / divisors[side]
+        assert float(one_token.dense().trace()) == pytest.approx(expected, rel=1e-2)
 
 
 def test_projections_that_read_one_input_store_it_once():
