@@ -27,6 +27,8 @@ _ADAPTER_INPUT_COPIES = 2
 """An adapter keeps its input for the backward pass, and dropout's mask of it."""
 _FULL_TRAINING_COPIES = 3.2
 """Weights, gradients, and the untouched weights. The optimizer's moments come on top."""
+_SAVING_COPIES = 2
+"""While safetensors turns a state into bytes, it holds two more copies of it."""
 _CHECKPOINTED_SHARE = 1 / 8
 _MOST_MATRIX_BYTES = 2**31
 """The most that statistics sum up in one pass."""
@@ -81,8 +83,8 @@ def _weight_copies(
 def _of_run(planner: Planner, run: Run, on_gpu: bool, in_turn: int) -> WorkerMemory:
     settings, planned = run.settings, planner.plan(run)
     model = planner.model(settings.model)
-    weights = model.skeleton.num_parameters() * (2 if planned.base.precision == "bf16" else 4)
-    weights *= _weight_copies(planner, settings, planned.base.precision, on_gpu)
+    one_copy = model.skeleton.num_parameters() * (2 if planned.base.precision == "bf16" else 4)
+    weights = one_copy * _weight_copies(planner, settings, planned.base.precision, on_gpu)
     weights += sum(4 * m.skeleton.num_parameters() for m in planner.helpers(settings).values())
 
     state = max(
@@ -94,13 +96,15 @@ def _of_run(planner: Planner, run: Run, on_gpu: bool, in_turn: int) -> WorkerMem
     history += (stages + len(past.protected)) * statistics_bytes(planner, settings)
     history *= 1 if settings.trains_all else in_turn
 
+    saving = _SAVING_COPIES * state
+
     matrices = 0.0
     if settings.keeps_statistics or settings.forecast:
         shapes = planner.shapes(settings.model, settings.target_modules)
         entries = sum(outputs**2 + inputs**2 for outputs, inputs in shapes)
         matrices = _MATRIX_COPIES * min(4 * entries, _MOST_MATRIX_BYTES)
     if on_gpu:
-        return WorkerMemory(_CUDA_LIBRARY_BYTES + history, weights + matrices)
+        return WorkerMemory(_CUDA_LIBRARY_BYTES + history + saving, weights + matrices)
 
     # The backward pass keeps about one number for each input of each linear layer. An
     # encoder-decoder model has half of its layers in the decoder, which sees few tokens.
@@ -110,4 +114,6 @@ def _of_run(planner: Planner, run: Run, on_gpu: bool, in_turn: int) -> WorkerMem
     activations = 4.0 * (settings.token_budget or _TRAINING_TOKENS) * kept
     activations *= 1 if model.is_decoder_only else 0.5
     activations *= _CHECKPOINTED_SHARE if settings.gradient_checkpointing else 1
-    return WorkerMemory(_LIBRARY_BYTES + weights + history + matrices + activations)
+    # By the time of saving, only the untouched and the trained weights are left.
+    peak = max(weights + matrices + activations, 2 * one_copy + saving)
+    return WorkerMemory(_LIBRARY_BYTES + history + peak)

@@ -156,6 +156,14 @@ def test_the_memory_estimate_follows_the_optimizer_and_the_adapted_layers(planne
     assert needed(target_modules="all-linear") - needed() > 0.5 * further
 
 
+def test_the_host_of_a_gpu_needs_room_for_two_states_and_for_saving_one(planner):
+    ewc, seqft = (
+        worker_memory(planner, [run_of(method=name)], on_gpu=True).host for name in ("ewc", "seqft")
+    )
+    weights = 4 * planner.model("demo").skeleton.num_parameters()
+    assert ewc - seqft == 4 * 2 * weights  # The Fisher and the anchor are in all four.
+
+
 @pytest.mark.slow
 def test_the_disk_estimate_of_all_linear_layers_is_what_a_stage_stores(lab, planner):
     settings = {"target_modules": "all-linear", "constraint": "kfac"}
