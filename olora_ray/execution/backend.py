@@ -34,10 +34,13 @@ class BatchQueue(ABC):
 
 
 class Backend(ABC):
-    """Hardware and the workers on it. Nothing starts until there is something to train or score."""
+    """Hardware and the workers on it. No worker starts until there is work for it."""
 
     fixed_settings: ClassVar[Mapping[str, Any]] = {}
     """The hardware settings that every run has on this back end."""
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Begin in the background what is slow to start and costs nothing. No work may follow."""
 
     @property
     @abstractmethod

@@ -79,7 +79,15 @@ class Planner:
     def plan(self, run: Run) -> PlannedRun:
         """Work out a run, or raise `InputError` if its data, model or settings do not fit."""
         with self._lock:
-            return self._cached_plan(run)
+            return self._cached_plan(run, is_draft=False)
+
+    def draft(self, run: Run) -> PlannedRun:
+        """Plan a run only to check it, and take `precision=auto` for fp32.
+
+        `plan` asks the hardware instead, for which a cluster may have to start a node.
+        """
+        with self._lock:
+            return self._cached_plan(run, is_draft=run.settings.precision == "auto")
 
     def components(self, run: Run) -> list[Component]:
         return components_of(run, self.datasets, self._strategy)
@@ -122,7 +130,7 @@ class Planner:
         ends = helpers["extractor"].end_tokens[1:] if "extractor" in helpers else ()
         return [*(helper.revision for helper in helpers.values()), *map(str, ends)]
 
-    def _plan(self, run: Run) -> PlannedRun:
+    def _plan(self, run: Run, *, is_draft: bool) -> PlannedRun:
         settings = run.settings
         if self._origin:
             self._origin.check_settings(settings, run.order)
@@ -138,7 +146,7 @@ class Planner:
         model = self.model(settings.model)
         self._check_fit(settings, model)
         initial = self._initial(settings.model, settings.target_modules)[1]
-        precision = self._precision(settings)
+        precision: Precision = "fp32" if is_draft else self._precision(settings)
         family = settings.method_spec.stages_of or settings.method
         helpers = {name: info.base() for name, info in self.helpers(settings).items()}
         root = ids.root_id(

@@ -28,7 +28,8 @@ def fetch(arguments: InputArguments) -> None:
     # The preset cannot be chosen by the hardware, since a log-in node has no GPU.
     preset = arguments.preset or (None if os.environ.get("OLORA_RAY_PRESET") else "paper")
     with open_backend() as backend:
-        inputs = Inputs.of(replace(StudyArguments(**vars(arguments)), preset=preset), backend)
+        study = replace(StudyArguments(**vars(arguments)), preset=preset, dry_run=True)
+        inputs = Inputs.of(study, backend)
         planner = Planner("fetch", inputs.files, inputs.datasets, backend)
         models = dict[str, str]()
         orders = inputs.orders(OrderChoice.whole_benchmark(arguments.benchmark))

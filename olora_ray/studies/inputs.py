@@ -58,6 +58,8 @@ class Inputs:
         """Check the arguments, fill in their defaults, and say which preset applies."""
         pinned = _pinned(arguments, backend)
         files = _store(arguments)
+        if not arguments.dry_run:
+            backend.warm_up()
         if origin := after.find_origin(arguments, files):
             arguments = after.with_inputs_of(origin, arguments)
             _drop_protected(pinned, origin)

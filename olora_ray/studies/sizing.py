@@ -37,17 +37,21 @@ class Workload:
         return [*self.known, *self.probes]
 
 
+def check(runs: Sequence[Run], planner: Planner, inputs: Inputs) -> None:
+    """Refuse bad input of these runs, without asking a cluster for a node."""
+    for run in runs:
+        planner.draft(run)
+    _check_protect_acts(runs)
+    inputs.backend.layout(Demand(_workers(runs, inputs), inputs.arguments.groups))
+
+
 def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> Layout:
-    """Plan every run, which checks all their input, and decide on groups and workers."""
+    """Check the input of every run, and decide on groups and workers."""
+    check(workload.runs, planner, inputs)
     models = dict.fromkeys(planner.plan(run).base.source for run in workload.runs)
     log.info("%s: %s.", "Model" if len(models) == 1 else "Models", ", ".join(models))
-    _check_protect_acts(workload.runs)
     planner.datasets.describe(with_prompts=inputs.arguments.dry_run)
-    backend, workers = inputs.backend, inputs.arguments.workers
-    if not inputs.arguments.local and any(run.settings.backend == "torch" for run in workload.runs):
-        if workers not in (None, 1):
-            raise InputError(f"--workers is {workers}, but backend=torch trains on one worker.")
-        workers = 1
+    backend, workers = inputs.backend, _workers(workload.runs, inputs)
     memory = worker_memory(
         planner, workload.runs, on_gpu=backend.has_gpu, in_turn=workload.in_turn
     ).host
@@ -56,12 +60,22 @@ def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> L
     if room < layout.groups * layout.workers:
         log.warning(
             "warning: a worker needs about %s, so the memory holds %s, and this study has %d.\n"
-            "Ask for fewer --groups or --workers, or take a smaller model or token_budget.",
+            "Take more memory, fewer --groups or --workers, or a smaller model or token_budget.",
             _gigabytes(memory),
             counted(room, "worker"),
             layout.groups * layout.workers,
         )
     return layout
+
+
+def _workers(runs: Sequence[Run], inputs: Inputs) -> int | None:
+    """Return the number of workers that each group must have, if that is not left open."""
+    workers = inputs.arguments.workers
+    if inputs.arguments.local or all(run.settings.backend != "torch" for run in runs):
+        return workers
+    if workers not in (None, 1):
+        raise InputError(f"--workers is {workers}, but backend=torch trains on one worker.")
+    return 1
 
 
 def _check_protect_acts(runs: Sequence[Run]) -> None:

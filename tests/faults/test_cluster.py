@@ -40,6 +40,25 @@ def test_train_waits_for_a_cluster_that_can_grow(head):
     assert command.wait(180) == 0, head.output(command)
 
 
+@pytest.mark.parametrize(
+    ("command", "flags", "reason"),
+    [
+        ("train", ["--workers", "3"], "can have at most 2"),
+        ("tune", ["--space", "idle.yaml"], "a range must change what is trained"),
+        ("ablate", ["plan.yaml"], "nowhere"),
+    ],
+)
+def test_bad_input_is_refused_without_waiting_for_a_node(head, command, flags, reason):
+    (head.home / "ray_bootstrap_config.yaml").write_text(LAUNCHER)
+    (head.home / "idle.yaml").write_text("statistics_rows: {choice: [8, 16]}")
+    (head.home / "plan.yaml").write_text("variants: {other: {target_modules: [nowhere]}}")
+    # No node ever comes, so a command that asked one about bf16 would wait.
+    refused = head.command(command, *flags, *TRAIN, "--set", "precision=auto")
+    assert refused.wait(120) == 2
+    assert reason in head.output(refused)
+    assert "Waiting" not in head.output(refused)
+
+
 def test_results_that_a_node_cannot_see_are_refused_before_training(head, tmp_path):
     hide = "unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(tmp_path)
     if subprocess.run(["env", *hide, "true"], check=False).returncode:

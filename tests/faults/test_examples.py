@@ -25,8 +25,10 @@ def test_the_notebook_searches_plots_and_can_start_ray_again(mine, monkeypatch):
     notebook = nbformat.read(mine / "search.ipynb", as_version=4)
     again = """
 import ray
-from olora_ray.execution.ray.private import private_ray
-with private_ray():
+from contextlib import ExitStack
+from olora_ray.execution.ray.private import PrivateRay
+with ExitStack() as cleanup:
+    PrivateRay(cleanup).join()
     assert ray.get(ray.remote(lambda: 7).remote()) == 7
 """
     notebook.cells.append(nbformat.v4.new_code_cell(again))

@@ -87,3 +87,54 @@ def test_it_starts_under_a_long_tmpdir_and_sigterm_stops_it_as_ctrl_c_does(tmp_p
     assert "The same command goes on from here." in driver.communicate(timeout=120)[1]
     assert driver.returncode == 130
     assert_all_end(started)
+
+
+REFUSED_LATE = """
+import psutil, pytest
+from benchmarks.local_cluster import until
+from olora_ray import api
+
+def family():
+    return psutil.Process().children(recursive=True)
+
+with api.cluster():
+    with pytest.raises(api.InputError, match="nowhere"):
+        api.train(preset="demo", tasks="CB", settings={"target_modules": ["nowhere"]})
+    until(lambda: "raylet" in [process.name() for process in family()], "Ray, which began early")
+    print(*(process.pid for process in family()))
+"""
+
+
+def test_it_starts_while_the_input_is_checked_and_ends_with_a_refusal(tmp_path):
+    environment = os.environ | {"RAY_ADDRESS": "local", "OLORA_RAY_RESULTS": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, "-c", REFUSED_LATE], env=environment)
+    started = set(map(int, printed.split()))
+    assert len(started) >= 3
+    assert_all_end([process for process in psutil.process_iter() if process.pid in started])
+
+
+def test_it_refuses_a_stranger_and_ends_when_its_driver_is_killed():
+    script = """
+import sys, ray
+from contextlib import ExitStack
+from olora_ray.execution.ray.private import PrivateRay
+PrivateRay(cleanup := ExitStack()).join()
+print(ray.get_runtime_context().gcs_address, flush=True)
+sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    driver = psutil.Popen([sys.executable, "-c", script], **pipes)
+    address = driver.stdout.readline().strip()
+    started = driver.children(recursive=True)
+    stranger = subprocess.run(
+        [sys.executable, "-c", f"import ray; ray.init({address!r})"],
+        env=os.environ | {"RAY_AUTH_TOKEN": "0" * 64, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    driver.kill()
+    driver.communicate()
+    assert "AuthenticationError" in stranger.stderr
+    assert len(started) >= 3
+    assert_all_end(started)

@@ -33,7 +33,8 @@ def stage_ids(*plugins, **changes):
     with named_and_installed(plugins):
         few = PRESETS["demo"].settings | {"train_rows": 8, "validation_rows": 4}
         settings = Settings().updated(few | changes, "").fitted(ORDER, "")
-        return [stage.id for stage in PLANNER._plan(Run(ORDER, 1, settings, "train", "")).stages]
+        run = Run(ORDER, 1, settings, "train", "")
+        return [stage.id for stage in PLANNER._plan(run, is_draft=False).stages]
 
 
 def same(first, second):

@@ -19,7 +19,7 @@ from olora_ray.execution.folder import StudyFolder
 from olora_ray.execution.layout import Demand, Layout, Node, lay_out, workers_in_memory
 from olora_ray.execution.ray.growth import at_full_size, node_with
 from olora_ray.execution.ray.placement import GIVE_UP_SECONDS, PATIENCE_SECONDS
-from olora_ray.execution.ray.private import own_cpus, own_memory, private_ray
+from olora_ray.execution.ray.private import PrivateRay, own_cpus, own_memory
 from olora_ray.execution.ray.ray_internals import (
     NvidiaGPUAcceleratorManager,
     find_bootstrap_address,
@@ -45,6 +45,7 @@ class RayBackend(Backend):
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._pool: Pool | None = None
+        self._private: PrivateRay | None = None
         self._address = os.environ.get("RAY_ADDRESS")
         if (self._address or "").startswith(("http:", "https:")):
             raise InputError(
@@ -58,6 +59,11 @@ class RayBackend(Backend):
             if noted in find_gcs_addresses():
                 self._address = noted
         self._is_private = self._address in (None, "local") and not ray.is_initialized()
+
+    def warm_up(self) -> None:
+        """Start a private Ray. A cluster is left alone, since its nodes cost money."""
+        if self._is_private and self._private is None:
+            self._private = PrivateRay(self._cleanup)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -177,17 +183,23 @@ class RayBackend(Backend):
         if ray.is_initialized():
             return
         self._cleanup.enter_context(log_levels({"ray": logging.ERROR}))  # `ray.init` sets it.
-        if self._is_private:
-            self._cleanup.enter_context(private_ray())
-            return
+        self.warm_up()
+        if self._private:
+            starting, self._private = self._private, None  # If it fails, a later call starts anew.
+            starting.join()
+            self._private = starting
+        else:
+            self._join_cluster()
+        if threading.current_thread() is threading.main_thread():
+            # `ray.init` has replaced our handler with its own.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    def _join_cluster(self) -> None:
         try:
             ray.init(self._address, log_to_driver=False, logging_level=logging.ERROR)
         except ConnectionError as error:
             raise StudyError(f"no Ray cluster answers at {self._address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
-        if threading.current_thread() is threading.main_thread():
-            # `ray.init` has replaced our handler with its own.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _sees(location: str, name: str) -> bool:

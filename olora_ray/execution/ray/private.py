@@ -3,12 +3,12 @@
 import logging
 import os
 import secrets
-import site
+import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import ray
@@ -21,11 +21,18 @@ from olora_ray.execution.ray.ray_internals import (
     ray_constants,
 )
 from olora_ray.utils.environment import environment
+from olora_ray.utils.errors import StudyError
 
 _TOKEN = secrets.token_hex(32)
 _USABLE_SHARE = 0.95  # Above it, Ray's memory monitor kills workers.
 _DRIVER_AND_RAY_BYTES = 2.5e9
 _LONGEST_TEMPORARY_PATH = 30  # A socket's path may have 103 bytes on a Mac, and Ray adds about 70.
+_RUN_HEAD = """
+import sys
+cpus, *sys.path = sys.argv[1:]
+from olora_ray.execution.ray.private_head import serve
+serve(int(cpus))
+"""
 
 
 def own_cpus() -> int:
@@ -40,60 +47,76 @@ def own_memory() -> float:
     return max(_USABLE_SHARE * float(get_system_memory()) - _DRIVER_AND_RAY_BYTES, 0)
 
 
+class PrivateRay:
+    """A Ray that starts in the background, and that `cleanup` stops at any point of its life."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._settings = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            # Binds to 127.0.0.1 instead of looking up the route to a public DNS server.
+            ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+            "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Nothing drains this node.
+            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
+            "RAY_TMPDIR": str(cleanup.enter_context(_room_for_sockets())),
+            "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+            "NCCL_SOCKET_IFNAME": "lo",
+        }
+        self._errors = cleanup.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        head = subprocess.Popen(
+            [sys.executable, "-c", _RUN_HEAD, str(own_cpus()), *sys.path],
+            env=os.environ | self._settings,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            text=True,
+            start_new_session=True,
+        )
+        self._head = cleanup.enter_context(head)
+        cleanup.callback(self._kill)
+
+    def join(self) -> None:
+        """Wait until Ray is up, and make this process its driver."""
+        assert self._head.stdout
+        if not (address := self._head.stdout.readline().strip()):
+            self._errors.seek(0)
+            raise StudyError(
+                f"Ray did not start. `--local` trains without it.\n{self._errors.read().strip()}"
+            )
+        self._cleanup.enter_context(environment(self._settings))
+        self._cleanup.enter_context(_as_driver(address))
+
+    def _kill(self) -> None:
+        # A Mac refuses to signal a group whose processes have all ended.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._head.pid, signal.SIGKILL)
+
+
 @contextmanager
-def private_ray() -> Iterator[None]:
-    """Run a Ray on loopback for the length of this block, and restore the environment after it."""
-    settings = {
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "disabled",
-        # Binds to 127.0.0.1 instead of looking up the route to a public DNS server.
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
-        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # Nothing drains this node.
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN,
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "NCCL_SOCKET_IFNAME": "lo",
-    }
+def _as_driver(address: str) -> Iterator[None]:
     was_enabled = ray_constants.ENABLE_RAY_CLUSTER
     ray_constants.ENABLE_RAY_CLUSTER = False
-    # Ray's handler would answer SIGTERM with a crash report, and leave Ray's agents running.
+    # Ray's handler would answer SIGTERM with a crash report.
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
-    with tempfile.TemporaryDirectory() as home, environment(settings), _room_for_sockets():
-        # Even with statistics off, Ray asks the clouds' metadata addresses who its host is, unless
-        # it finds this file at home. Its daemons get a home that has it; workers keep the user's.
-        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-        workers = {"env_vars": {"HOME": str(Path.home())}}
-        # Linux kills Ray's daemons when the thread that started them ends, as the caller's may.
-        parent = ThreadPoolExecutor(1)
-        try:
-            # Ray keeps the first token that a process has seen, which may be another cluster's.
-            AuthenticationTokenLoader.instance().reset_cache()
-            with environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
-                parent.submit(
-                    ray.init,
-                    "local",
-                    num_cpus=own_cpus(),
-                    include_dashboard=False,
-                    runtime_env=workers,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                ).result()
-            yield
-        finally:
-            parent.submit(ray.shutdown).result()
-            parent.shutdown()
-            AuthenticationTokenLoader.instance().reset_cache()
-            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+    # Ray keeps the first token that a process has seen, which may be another cluster's.
+    AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        yield
+    finally:
+        ray.shutdown()
+        AuthenticationTokenLoader.instance().reset_cache()
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
 
 
 @contextmanager
-def _room_for_sockets() -> Iterator[None]:
-    """Give Ray a short link to its temporary folder, if that has a path as long as Slurm's."""
+def _room_for_sockets() -> Iterator[Path]:
+    """Yield Ray's temporary folder, or a short link to it if its path is as long as Slurm's."""
     folder = Path(get_default_system_temp_dir()).absolute()
     if len(bytes(folder)) <= _LONGEST_TEMPORARY_PATH:
-        yield
+        yield folder
         return
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
         (link := Path(short, "link")).symlink_to(folder)
-        with environment({"RAY_TMPDIR": str(link)}):
-            yield
+        yield link

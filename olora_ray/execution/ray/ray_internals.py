@@ -13,6 +13,8 @@ MODULES = {
     "KubernetesHttpApiClient": "ray.autoscaler._private.kuberay.node_provider",
     "ControllerCallback": f"{_TRAIN}.execution.callback",
     "DatasetsCallback": f"{_TRAIN}.callbacks.datasets",
+    "Node": "ray._private.node",
+    "RayParams": "ray._private.parameter",
     "NvidiaGPUAcceleratorManager": "ray._private.accelerators",
     "PlacementGroupCleanerCallback": f"{_TRAIN}.callbacks.placement_group_callback",
     "TrainAutoscalingCoordinatorClient": (

@@ -12,6 +12,7 @@ from olora_ray.execution.runner import Runner
 from olora_ray.runs.planner import Planner
 from olora_ray.runs.run import Run, RunSummary
 from olora_ray.runs.settings import Settings
+from olora_ray.studies import sizing
 from olora_ray.studies.ablate.plan import Plan, Variant
 from olora_ray.studies.inputs import Inputs
 from olora_ray.studies.naming import VARIANT, Identity
@@ -61,6 +62,7 @@ class Ablation:
 
     def workload(self, planner: Planner) -> Workload:
         """Describe the runs that are known beforehand, and count the stages of the others."""
+        sizing.check(self.examples(), planner, self._inputs)
         runs = self._first_runs(planner)
         return Workload(runs, parallel=len(runs), unknown_stages=self._norm_matched_stages())
 

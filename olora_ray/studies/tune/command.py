@@ -41,7 +41,7 @@ def tune(arguments: TuneArguments) -> Study:
         )
         is_users_own = arguments.space is not None and str(arguments.space) not in names_in(SPACES)
         for problem in search.firsts:
-            planned = session.planner.plan(problem.baseline_runs()[0])  # Bad data is said first.
+            planned = session.planner.draft(problem.baseline_runs()[0])  # Bad data is said first.
             problems.check_weighs_earlier_tasks(planned, problem.space.base)
             spaces.check_ranges_act(problem, session.planner, is_users_own=is_users_own)
             if problem.others:

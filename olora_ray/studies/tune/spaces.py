@@ -120,7 +120,7 @@ class _Probe:
     def _differs(self, settings: Settings, key: str, position: int | None, span: Range) -> bool:
         schedules = (self._with(settings, key, position, value) for value in span.extremes())
         runs = (self._problem.runs(own, Label.SAMPLE)[0] for own in schedules)
-        return len({self._planner.plan(run).stages[-1].id for run in runs}) > 1
+        return len({self._planner.draft(run).stages[-1].id for run in runs}) > 1
 
     def _with(self, settings: Settings, key: str, position: int | None, value: Any) -> Settings:
         where = self._problem.space.where
