@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet $(PIP_FLAGS)
 INSTALL ?= $(PIP)
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run test test-slow test-all lint install
+.PHONY: run test test-slow test-all test-oldest lint install
 
 run: install
 	$(BIN)/python -m olora_ray.tune --order 5 --preset demo --trials 4
@@ -17,6 +17,23 @@ test-slow: install
 	$(PYTEST) -m slow
 
 test-all: test test-slow
+
+# The oldest releases that pyproject.toml admits, in an environment of their own. TESTS picks others.
+OLDEST ?= build/oldest
+TESTS ?= -m "not slow"
+
+test-oldest: $(OLDEST)/.installed
+	$(subst $(BIN),$(OLDEST)/bin,$(PYTEST)) $(TESTS)
+
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet uv
+	$(OLDEST)/bin/uv pip compile --quiet --resolution lowest-direct pyproject.toml \
+		--extra graph --extra tensorboard --extra wandb --extra mlflow \
+		--python $(OLDEST) --output-file $(OLDEST)/pins.txt
+	DS_BUILD_OPS=0 $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) \
+		-c $(OLDEST)/pins.txt -e '.[dev]'
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

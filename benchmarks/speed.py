@@ -25,7 +25,7 @@ from benchmarks.workload import (
     stage,
     workload_of,
 )
-from olora_ray.backbone.model import has_fast_bf16
+from olora_ray.backbone.model import cpu_capabilities, has_fast_bf16
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.settings.declarations import Precision
@@ -170,7 +170,7 @@ def compare(ours: Record, theirs: Record, tasks: list[str]) -> None:
 def main() -> None:
     jobs = ["training", "scoring"]
     gpu = DEVICE.type == "cuda"
-    has_bf16 = has_fast_bf16(DEVICE) if gpu else torch.cpu.get_capabilities().get("avx512_bf16")
+    has_bf16 = has_fast_bf16(DEVICE) if gpu else cpu_capabilities().get("avx512_bf16")
     native = ["fp32", "bf16"] if has_bf16 else ["fp32"]
     parser = parser_for(__doc__)
     parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)

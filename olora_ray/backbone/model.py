@@ -1,7 +1,7 @@
 """The interface through which the engine and the methods use a language model of any kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy, deepcopy
 from dataclasses import dataclass
@@ -28,7 +28,12 @@ def has_fast_bf16(device: torch.device) -> bool:
     """Tell whether bf16 is sure to be faster than fp32. Emulated or by AVX-512, it may not be."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu.get_capabilities().get("amx_bf16"))
+    return bool(cpu_capabilities().get("amx_bf16"))
+
+
+def cpu_capabilities() -> Mapping[str, Any]:
+    """Return what torch knows of the CPU. The oldest releases that we admit say nothing."""
+    return getattr(torch.cpu, "get_capabilities", dict)()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from olora_ray.backbone.model import cpu_capabilities
 from olora_ray.backbone.team import Team
 from olora_ray.settings.declarations import Execution
 from olora_ray.store.tables import WORKER_LIBRARIES
@@ -30,7 +31,7 @@ def processor_name(device: torch.device) -> str | None:
     """Return a name such as "AMD EPYC 7763" or "NVIDIA A10G", or None if the system has none."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return torch.cpu.get_capabilities().get("cpu_name") or None
+    return cpu_capabilities().get("cpu_name") or None
 
 
 def _joined(values: list[str | None]) -> str | None:

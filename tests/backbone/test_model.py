@@ -187,6 +187,7 @@ def test_another_encoder_decoder_runs_on_its_own_forward_pass():
     assert_same(outcome(ours, model, batch_of()), outcome(stock, model, batch_of()))
 
 
+@pytest.mark.skipif(not hasattr(torch.cpu, "get_capabilities"), reason="this torch cannot tell")
 @pytest.mark.parametrize(("feature", "is_fast"), [("avx512_bf16", False), ("amx_bf16", True)])
 def test_of_cpus_only_those_with_matrix_units_get_bf16(monkeypatch, feature, is_fast):
     assert feature in torch.cpu.get_capabilities() or platform.machine() != "x86_64"

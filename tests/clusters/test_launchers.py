@@ -114,7 +114,7 @@ def test_rays_autoscaler_accepts_the_kuberay_manifest():
 
 
 def test_kuberay_pods_fit_the_kubernetes_api():
-    client = pytest.importorskip("kubernetes.client").ApiClient()
+    client = pytest.importorskip("kubernetes", "37").client.ApiClient()
     spec = load("kuberay")["spec"]
     for group in [spec["headGroupSpec"], *spec["workerGroupSpecs"]]:
         pod = client.deserialize(json.dumps(group["template"]), "V1PodTemplateSpec", None)

@@ -70,7 +70,8 @@ def levels(runs):
 
 
 def interval(row):
-    return f"{row.difference:+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
+    # A mean can lie exactly between two figures, and then the order of its sum must not decide.
+    return f"{round(row.difference, 9):+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
 
 
 def variants(results):

@@ -20,6 +20,7 @@ from tests.plugins.files import EXAMPLES
 PROJECTED = {"plugins": EXAMPLES / "projected.py", "method": "projected"}
 
 
+@pytest.mark.skipif(not hasattr(torch.cpu, "get_capabilities"), reason="this torch cannot tell")
 def test_a_stored_stage_keeps_the_settings_and_the_processor_that_trained_it(lab, monkeypatch):
     lab("train", tasks="CB", settings={"token_budget": 300, "forward": "stock"})
     here = hardware.processor_name(torch.device("cpu"))
