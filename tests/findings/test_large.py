@@ -9,7 +9,8 @@ from tests.findings.pages import ROOT, table_rows
 
 RESULTS = analysis.load(ROOT / "findings/large-weights")
 STUDY = analysis.load(ROOT / "findings/large")
-RUNS = STUDY.metrics.query("split == 'test'").set_index("label")
+ALL_RUNS = STUDY.metrics.query("split == 'test'").set_index("label")
+RUNS = ALL_RUNS.query("task_order == '5'")
 NAMES = {"kfac": "`kfac`", "unconstrained": "no constraint", "base": "O-LoRA"}
 
 
@@ -40,14 +41,13 @@ def read(page):
 
 def test_each_run_of_the_study_has_its_row():
     rows = [row for row in table_rows(read("docs/results/findings.md")) if "T5-large" in row]
-    printed = {row["T5-large"].partition(" (")[0]: row for row in rows}
-    for label, run in RUNS.iterrows():
+    printed = {(row["T5-large"].partition(" (")[0], row["order"]): row for row in rows}
+    for label, run in ALL_RUNS.iterrows():
         figures = run.average_accuracy, run.learning_accuracy, run.backward_transfer
-        row = printed[NAMES[label]]
+        row = printed[NAMES[label], run.task_order]
         assert [row["average"], row["learning"], row["backward transfer"]] == [
             f"{figure:.1f}" for figure in figures
         ]
-        assert row["order"] == run.task_order
 
 
 def lead(first, second):
