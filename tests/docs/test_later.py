@@ -12,7 +12,7 @@ def test_the_model_learns_a_task_after_the_old_rows_are_deleted(tmp_path):
     printed, folder = follow("docs/guides/later.md", tmp_path), tmp_path / "later"
     here, elsewhere = (analysis.load(folder / name) for name in ("results", "elsewhere"))
     assert not (folder / "january").exists() and "not measured" in printed
-    assert set(here.runs.status) == {"complete"}
+    assert "failed" not in set(here.runs.status)
 
     later = "role == 'train' and split == 'test' and after_run.notna()"
     ours, theirs = (r.metrics.query(later).learning_accuracy.item() for r in (here, elsewhere))

@@ -108,7 +108,7 @@ with api.cluster():
 def test_it_starts_while_the_input_is_checked_and_ends_with_a_refusal(tmp_path):
     environment = os.environ | {"RAY_ADDRESS": "local", "OLORA_RAY_RESULTS": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", REFUSED_LATE], env=environment)
-    started = set(map(int, printed.split()))
+    started = set(map(int, printed.splitlines()[-1].split()))
     assert len(started) >= 3
     assert_all_end([process for process in psutil.process_iter() if process.pid in started])
 
