@@ -40,7 +40,7 @@ class Backend(ABC):
     """The hardware settings that every run has on this back end."""
 
     def warm_up(self) -> None:  # noqa: B027
-        """Begin in the background what is slow to start and costs nothing. No work may follow."""
+        """Begin in the background what is slow to start and free, in case work follows."""
 
     @property
     @abstractmethod

@@ -13,6 +13,7 @@ def test_the_model_learns_a_task_after_the_old_rows_are_deleted(tmp_path):
     here, elsewhere = (analysis.load(folder / name) for name in ("results", "elsewhere"))
     assert not (folder / "january").exists() and "not measured" in printed
     assert "failed" not in set(here.runs.status)
+    assert set(here.runs.query("label != 'candidate'").status) == {"complete"}
 
     later = "role == 'train' and split == 'test' and after_run.notna()"
     ours, theirs = (r.metrics.query(later).learning_accuracy.item() for r in (here, elsewhere))
