@@ -13,6 +13,7 @@ import torch
 import transformers
 
 from benchmarks.workload import DEVICE
+from olora_ray.backbone.products import linear
 from olora_ray.domain.examples import Examples
 from olora_ray.settings.declarations import Precision
 
@@ -53,8 +54,8 @@ def product_rate(precision: Precision) -> float:
     """Measure the operations a second of the fastest of a few large matrix products."""
     size = 8192 if DEVICE.type == "cuda" else 1024
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
-    a, b, out = torch.randn(3, size, size, device=DEVICE, dtype=dtype)
-    return 2 * size**3 / min(timed(lambda: torch.mm(a, b, out=out))[0] for _ in range(4))
+    a, b = torch.randn(2, size, size, device=DEVICE, dtype=dtype)
+    return 2 * size**3 / min(timed(linear, a, b)[0] for _ in range(4))
 
 
 def operations(config: Any, examples: Examples, training: bool) -> float:

@@ -12,7 +12,7 @@ from olora_ray.backbone import t5
 from olora_ray.domain.evaluation import Evaluation
 
 GROUPS = {
-    "matrix products": ("mm", "attention", "gemm"),
+    "matrix products": ("mm", "attention", "gemm", "linear_pointwise"),
     "sparse feed-forward": ("embedding_bag", "take", "remainder"),
     "softmax": ("softmax",),
 }
@@ -23,7 +23,7 @@ def show_profile(job: str, work: Callable[[], object]) -> None:
         seconds, _ = meters.timed(work)
     shares: Counter[str] = Counter()
     for event in profile.key_averages():
-        if event.key.startswith("aten::"):
+        if event.key.startswith(("aten::", "mkldnn::")):
             groups = (name for name, words in GROUPS.items() if any(w in event.key for w in words))
             spent = (
                 event.self_device_time_total if DEVICE.type == "cuda" else event.self_cpu_time_total

@@ -25,7 +25,8 @@ from benchmarks.workload import (
     stage,
     workload_of,
 )
-from olora_ray.backbone.model import cpu_capabilities, has_fast_bf16
+from olora_ray.backbone.cpu import cpu_capabilities
+from olora_ray.backbone.model import has_fast_bf16
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.settings.declarations import Precision

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from torch.utils.weak import WeakTensorKeyDictionary
 
+from olora_ray.backbone.products import linear
+
 _LEVELS = 2**16
 _DENSE_IS_FASTER = 0.2
 """The share of active units above which a dense product is the faster one."""
@@ -119,11 +121,11 @@ def relu_feed_forward(states: Tensor, up: Tensor, down: Tensor, rate: float) -> 
         up: (units, width).
         down: (width, units).
     """
-    hidden = states @ up.T
+    hidden = linear(states, up)
     # NumPy has no bf16. Read as an integer, such a number keeps its sign.
     on = hidden.detach().view(_SIGNED_AS.get(hidden.dtype, hidden.dtype)).numpy() > 0
     if np.count_nonzero(on) > _DENSE_IS_FASTER * on.size:
-        return dropout(hidden.relu_(), rate) @ down.T
+        return linear(dropout(hidden.relu_(), rate), down)
     places = np.flatnonzero(on)
     row_starts = np.arange(0, on.size, len(up))
     offsets = torch.from_numpy(np.searchsorted(places, row_starts))

@@ -12,6 +12,7 @@ from transformers.models.t5.modeling_t5 import T5LayerNorm
 from transformers.pytorch_utils import Conv1D
 
 from olora_ray.backbone.kernels import frozen_rms_norm
+from olora_ray.backbone.products import Linear
 
 ALL_LINEAR = "all-linear"
 """As in PEFT, the target that stands for every linear layer but the output head."""
@@ -149,12 +150,14 @@ def _endings(name: str) -> list[str]:
 
 
 def fuse_operations(network: Any) -> None:
-    """Replace GELU's tanh form and T5's norm, several operations each, by torch's single ones."""
+    """Give the linear layers, GELU's tanh form and T5's norm faster ways to the same result."""
     for name, layer in list(network.named_modules()):
         if type(layer) is NewGELUActivation:
             network.set_submodule(name, nn.GELU(approximate="tanh"))
         elif type(layer) is T5LayerNorm:
             layer.__class__ = _RmsNorm
+        elif type(layer) is nn.Linear:
+            layer.__class__ = Linear
 
 
 class _RmsNorm(T5LayerNorm):

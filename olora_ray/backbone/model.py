@@ -1,7 +1,7 @@
 """The interface through which the engine and the methods use a language model of any kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy, deepcopy
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from transformers import GenerationConfig, StoppingCriteria
 
 from olora_ray.backbone import kernels
 from olora_ray.backbone.batch import Batch
+from olora_ray.backbone.cpu import cpu_capabilities
 from olora_ray.backbone.decoding import Decoding, greedy
 from olora_ray.backbone.embedder import Embedder
 from olora_ray.backbone.generation import end_tokens, until_end
@@ -29,11 +30,6 @@ def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(cpu_capabilities().get("amx_bf16"))
-
-
-def cpu_capabilities() -> Mapping[str, Any]:
-    """Return what torch knows of the CPU. The oldest releases that we admit say nothing."""
-    return getattr(torch.cpu, "get_capabilities", dict)()
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,14 @@ from torch.utils.checkpoint import checkpoint
 
 from olora_ray.backbone.kernels import attend, dropout, relu_feed_forward
 from olora_ray.backbone.layers import LinearWithHistory
+from olora_ray.backbone.products import Linear
 
 # Attending to one more group of rows costs a CPU about as much as this many tokens × width².
 _GROUP_OVERHEAD = 2**21
 _CACHED_SCORES = 2**20  # attention scores of a group that a CPU's cache holds
 _CACHED_TOKENS = 4096
 _ALIGNMENT = 8
+_LINEAR = nn.Linear, Linear
 
 
 def encode(encoder: Any, embedded: Tensor, mask: Tensor, lengths: Sequence[int]) -> Tensor:
@@ -203,7 +205,7 @@ def _feed_forward(layer: Any, states: Tensor) -> Tensor:
     return result
 
 
-def is_plain(layer: Any, kinds: tuple[type, ...] = (nn.Linear,)) -> bool:
+def is_plain(layer: Any, kinds: tuple[type, ...] = _LINEAR) -> bool:
     """Tell whether a layer only multiplies by a frozen weight that ZeRO-3 has not sharded.
 
     ZeRO-3 is ruled out first: there, merely reading `weight` gathers it from all workers. In bf16,
@@ -222,14 +224,14 @@ def is_plain(layer: Any, kinds: tuple[type, ...] = (nn.Linear,)) -> bool:
 def _has_terms(layer: Any) -> bool:
     """Tell whether `_terms` can stand in for a layer: a plain one, with or without LoRAs."""
     if type(layer) is not lora.Linear:
-        return is_plain(layer, (nn.Linear, LinearWithHistory))
+        return is_plain(layer, (*_LINEAR, LinearWithHistory))
     special = layer.lora_variant or layer.merged or layer.disable_adapters
     return _has_terms(layer.base_layer) and not special and not any(layer.lora_bias.values())
 
 
 def _terms(layer: Any, states: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Return pairs of inputs and a weight, such that layer(states) = Σ inputs · weightᵀ."""
-    if type(layer) is nn.Linear:
+    if type(layer) in _LINEAR:
         return [(states, layer.weight)]
     if type(layer) is LinearWithHistory:
         *first, last = layer.history

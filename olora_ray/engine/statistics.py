@@ -26,6 +26,7 @@ from torch import Tensor, nn
 from olora_ray.backbone.batch import IGNORED, Batch, Rows
 from olora_ray.backbone.losses import token_losses
 from olora_ray.backbone.model import Model
+from olora_ray.backbone.products import linear
 from olora_ray.backbone.team import Team
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
@@ -157,7 +158,7 @@ class _Products:
         """
         while self._vectors:
             vectors = self._vectors.pop()
-            product = vectors.T @ vectors
+            product = linear(vectors.T, vectors.T)
             self._matrix = product.float() if self._matrix is None else self._matrix.add_(product)
         assert self._matrix is not None
         return self._matrix

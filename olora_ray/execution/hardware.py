@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from olora_ray.backbone.model import cpu_capabilities
+from olora_ray.backbone.cpu import cpu_capabilities
 from olora_ray.backbone.team import Team
 from olora_ray.settings.declarations import Execution
 from olora_ray.store.tables import WORKER_LIBRARIES

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from olora_ray.backbone.layers import LinearWithHistory
+from olora_ray.backbone.products import Linear
 from olora_ray.methods.base import State
 from olora_ray.methods.parts.adapters import adapted, joined
 
@@ -41,7 +42,7 @@ def _with_update(base: nn.Linear | nn.Embedding, a: Tensor, b: Tensor) -> nn.Mod
         return deepcopy(base, {id(base.weight): updated})
     if base.weight.dtype != torch.float32:
         return LinearWithHistory(base, a, b)
-    folded = nn.Linear(base.in_features, base.out_features, bias=False, device="meta")
+    folded = Linear(base.in_features, base.out_features, bias=False, device="meta")
     folded.weight = nn.Parameter(torch.addmm(base.weight, b, a), requires_grad=False)
     folded.bias = base.bias
     return folded
