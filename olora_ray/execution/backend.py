@@ -60,6 +60,9 @@ class Backend(ABC):
     def layout(self, demand: Demand) -> Layout:
         """Decide on groups and workers, or raise `InputError` if the demand cannot be met."""
 
+    def check_writable(self, files: Files) -> None:  # noqa: B027
+        """Refuse a store that cannot be written, if finding that out later would cost a node."""
+
     @abstractmethod
     def check_store(self, files: Files) -> None:
         """Raise `InputError` if some worker would not see this store."""

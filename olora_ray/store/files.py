@@ -75,6 +75,11 @@ class Files:
         address, mark, options = self.location.partition("?")
         return self.path(name) if self.is_local else f"{address.rstrip('/')}/{name}{mark}{options}"
 
+    def unwritable(self, error: OSError) -> InputError:
+        """Return the refusal for a store whose first write has failed."""
+        reason = error.strerror or error
+        return InputError(f"--results: {self.location} cannot be written: {reason}.")
+
     def request(self, call: Callable[[], T]) -> T:
         """Make a call on `self.system`. A bucket gets some minutes to recover from an error."""
         return call() if self.is_local else self._retrying(call)

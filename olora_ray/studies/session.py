@@ -215,9 +215,7 @@ class Session:
             task_records.save_tasks(files, map(self.planner.datasets.task, tasks))
             plugin_records.save_sources(files, self._components)
         except OSError as error:
-            raise InputError(
-                f"--results: {files.location} cannot be written: {error.strerror or error}."
-            ) from None
+            raise files.unwritable(error) from None
         cleanup.enter_context(reporting(runner))
         for name in listed(self.inputs.arguments.track):
             feed = cleanup.enter_context(closing(TrackerFeed(name, self.planner)))

@@ -43,6 +43,8 @@ def check(runs: Sequence[Run], planner: Planner, inputs: Inputs) -> None:
         planner.draft(run)
     _check_protect_acts(runs)
     inputs.backend.layout(Demand(_workers(runs, inputs), inputs.arguments.groups))
+    if not inputs.arguments.dry_run:
+        inputs.backend.check_writable(inputs.files)
 
 
 def check_and_lay_out(workload: Workload, planner: Planner, inputs: Inputs) -> Layout:

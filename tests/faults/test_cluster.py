@@ -46,6 +46,7 @@ def test_train_waits_for_a_cluster_that_can_grow(head):
         ("train", ["--workers", "3"], "can have at most 2"),
         ("tune", ["--space", "idle.yaml"], "a range must change what is trained"),
         ("ablate", ["plan.yaml"], "nowhere"),
+        ("train", ["--results", "/proc/results"], "/proc/results cannot be written"),
     ],
 )
 def test_bad_input_is_refused_without_waiting_for_a_node(head, command, flags, reason):

@@ -45,7 +45,7 @@ class RayBackend(Backend):
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._pool: Pool | None = None
-        self._private: PrivateRay | None = None
+        self._starting: PrivateRay | None = None
         self._address = os.environ.get("RAY_ADDRESS")
         if (self._address or "").startswith(("http:", "https:")):
             raise InputError(
@@ -62,8 +62,8 @@ class RayBackend(Backend):
 
     def warm_up(self) -> None:
         """Start a private Ray. A cluster is left alone, since its nodes cost money."""
-        if self._is_private and self._private is None:
-            self._private = PrivateRay(self._cleanup)
+        if self._is_private and self._starting is None and not ray.is_initialized():
+            self._starting = PrivateRay(self._cleanup)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -124,12 +124,15 @@ class RayBackend(Backend):
                 found[name] = ray.get(answer, timeout=PATIENCE_SECONDS)
         return found
 
+    def check_writable(self, files: Files) -> None:
+        if not self._is_private:
+            files.delete(_leave_mark(files))
+
     def check_store(self, files: Files) -> None:
         """Have every node look for a new file, since it may have its own folder at that path."""
         if self._is_private:
             return
-        mark = f".{uuid.uuid4().hex}.probe"
-        files.write(mark, b"")
+        mark = _leave_mark(files)
         try:
             for node, sees in self.on_every_node(_sees, files.location, mark).items():
                 if sees is False:  # A node that gave no answer has gone, or its workers will check.
@@ -184,10 +187,9 @@ class RayBackend(Backend):
             return
         self._cleanup.enter_context(log_levels({"ray": logging.ERROR}))  # `ray.init` sets it.
         self.warm_up()
-        if self._private:
-            starting, self._private = self._private, None  # If it fails, a later call starts anew.
+        if self._starting:
+            starting, self._starting = self._starting, None  # After a failure, start anew.
             starting.join()
-            self._private = starting
         else:
             self._join_cluster()
         if threading.current_thread() is threading.main_thread():
@@ -200,6 +202,16 @@ class RayBackend(Backend):
         except ConnectionError as error:
             raise StudyError(f"no Ray cluster answers at {self._address}: {error}") from None
         self._cleanup.callback(ray.shutdown)
+
+
+def _leave_mark(files: Files) -> str:
+    """Write an empty file that no store has yet, and return its name."""
+    mark = f".{uuid.uuid4().hex}.probe"
+    try:
+        files.write(mark, b"")
+    except OSError as error:
+        raise files.unwritable(error) from None
+    return mark
 
 
 def _sees(location: str, name: str) -> bool:
