@@ -1,5 +1,6 @@
 """Clocks, memory gauges and counts of work. Memory on a CPU is read from Linux's /proc."""
 
+import ctypes
 import platform
 import re
 import statistics
@@ -48,6 +49,12 @@ def mebibytes(which: Literal["peak", "now"]) -> float:
     # Not getrusage, whose peak a child inherits from its parent.
     field = "VmHWM" if which == "peak" else "VmRSS"
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 2**10
+
+
+def give_back_memory() -> None:
+    """Return to the system what this process has freed but glibc still holds."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def product_rate(precision: Precision) -> float:

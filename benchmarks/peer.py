@@ -4,7 +4,8 @@ Earlier adapters are merged into the weights, the rows of a step are grouped by 
 penalties count once a step. `benchmarks.speed` finds the best batch size for each task.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -23,6 +24,9 @@ from olora_ray.settings.declarations import Precision, StageSettings
 
 class Peer:
     """The tuned rival. `size` is the number of rows in a forward pass."""
+
+    most_tokens = math.inf
+    """In training, a pass takes fewer rows than `size` if they would hold more tokens than this."""
 
     def __init__(
         self,
@@ -61,7 +65,7 @@ class Peer:
         for start in range(0, len(examples), settings.batch_size):
             step = range(len(examples))[start : start + settings.batch_size]
             tokens = sum(len(examples.targets[row]) for row in step)
-            for rows in _by_length(examples, step, size):
+            for rows in _by_length(examples, step, size, self.most_tokens):
                 labels = self._padded([examples.targets[row] for row in rows], -100)
                 with self._autocast:
                     loss = adapted(**self._inputs(examples, rows), labels=labels).loss
@@ -103,6 +107,11 @@ class Peer:
         return pad_sequence(tensors, batch_first=True, padding_value=filler).to(self._device)
 
 
-def _by_length(examples: Examples, rows: range, size: int) -> list[list[int]]:
+def _by_length(
+    examples: Examples, rows: range, size: int, most_tokens: float = math.inf
+) -> Iterator[list[int]]:
     ordered = sorted(rows, key=lambda row: -len(examples.sources[row]))
-    return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+    while ordered:
+        count = max(int(min(size, most_tokens / len(examples.sources[ordered[0]]))), 1)
+        yield ordered[:count]
+        del ordered[:count]

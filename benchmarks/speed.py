@@ -42,12 +42,13 @@ class Side:
 
     current: "Side"
 
-    def __init__(self, name: Name, job: str, workload: Workload, budget: int | None) -> None:
+    def __init__(self, name: Name, job: str, workload: Workload, args: argparse.Namespace) -> None:
         Side.current = self
         kind, precision, size = name
         self._job, self._workload = job, workload
         self._sizes = [size] if size else []
-        self._engine = workload.engine(precision, token_budget=budget)
+        self._engine = workload.engine(precision, token_budget=args.token_budget)
+        Peer.most_tokens = args.peer_tokens
         network = self._engine.after([]).network if kind == "engine" else workload.network()
         self._config = network.config
         self._history = workload.history(network, POSITION - 1)
@@ -63,6 +64,7 @@ class Side:
             seconds, right = meters.timed(self._train if training else self._score, examples)
         except torch.OutOfMemoryError:  # A batch size that is too large loses.
             seconds, right = math.inf, []
+        meters.give_back_memory()  # The contenders of T5-large would not fit side by side.
         operations = meters.operations(self._config, examples, training)
         return seconds, right, operations, meters.mebibytes("peak")
 
@@ -107,9 +109,7 @@ def race(job: str, workload: Workload, args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         sides = {
             name: stack.enter_context(
-                ProcessPoolExecutor(
-                    1, get_context("spawn"), Side, (name, job, workload, args.token_budget)
-                )
+                ProcessPoolExecutor(1, get_context("spawn"), Side, (name, job, workload, args))
             )
             for name in names
         }
@@ -182,6 +182,9 @@ def main() -> None:
     parser.add_argument("--against", nargs="+", choices=RIVALS, default=list(RIVALS))
     sizes = [16, 64] if gpu else [2, 4, 16]
     parser.add_argument("--sizes", nargs="+", type=int, default=sizes, help="the peer's batches")
+    parser.add_argument(
+        "--peer-tokens", type=int, default=math.inf, help="the most in a training batch of the peer"
+    )
     parser.add_argument("--rounds", type=int, default=2, help="each draws its own rows")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--token-budget", type=int)
