@@ -1,5 +1,6 @@
 """What the findings say of T5-large is what its tables hold."""
 
+import pandas as pd
 import pytest
 
 from olora_ray import analysis
@@ -10,12 +11,11 @@ from tests.findings.pages import ROOT, table_rows
 RESULTS = analysis.load(ROOT / "findings/large-weights")
 STUDY = analysis.load(ROOT / "findings/large")
 ALL_RUNS = STUDY.metrics.query("split == 'test'").set_index("label")
-RUNS = ALL_RUNS.query("task_order == '5'")
 NAMES = {"kfac": "`kfac`", "unconstrained": "no constraint", "base": "O-LoRA"}
 
 
 def test_every_run_that_chooses_a_weight_has_its_row():
-    page = (ROOT / "docs/results/findings.md").read_text()
+    page = (ROOT / "docs/results/large.md").read_text()
     printed = {row.pop("variant"): row for row in table_rows(page) if "variant" in row}
     expected = {}
     for run in RESULTS.runs.itertuples():
@@ -50,17 +50,18 @@ def test_each_run_of_the_study_has_its_row():
         ]
 
 
-def lead(first, second):
+def lead(first, second, order="5"):
     """Write a difference in average accuracy, with the 95% interval of the test rows' luck."""
+    runs = ALL_RUNS[ALL_RUNS.task_order == order]
 
     def final_rows(label):
         cells = STUDY.scores.query("split == 'test' and position == 15")
-        answers = STUDY.details("answers", cells[cells.run_id == RUNS.run_id[label]])
+        answers = STUDY.details("answers", cells[cells.run_id == runs.run_id[label]])
         return 100 * answers.set_index(["eval_task", "example_id"]).score
 
     tasks = (final_rows(first) - final_rows(second)).groupby("eval_task")
     mean, half = tasks.mean().mean(), 1.96 * (tasks.sem() ** 2).sum() ** 0.5 / tasks.ngroups
-    assert mean == pytest.approx(RUNS.average_accuracy[first] - RUNS.average_accuracy[second])
+    assert mean == pytest.approx(runs.average_accuracy[first] - runs.average_accuracy[second])
     return f"{mean:+.1f} ({mean - half:+.1f} to {mean + half:+.1f})"
 
 
@@ -68,13 +69,36 @@ def test_the_headline_is_that_of_the_rows_scores():
     for page in ("README.md", "docs/results/findings.md"):
         assert lead("kfac", "unconstrained") in read(page)
         assert lead("kfac", "base") in read(page)
+        assert lead("kfac", "base", "4") in read(page)
     assert lead("base", "unconstrained") in read("docs/results/findings.md")
 
 
 def test_the_shipped_schedule_is_what_the_study_ran():
-    run = RUNS.loc["kfac"]
+    run = ALL_RUNS.query("task_order == '5'").loc["kfac"]
     values = dict(ScheduleFile.read("t5-large-kfac").for_order(Order.of(list(run.tasks))))
     assert values.pop("statistics_damping") == run.statistics_damping
     assert values == {
         name: tuple(run[name]) for name in ("constraint", "lambda1", "lambda2", "rank")
     }
+
+
+def test_the_account_of_mnli_is_that_of_the_benchmarks_output():
+    stages = pd.read_csv(ROOT / "findings/large-mnli.csv")
+    page = read("docs/results/large.md")
+    printed = {row.pop("after"): list(row.values()) for row in table_rows(page) if "after" in row}
+    forms = {"accuracy": "{:.0f}", "moved": "{:.2f}", "kfac_term": "{:.4f}"}
+    for name, form in forms.items():
+        cells = [form.format(value).replace("nan", "") for value in stages[name]]
+        assert printed.pop(name.replace("kfac_", "`kfac` ")) == cells
+    assert printed == {}
+    factors = (stages.moved / stages.kfac_term).dropna()
+    low, high = (f"{float(f'{factor:.1g}'):,.0f}" for factor in (factors.min(), factors.max()))
+    assert f"about {low} to {high}" in page
+
+
+def test_the_account_of_more_damping_is_that_of_its_run():
+    study = analysis.load(ROOT / "findings/large-damping")
+    matrix = study.matrices[study.runs.run_id.item(), "validation"][1:]
+    page = read("docs/results/large.md")
+    assert f"from {matrix[0, 0]:.1f} to {matrix[-1, 0]:.1f}" in page
+    assert f"WiC stayed at {matrix[1, 1]:.1f}" in page
