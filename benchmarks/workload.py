@@ -47,8 +47,6 @@ SHAPES = {
     "tiny": {"d_model": 64, "d_ff": 256, "num_heads": 2, "num_layers": 2, "vocab_size": 512},
 }
 
-logging.disable_progress_bar()
-
 
 class Workload(ABC):
     """A model and its rows."""
@@ -95,6 +93,7 @@ class Real(Workload):
         return f"{self.model} on the rows in {self.data}"
 
     def network(self) -> Any:
+        logging.disable_progress_bar()
         return AutoModelForSeq2SeqLM.from_pretrained(
             self.model, dtype=torch.float32, use_safetensors=True
         )
