@@ -23,20 +23,19 @@ from olora_ray.data.sources import open_source
 from olora_ray.domain.evaluation import Evaluation
 from olora_ray.domain.examples import Examples
 from olora_ray.domain.stage import Stage
+from olora_ray.engine.batching import TokenBudget, lengths_of, micro_batches
 from olora_ray.engine.engine import Engine
 from olora_ray.runs.datasets import Datasets
 from olora_ray.settings.declarations import Execution
 from olora_ray.studies.lookup import TrainedRun, find_run
 from olora_ray.trained.loading import history, model_info, untrained
 
-_ROWS_AT_ONCE = 10
-
 
 @torch.no_grad()
 def first_token(model: Model, examples: Examples) -> Tensor:
-    """Return the log-probabilities of each answer's first token, the shortest row's first."""
-    rows = np.argsort([len(source) for source in examples.sources])
-    parts = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
+    """Return the log-probabilities of each answer's first token, the longest row's first."""
+    lengths = lengths_of(examples)
+    parts = micro_batches(np.argsort(-lengths), lengths, TokenBudget.for_device(DEVICE))
     logits = [model.forward(Batch.of(examples, part, DEVICE))[:, 0] for part in parts]
     return torch.cat(logits).log_softmax(dim=-1)
 

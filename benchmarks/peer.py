@@ -25,9 +25,6 @@ from olora_ray.settings.declarations import Precision, StageSettings
 class Peer:
     """The tuned rival. `size` is the number of rows in a forward pass."""
 
-    most_tokens = math.inf
-    """In training, a pass takes fewer rows than `size` if they would hold more tokens than this."""
-
     def __init__(
         self,
         network: Any,
@@ -47,8 +44,11 @@ class Peer:
                 network.get_submodule(name).weight += state["scale"] * update
         self.network = network.to(device)
 
-    def train(self, examples: Examples, size: int) -> list[float]:
-        """Train one epoch on rows that are already shuffled. Returns each step's gradient norm."""
+    def train(self, examples: Examples, size: int, most_tokens: float = math.inf) -> list[float]:
+        """Train one epoch on rows that are already shuffled. Returns each step's gradient norm.
+
+        A pass takes fewer rows than `size` if they would hold more than `most_tokens`.
+        """
         settings = self._settings
         config = LoraConfig(
             r=settings.rank,
@@ -65,7 +65,7 @@ class Peer:
         for start in range(0, len(examples), settings.batch_size):
             step = range(len(examples))[start : start + settings.batch_size]
             tokens = sum(len(examples.targets[row]) for row in step)
-            for rows in _by_length(examples, step, size, self.most_tokens):
+            for rows in _by_length(examples, step, size, most_tokens):
                 labels = self._padded([examples.targets[row] for row in rows], -100)
                 with self._autocast:
                     loss = adapted(**self._inputs(examples, rows), labels=labels).loss

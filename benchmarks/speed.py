@@ -47,8 +47,8 @@ class Side:
         kind, precision, size = name
         self._job, self._workload = job, workload
         self._sizes = [size] if size else []
+        self._peer_tokens = [args.peer_tokens] if kind == "tuned" else []
         self._engine = workload.engine(precision, token_budget=args.token_budget)
-        Peer.most_tokens = args.peer_tokens
         network = self._engine.after([]).network if kind == "engine" else workload.network()
         self._config = network.config
         self._history = workload.history(network, POSITION - 1)
@@ -70,7 +70,7 @@ class Side:
 
     def _train(self, examples: Examples) -> list[bool]:
         if self._rival:
-            self._rival.train(examples, *self._sizes)
+            self._rival.train(examples, *self._sizes, *self._peer_tokens)
         else:
             self._engine.train(self._history, stage(POSITION), examples)
         return []

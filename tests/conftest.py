@@ -1,11 +1,18 @@
 import gc
 import os
+import sys
+from contextlib import redirect_stderr, suppress
 
 import pytest
 
 # `make test` runs two processes at once. Threads of torch would only fight them for the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(50_000)  # Frequent collections slow imports and pandas.
+
+# rouge_score's absl keeps the stderr that it finds, and closes it when an older MLflow resets
+# logging. So it must not find pytest's.
+with suppress(ImportError), redirect_stderr(sys.__stderr__):
+    import absl.logging  # noqa: F401
 
 LONGEST_FIRST = (
     *("faults/test_cluster", "commands/", "faults/test_examples", "faults/test_private_ray"),
