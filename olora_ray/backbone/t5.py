@@ -176,10 +176,7 @@ def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tenso
             absorbed = torch.einsum("bhtk,hkd->bhtd", query, by_head(attention, weight))
             scores = scores + torch.einsum("bhtd,bsd->bhts", absorbed, inputs)
         weights = dropout(scores.softmax(dim=-1), _dropout_rate(attention))
-        mixed = torch.zeros_like(query)
-        for inputs, weight in _terms(attention.v, encoded):
-            pooled = torch.einsum("bhts,bsd->bhtd", weights, inputs)
-            mixed = mixed + torch.einsum("bhtd,hkd->bhtk", pooled, by_head(attention, weight))
+        mixed = _weighted_values(attention, weights, encoded)
     else:
         key, value = (heads(attention, part(encoded)) for part in (attention.k, attention.v))
         mixed = attend(query, key, value, padding, _dropout_rate(attention))
@@ -189,7 +186,18 @@ def _cross_attention(layer: Any, states: Tensor, encoded: Tensor, padding: Tenso
 
 def _can_absorb(attention: Any, queries: int) -> bool:
     are_few = queries < attention.key_value_proj_dim / 2
-    return bool(are_few and _has_terms(attention.k) and _has_terms(attention.v))
+    return bool(are_few and _has_terms(attention.k))
+
+
+def _weighted_values(attention: Any, weights: Tensor, encoded: Tensor) -> Tensor:
+    """Return weights · V(encoded). V is called if it must be, as when statistics have hooked it."""
+    if not _has_terms(attention.v):
+        return weights @ heads(attention, attention.v(encoded))
+    parts = []
+    for inputs, weight in _terms(attention.v, encoded):
+        pooled = torch.einsum("bhts,bsd->bhtd", weights, inputs)
+        parts.append(torch.einsum("bhtd,hkd->bhtk", pooled, by_head(attention, weight)))
+    return reduce(torch.add, parts)
 
 
 def _feed_forward(layer: Any, states: Tensor) -> Tensor:

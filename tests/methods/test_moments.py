@@ -59,10 +59,11 @@ def test_a_moment_of_rows_is_that_of_their_product(seed, rows, count):
     torch.testing.assert_close(ours.dense(), expected.dense(), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("different", [1, 2, 3])
-def test_a_few_rows_many_times_over_have_a_moment(different):
+def test_a_few_rows_many_times_over_have_a_moment(different, seed):
     """The first layer of a decoder sees only the few tokens of the labels."""
-    few = torch.randn(different, 1024, generator=torch.Generator().manual_seed(0))
+    few = torch.randn(different, 1024, generator=torch.Generator().manual_seed(seed))
     vectors = few.bfloat16().float().repeat(96 // different, 1)
     kept = Moment.of_rows(vectors, 160)
     torch.testing.assert_close(kept.dense(), vectors.T @ vectors, atol=0.01, rtol=1e-3)

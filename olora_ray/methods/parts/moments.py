@@ -5,6 +5,7 @@ and their eigenvalues, and replaces all other eigenvalues by their mean.
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Self, get_args
@@ -191,6 +192,13 @@ def _eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def _eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Decompose in fp64. In fp32, LAPACK fails to converge on some matrices of very low rank."""
+    """Decompose in fp32 if that works, since fp64 takes more than twice as long.
+
+    On some matrices of very low rank, LAPACK in fp32 fails to converge or returns NaN.
+    """
+    with suppress(torch.linalg.LinAlgError):
+        values, vectors = torch.linalg.eigh(matrix)
+        if (values.sum() + vectors.sum()).isfinite():
+            return values, vectors
     values, vectors = torch.linalg.eigh(matrix.double())
     return values.to(matrix), vectors.to(matrix)
