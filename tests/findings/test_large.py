@@ -1,5 +1,7 @@
 """What the findings say of T5-large is what its tables hold."""
 
+from itertools import product
+
 import pandas as pd
 import pytest
 
@@ -50,7 +52,7 @@ def test_each_run_of_the_study_has_its_row():
         ]
 
 
-def lead(first, second, order="5"):
+def lead(first, second, order):
     """Write a difference in average accuracy, with the 95% interval of the test rows' luck."""
     runs = ALL_RUNS[ALL_RUNS.task_order == order]
 
@@ -65,12 +67,27 @@ def lead(first, second, order="5"):
     return f"{mean:+.1f} ({mean - half:+.1f} to {mean + half:+.1f})"
 
 
-def test_the_headline_is_that_of_the_rows_scores():
-    for page in ("README.md", "docs/results/findings.md"):
-        assert lead("kfac", "unconstrained") in read(page)
-        assert lead("kfac", "base") in read(page)
-        assert lead("kfac", "base", "4") in read(page)
-    assert lead("base", "unconstrained") in read("docs/results/findings.md")
+@pytest.mark.parametrize("page", ["README.md", "docs/results/findings.md"])
+def test_the_headline_is_that_of_the_rows_scores(page):
+    text, title = read(page), "lead in average accuracy"
+    labels = {name: label for label, name in NAMES.items()}
+    printed = {row.pop(title): row for row in table_rows(text) if title in row}
+    made = set(zip(ALL_RUNS.index, ALL_RUNS.task_order, strict=True))
+    for name, row in printed.items():
+        pair = [labels[one] for one in name.split(" minus ")]
+        assert row == {
+            f"order {n}": lead(*pair, n) if made >= set(product(pair, n)) else "not run"
+            for n in "456"
+        }
+    for rival in ("no constraint", "O-LoRA"):
+        cells = printed[f"`kfac` minus {rival}"].values()
+        leads = [float(cell.split()[0]) for cell in cells if cell != "not run"]
+        assert f"{min(leads)} to {max(leads)}" in " ".join(text.split())
+
+
+def test_the_readme_sets_the_authors_order_beside_their_logs():
+    average = ALL_RUNS.query("task_order == '6'").average_accuracy["kfac"]
+    assert f"On order 6, `kfac` averaged {average:.1f}." in read("README.md")
 
 
 def test_the_shipped_schedule_is_what_the_study_ran():
