@@ -47,7 +47,7 @@ class Side:
         kind, precision, size = name
         self._job, self._workload = job, workload
         self._sizes = [size] if size else []
-        self._peer_tokens = [args.peer_tokens] if kind == "tuned" else []
+        self._peer_tokens = args.peer_tokens
         self._engine = workload.engine(precision, token_budget=args.token_budget)
         network = self._engine.after([]).network if kind == "engine" else workload.network()
         self._config = network.config
@@ -69,8 +69,10 @@ class Side:
         return seconds, right, operations, meters.mebibytes("peak")
 
     def _train(self, examples: Examples) -> list[bool]:
-        if self._rival:
-            self._rival.train(examples, *self._sizes, *self._peer_tokens)
+        if isinstance(self._rival, Peer):
+            self._rival.train(examples, self._sizes[0], self._peer_tokens)
+        elif self._rival:
+            self._rival.train(examples)
         else:
             self._engine.train(self._history, stage(POSITION), examples)
         return []
