@@ -1,7 +1,5 @@
 """What the findings say of T5-large is what its tables hold."""
 
-from itertools import product
-
 import pandas as pd
 import pytest
 
@@ -67,21 +65,18 @@ def lead(first, second, order):
     return f"{mean:+.1f} ({mean - half:+.1f} to {mean + half:+.1f})"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results/findings.md"])
-def test_the_headline_is_that_of_the_rows_scores(page):
+@pytest.mark.parametrize(("page", "pairs"), [("README.md", 2), ("docs/results/findings.md", 3)])
+def test_the_headline_is_that_of_the_rows_scores(page, pairs):
     text, title = read(page), "lead in average accuracy"
     labels = {name: label for label, name in NAMES.items()}
     printed = {row.pop(title): row for row in table_rows(text) if title in row}
-    made = set(zip(ALL_RUNS.index, ALL_RUNS.task_order, strict=True))
+    assert len(printed) == pairs
     for name, row in printed.items():
         pair = [labels[one] for one in name.split(" minus ")]
-        assert row == {
-            f"order {n}": lead(*pair, n) if made >= set(product(pair, n)) else "not run"
-            for n in "456"
-        }
+        assert row == {f"order {n}": lead(*pair, n) for n in "456"}
     for rival in ("no constraint", "O-LoRA"):
         cells = printed[f"`kfac` minus {rival}"].values()
-        leads = [float(cell.split()[0]) for cell in cells if cell != "not run"]
+        leads = [float(cell.split()[0]) for cell in cells]
         assert f"{min(leads)} to {max(leads)}" in " ".join(text.split())
 
 
