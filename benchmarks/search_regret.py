@@ -13,7 +13,15 @@ from functools import cache, partial
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.simulation import AlikeStream, FlatStream, Simulation, Stream, searched
+from benchmarks.simulation import (
+    RECIPE_SPACE,
+    AlikeStream,
+    FlatStream,
+    RecipeStream,
+    Simulation,
+    Stream,
+    searched,
+)
 from olora_ray.search.problem import Problem
 from olora_ray.search.strategies import joint
 
@@ -34,6 +42,7 @@ SEARCHES: dict[str, Search] = {
     "joint": whole_schedules,
     "random": partial(whole_schedules, random_starts=10**9),  # pruned like joint
     "alike": lambda seed, trials: searched([AlikeStream(seed)], trials),
+    "recipe": lambda seed, trials: searched([RecipeStream(seed)], trials, RECIPE_SPACE),
     "flat": lambda seed, trials: searched([FlatStream(seed)], trials),
 }
 BUDGETS = {"stagewise": [4, 6, 8, 16], "three-orders": [5], "alike": [8, 16]}

@@ -39,6 +39,13 @@ LUCK = 3.3
 """The standard deviation, in points, by which a stage moves its own task by chance."""
 LUCK_OF_OLD_TASKS = 0.6  # The same, for each earlier task.
 _CHURN = 0.25  # How far a stage moves each row's logit by chance: about 5% of answers flip.
+RECIPE_SPACE = {
+    "lambda1": {"log": [0.005, 50], "zero": True},
+    "lambda2": {"log": [0.005, 0.5], "zero": True},
+    "rank": {"choice": [2, 4, 8, 16]},
+    "learning_rate": {"log": [0.0001, 0.01]},
+    "epochs": {"choice": [1, 2, 4]},
+}
 
 
 class Stream:
@@ -79,10 +86,15 @@ class Stream:
         effect[:, task + 1 :] -= 0.01 * rank
         return effect
 
+    def stage_effect(self, task: int, settings: Settings) -> np.ndarray:
+        """Return the `effect` of one task's values in a schedule."""
+        own = settings.at(task + 1)
+        return self.effect(task, own["lambda1"], own["lambda2"], own["rank"])
+
     def accuracy(self, settings: Settings) -> float:
         """Return the true average accuracy at the end, with no noise."""
-        values = zip(settings.lambda1, settings.lambda2, settings.rank, strict=True)
-        return float(sum(self.effect(task, *own)[-1].mean() for task, own in enumerate(values)))
+        tasks = range(len(self.order))
+        return float(sum(self.stage_effect(task, settings)[-1].mean() for task in tasks))
 
     def best(self, space: Space) -> tuple[float, float]:
         """Return the true accuracy of the best schedule, and of the best constant one."""
@@ -109,6 +121,20 @@ class AlikeStream(Stream):
         effect[task:, task] = self.ceiling[task] - cost
         # The earlier tasks share one harm, which is as large as in the middle of a `Stream`.
         effect[task:, :task] = -28 * safe_at / (lambda1 + safe_at) / max(task, 1)
+        return effect
+
+
+class RecipeStream(AlikeStream):
+    """Tasks that learn more with another recipe, of which one part is free and one costs tokens.
+
+    Three times the default learning rate gains 6 points, and each doubling of the epochs gains 3.
+    The best recipe adds nothing to `effect`, so `best` still holds.
+    """
+
+    def stage_effect(self, task: int, settings: Settings) -> np.ndarray:
+        effect, own = super().stage_effect(task, settings), settings.at(task + 1)
+        miss = np.log(own["learning_rate"] / 0.003) / np.log(3)
+        effect[task:, task] += 3 * np.log2(own["epochs"] / 4) - 6 * min(miss**2, 4)
         return effect
 
 
@@ -213,9 +239,9 @@ class Simulation:
     def _train(
         self, run: Run, task: int, path: list[str]
     ) -> tuple[np.ndarray, np.ndarray, StageResult]:
-        stream, own = self.streams[run.order], run.settings.at(task + 1)
+        stream = self.streams[run.order]
         matrix, churn = self.stages[path[task - 1]][:2] if task else (0.0, 0.0)
-        matrix = matrix + stream.effect(task, own["lambda1"], own["lambda2"], own["rank"])
+        matrix = matrix + stream.stage_effect(task, run.settings)
         draw = np.random.default_rng(seed_of(path[task]))
         matrix[task:, task] += draw.normal(0, LUCK)
         matrix[task:, :task] += draw.normal(0, LUCK_OF_OLD_TASKS, task)

@@ -39,6 +39,11 @@ class Budget:
         by_stages = (len(paid) - self._free_stages) / self._stages_a_pass
         return self._passes - max(by_tokens, by_stages) + _ROUNDING
 
+    def price(self, runs: Iterable[Run]) -> float:
+        """Return the passes that runs like these cost, if none of their stages is paid for."""
+        stages = [tokens for run in runs for tokens in self._executor.stage_tokens(run).values()]
+        return max(sum(stages) / self._tokens_a_pass, len(stages) / self._stages_a_pass)
+
     def affords(self, runs: Iterable[Run]) -> bool:
         return self.left(runs) >= 0
 

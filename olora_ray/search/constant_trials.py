@@ -35,12 +35,16 @@ class ConstantTrials:
         self._problem, self._executor, self._budget, self._kind = problem, executor, budget, kind
         self._history: list[Observation] = []
 
+    def affords(self, settings: Settings, reserve: float) -> bool:
+        """Tell whether a constant leaves `reserve` passes, even if it goes on to all the orders."""
+        return self._left([constant_runs(self._problem, settings)]) >= reserve
+
     def try_one(self, settings: Settings | None, reserve: float) -> bool:
         """Try a constant, if it is new and leaves `reserve` passes. Returns whether it ran."""
         if settings is None:
             return False
         runs = constant_runs(self._problem, settings)
-        if self._last_stage(runs) in self._known() or self._left([runs]) < reserve:
+        if self._last_stage(runs) in self._known() or not self.affords(settings, reserve):
             return False
         self._budget.pay(self._problem.try_all(self._executor, [runs]))
         return True

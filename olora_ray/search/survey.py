@@ -2,12 +2,13 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from optuna.trial import TrialState
 
 from olora_ray.domain.labels import Label
@@ -34,6 +35,9 @@ _DIVERGED = -100.0
 """The gain that Optuna is told of a sibling that failed."""
 _OPTIMISM = 1.5
 """About how many standard errors above its expected gain a sibling's hope lies."""
+
+_Allows = Callable[[Sequence[Option]], bool]
+"""Tells whether some stages may be chosen together."""
 
 
 class Survey:
@@ -92,44 +96,53 @@ class Survey:
             self._history.append(Observation(point, TrialState.COMPLETE, (gain,)))
         return bool(siblings)
 
-    def better_constant(self, best: OnEachOrder, caution: float) -> Settings | None:
-        """Return the constant that is expected to do best, on the first order.
+    def better_constant(
+        self, best: OnEachOrder, affords: Callable[[Settings], bool], *, caution: float
+    ) -> Settings | None:
+        """Return the affordable constant that is expected to do best, on the first order.
 
         None unless it is expected to lead `best` by `caution` standard errors.
         """
-        options = self._for_all(best, self._best_for_all(best))
-        gain = self.evidence.total_gain(options)
-        if gain.mean <= caution * gain.standard_error:
-            return None
-        return changed(best[0][0].run.settings, options, self._problem)
 
-    def task_changes(self, best: OnEachOrder) -> list[Option]:
+        def constant(options: Sequence[Option]) -> Settings:
+            return changed(best[0][0].run.settings, options, self._problem)
+
+        options = self._best_for_all(best, lambda options: affords(constant(options)))
+        gain = self.evidence.total_gain(options)
+        return constant(options) if gain.mean > caution * gain.standard_error else None
+
+    def task_changes(self, best: OnEachOrder, *, may_cost_more: bool) -> list[Option]:
         """List the changes at single tasks that deserve a second look.
 
         The model's changes count only if together they promise more than any constant does.
         """
-        own = [self._best_at(Option(p, self._settings(p, best), {})) for p in self._places]
-        one_for_all = self._for_all(best, self._best_for_all(best))
+
+        def allows(options: Sequence[Option]) -> bool:
+            return may_cost_more or not any(map(self._costs_more, options))
+
+        own = [self._best_at(Option(p, self._settings(p, best), {}), allows) for p in self._places]
+        one_for_all = self._best_for_all(best, allows)
         lead = self.evidence.expected(own).mean() - self.evidence.expected(one_for_all).mean()
         found = {
             option.place: option
             for _, option in sorted(self._striking, key=lambda pair: pair[0])
-            if option.settings == self._settings(option.place, best)
+            if option.settings == self._settings(option.place, best) and allows([option])
         }
         found |= {option.place: option for option in own if option.change and lead > _LEAST_LEAD}
         return list(found.values())
 
-    def _best_for_all(self, best: OnEachOrder) -> Change:
+    def _best_for_all(self, best: OnEachOrder, allows: _Allows) -> list[Option]:
         """Find the values with the best expected sum over all tasks, one setting at a time."""
         values: dict[str, Any] = {}
         rules, failed = self._places[0].space.rules, {what[1:] for what in self._failed}
         for key in [key for key in self._spans if key in rules and rules[key].shape == "free"] * 2:
             usable = (value for value in _grid(rules[key].range) if (key, value) not in failed)
             choices = [values, *(values | {key: value} for value in usable)]
-            options = [option for choice in choices for option in self._for_all(best, choice)]
-            totals = self.evidence.expected(options).reshape(len(choices), -1).sum(axis=1)
-            values = choices[int(np.argmax(totals.round(3)))]
-        return values
+            options = [self._for_all(best, choice) for choice in choices]
+            expected = self.evidence.expected(list(chain.from_iterable(options)))
+            totals = expected.reshape(len(choices), -1).sum(axis=1)
+            values = choices[_best_allowed(totals, options, allows)]
+        return self._for_all(best, values)
 
     def _for_all(self, best: OnEachOrder, values: Change) -> list[Option]:
         """Give these values to every task that has no override for them."""
@@ -146,7 +159,7 @@ class Survey:
             for place in self._places
         ]
 
-    def _best_at(self, chosen: Option) -> Option:
+    def _best_at(self, chosen: Option, allows: _Allows) -> Option:
         """Find the change with the best cautious estimate at one task, one setting at a time."""
         task = chosen.place.task
         for key, span in _free(chosen.place).items():
@@ -154,8 +167,15 @@ class Survey:
             options = [chosen, *(chosen._replace(change={**chosen.change, key: v}) for v in usable)]
             gains = self.evidence.gains(options, over=chosen)
             bounds = [gain.mean - _CAUTION * gain.standard_error for gain in gains]
-            chosen = options[int(np.argmax(np.round(bounds, 3)))]
+            chosen = options[_best_allowed(bounds, [[option] for option in options], allows)]
         return chosen
+
+    def _costs_more(self, option: Option) -> bool:
+        def tokens(change: Change) -> int:
+            runs = _sibling_runs(option._replace(change=change))
+            return [*self._executor.stage_tokens(runs[0]).values()][-1]
+
+        return tokens(option.change) > tokens({})
 
     def _hopefuls(self, best: OnEachOrder) -> Iterator["_Sibling"]:
         """Yield for each task the new sibling that may gain most, among Optuna's proposals."""
@@ -177,8 +197,7 @@ class Survey:
             # Each hope is drawn, so that the tasks do not all ask the same question.
             hopes = [g.mean + _OPTIMISM * g.standard_error * abs(draw.gauss()) for g in gains]
             for index in np.argsort(np.round(hopes, 3), kind="stable")[::-1]:
-                own = settings.changed_at(place.position, changes[index], place.space.where)
-                runs = place.problem.runs(own, Label.CANDIDATE, until=place.position)
+                runs = _sibling_runs(options[index])
                 if self._executor.stage_ids(runs[0])[-1] not in self._tried:
                     yield _Sibling(place, changes[index], runs, round(hopes[index], 3))
                     break
@@ -206,6 +225,18 @@ def changed(settings: Settings, changes: Sequence[Option], problem: Problem) -> 
         if place.problem is problem:
             settings = settings.changed_at(place.position, change, place.space.where)
     return settings
+
+
+def _sibling_runs(option: Option) -> list[Run]:
+    place = option.place
+    settings = changed(option.settings, [option], place.problem)
+    return place.problem.runs(settings, Label.CANDIDATE, until=place.position)
+
+
+def _best_allowed(points: ArrayLike, choices: Sequence[Sequence[Option]], allows: _Allows) -> int:
+    """Return the index of the allowed choice with the most points. The first is always allowed."""
+    ranking = np.argsort(-np.round(np.asarray(points), 3), kind="stable")
+    return int(next(index for index in ranking if index == 0 or allows(choices[index])))
 
 
 def _places(problem: Problem, space: Space, executor: Executor) -> Iterator[Place]:

@@ -1,10 +1,11 @@
 """What a budget pays for, on one order and on several that share it."""
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulation import Simulation, Stream, searched
+from benchmarks.simulation import RECIPE_SPACE, RecipeStream, Simulation, Stream, searched
 from olora_ray.search.budget import Budget
 from olora_ray.search.problem import StoppedError, run_all
 from olora_ray.search.strategies import joint, stagewise
@@ -26,6 +27,7 @@ def test_four_epochs_cost_four_times_one_and_a_shared_stage_is_paid_for_once():
     assert budget.left(runs(epochs=4)) == pytest.approx(6)
     budget.pay(run_all(trials, [runs(epochs=4)]))
     assert budget.left(runs(epochs=[4, 4, 4, 2])) == pytest.approx(5.5)
+    assert budget.price(runs(epochs=4)) == pytest.approx(4)
 
 
 @pytest.mark.parametrize("search", [stagewise.search, joint.search])
@@ -39,6 +41,28 @@ def test_a_search_trains_no_more_tokens_than_its_budget(search, seed, length, bu
         tokens |= trials.stage_tokens(result.run)
     assert sum(tokens[stage] for stage in trials.stages) <= (budget + 1) * length
     assert problem.winner
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_a_free_gain_is_taken_although_the_best_recipe_costs_too_much(seed):
+    (problem,), _ = searched([RecipeStream(seed, 8)], 8, RECIPE_SPACE)
+    rates = problem.winner[0].run.settings.learning_rate
+    assert 0.002 < min(rates) <= max(rates) < 0.005  # The default is 0.001, and the best 0.003.
+
+
+class EpochsHelp(Stream):
+    def stage_effect(self, task, settings):
+        effect = super().stage_effect(task, settings)
+        effect[task:, task] += 3 * np.log2(settings.epochs[task])
+        return effect
+
+
+def test_free_changes_get_their_second_look_although_the_dear_ones_cannot():
+    (problem,), trials = searched([EpochsHelp(8, 10)], 8, EPOCHS)
+    (challenger,) = [r.run for r in trials.recorded.values() if r.run.label == "challenger"]
+    constant = problem.best_constant[0].run.settings
+    assert challenger.settings.lambda1 != constant.lambda1
+    assert max(challenger.settings.epochs) <= max(constant.epochs)
 
 
 def three_orders(seed, length=8):

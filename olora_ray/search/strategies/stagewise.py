@@ -8,10 +8,12 @@
 Orders that hold the same tasks go through these steps together, on their summed budget.
 """
 
+from functools import partial
+
 from olora_ray.plugins.registry import strategy
 from olora_ray.search.budget import Budget
 from olora_ray.search.constant_trials import CONSTANTS_AT_ONCE, ConstantTrials
-from olora_ray.search.constants import OnEachOrder, best_constant
+from olora_ray.search.constants import OnEachOrder, best_constant, flat
 from olora_ray.search.contest import LADDER_RUNGS, rounds
 from olora_ray.search.problem import Executor, Problem
 from olora_ray.search.race import entrant_count, race
@@ -73,25 +75,37 @@ def _explore(
 
     Returns that second look, or None if no changes deserve one that the budget can pay for.
     """
-    a_constant = len(problem.pool)  # The cost of a constant on every order, in passes.
-    a_look = a_constant * (2 * rounds(problem) + 1)
     is_turn_of_siblings = True
     while True:
         best = _best(problem, executor, budget)
         assert best is not None
         survey.take_in_trials()
-        look = SecondLook(problem, best, survey.task_changes(best))
-        is_due = bool(look.changes) and budget.affords(look.runs())
-        reserve = budget.left() - budget.left(look.runs()) if is_due else 0.0
+        look = _look_that_is_due(problem, budget, survey, best)
+        reserve = budget.left() - budget.left(look.runs()) if look else 0.0
+        a_constant = budget.price(result.run for result in flat(best))
+        a_look = a_constant * (2 * rounds(problem) + 1)
         # With no look due, first spend only what leaves one possible.
-        reserves = [reserve] if is_due else [a_look, a_constant]
-        clear = None if is_turn_of_siblings else survey.better_constant(best, caution=1)
-        if clear and constants.try_one(clear, reserve):
+        reserves = [reserve] if look else [a_look, a_constant]
+        affords = partial(constants.affords, reserve=reserve)
+        if not is_turn_of_siblings and constants.try_one(
+            survey.better_constant(best, affords, caution=1), reserve
+        ):
             is_turn_of_siblings = True
         elif any(survey.try_siblings(best, left) for left in reserves):
             is_turn_of_siblings = False
-        elif not constants.try_one(survey.better_constant(best, caution=0), reserve):
-            return look if is_due else None
+        elif not constants.try_one(survey.better_constant(best, affords, caution=0), reserve):
+            return look
+
+
+def _look_that_is_due(
+    problem: Problem, budget: Budget, survey: Survey, best: OnEachOrder
+) -> SecondLook | None:
+    """Return a second look that the budget can pay for, if need be without the dearer changes."""
+    for may_cost_more in (True, False):
+        look = SecondLook(problem, best, survey.task_changes(best, may_cost_more=may_cost_more))
+        if look.changes and budget.affords(look.runs()):
+            return look
+    return None
 
 
 def _best(problem: Problem, executor: Executor, budget: Budget) -> OnEachOrder | None:
