@@ -54,6 +54,11 @@ held += [a["ActorClassName"] for a in actors if not a["Name"].startswith(singlet
 groups = ray.util.placement_group_table().values()
 print(json.dumps(held + ["placement group" for group in groups if group["state"] != "REMOVED"]))
 """
+_ACTORS = """
+import json, ray
+ray.init(logging_level="ERROR")
+print(json.dumps([actor["ActorClassName"] for actor in ray._private.state.actors().values()]))
+"""
 _REQUESTED = """
 import json, ray
 from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL as KEY
@@ -190,18 +195,24 @@ class LocalCluster:
         """List the resources, actors and placement groups that are still held after `seconds`."""
         deadline = time.monotonic() + seconds
         while True:
-            probe = self.start(sys.executable, "-c", _HELD)
-            probe.wait()
-            held: list[str] = json.loads(self.output(probe).splitlines()[-1])
+            held: list[str] = self._ask(_HELD)
             if not held or time.monotonic() > deadline:
                 return held
             time.sleep(2)
 
     def requested(self) -> int:
         """Count the bundles that the autoscaler has been asked to keep nodes for."""
-        probe = self.start(sys.executable, "-c", _REQUESTED)
+        return int(self._ask(_REQUESTED))
+
+    def actors_so_far(self) -> list[str]:
+        """List the class of each actor that has been asked for, dead or alive."""
+        return list(self._ask(_ACTORS))
+
+    def _ask(self, script: str) -> Any:
+        """Run a script as a driver, and read the JSON on its last line."""
+        probe = self.start(sys.executable, "-c", script)
         probe.wait()
-        return int(self.output(probe).splitlines()[-1])
+        return json.loads(self.output(probe).splitlines()[-1])
 
     def _started(self, *command: str) -> "subprocess.Popen[bytes]":
         process = self.start(*command)

@@ -29,6 +29,10 @@ class RunBatch:
         """Whether the runs are a trial of a search, or its baseline."""
         return self.runs[0].role in _ROLES_OF_TRIALS
 
+    @property
+    def is_on_last_jobs(self) -> bool:
+        return all(job.is_last for job in self.jobs())
+
     def jobs(self) -> list[Job]:
         """Return the jobs that the batch needs next. They can be done side by side."""
         # Whole models are too large to hold one for each run.

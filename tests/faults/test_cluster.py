@@ -112,3 +112,16 @@ def test_a_search_waits_for_its_nodes_and_survives_what_the_soak_does(head):
         assert done == dict.fromkeys(soak.VICTIMS, 1)
         assert soak.differences(location("unbroken"), location("broken")) == []
     assert head.held() == []
+
+
+def test_siblings_do_not_each_start_a_process(head, tmp_path):
+    head.add_node(cpus=2)
+    flags = "--preset", "demo", "--order", "5", "--trials", "4", "--confirm", "0", "--groups", "2"
+    few = "--set", "train_rows=16", "--set", "validation_rows=8"
+    command = head.command("tune", *flags, *few, "--results", str(tmp_path))
+    assert command.wait(400) == 0, head.output(command)
+    labels = pd.read_parquet(tmp_path / "tables/runs").label
+    siblings = (labels == "candidate").sum()
+    assert siblings >= 12
+    actors = [name for name in head.actors_so_far() if name.endswith("Trainable")]
+    assert 0 < len(actors) <= len(labels) - siblings

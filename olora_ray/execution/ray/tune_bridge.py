@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
@@ -39,6 +39,12 @@ _ENVIRONMENT = {
 Config = dict[str, Any]
 
 
+class _Proposal(NamedTuple):
+    dispatched: DispatchedBatch
+    config: Config
+    only_reports: bool
+
+
 class TuneBridge:
     """Runs batches as Tune trials. After each stage, Tune's scheduler resumes the batch."""
 
@@ -51,10 +57,17 @@ class TuneBridge:
         self._thread.start()
 
     def add(self, dispatched: DispatchedBatch, config: Config) -> None:
-        """Make a trial of a batch whose first jobs have been sent."""
-        self._searcher.proposed.put((dispatched, config))
-        if self._error:
-            dispatched.batch.fail(self._error)
+        """Make a trial of a batch whose first jobs have been sent.
+
+        If those are also its last, as a sibling's are, the trial has only to report them. Such
+        trials start when their results are in, and take turns on one actor. Side by side, Tune
+        would start a process for each, and kill it as soon as another actor came free.
+        """
+        proposal = _Proposal(dispatched, config, dispatched.batch.is_on_last_jobs)
+        if proposal.only_reports:
+            dispatched.in_flight.future().add_done_callback(lambda _: self._propose(proposal))
+        else:
+            self._propose(proposal)
 
     def close(self) -> None:
         """End the experiment, and upload Tune's logs if they were kept on this machine."""
@@ -63,6 +76,11 @@ class TuneBridge:
         self._thread.join(_CLOSING_SECONDS)
         with self._scratch, ThreadPoolExecutor(16) as threads:  # A failed upload is ignored.
             threads.map(self._upload, filter(Path.is_file, Path(self._scratch.name).rglob("*")))
+
+    def _propose(self, proposal: _Proposal) -> None:
+        self._searcher.proposed.put(proposal)
+        if self._error:
+            proposal.dispatched.batch.fail(self._error)
 
     def _fit(self) -> None:
         pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(self._pool.layout.groups)}
@@ -75,7 +93,7 @@ class TuneBridge:
         self._error = StudyError(f"Ray Tune has failed: {cause}")
         for trial in [*self._searcher.active.values(), *self._searcher.proposed.queue]:
             if trial:
-                trial[0].batch.fail(self._error)
+                trial.dispatched.batch.fail(self._error)
 
     def _upload(self, path: Path) -> None:
         self._folder.save(f"tune/{path.relative_to(self._scratch.name)}", path.read_bytes())
@@ -110,12 +128,14 @@ class _Searcher(Searcher):
     def __init__(self, pool: Pool) -> None:
         super().__init__()
         self._pool = pool
-        self.proposed: queue.Queue[tuple[DispatchedBatch, Config] | None] = queue.Queue()
-        self.active: dict[str, tuple[DispatchedBatch, Config]] = {}
+        self.proposed: queue.Queue[_Proposal | None] = queue.Queue()
+        self.active: dict[str, _Proposal] = {}
         self.closed = False
 
     def suggest(self, trial_id: str) -> Config | str | None:
-        if len(self.active) >= self._pool.layout.groups and not self.closed:
+        is_full = len(self.active) >= self._pool.layout.groups
+        is_reporting = any(trial.only_reports for trial in self.active.values())
+        if (is_full or is_reporting) and not self.closed:
             return None
         try:
             trial = self.proposed.get(block=not self.active, timeout=_IDLE_SECONDS)
@@ -127,11 +147,11 @@ class _Searcher(Searcher):
             return None
         self.active[trial_id] = trial
         self._send_step(trial_id)
-        return trial[1]
+        return trial.config
 
     def step_done(self, trial_id: str) -> bool:
         """Advance the trial's batch. Returns whether it goes on."""
-        dispatched, _ = self.active[trial_id]
+        dispatched = self.active[trial_id].dispatched
         goes_on = dispatched.resume()
         if goes_on:
             self._send_step(trial_id)
@@ -139,7 +159,7 @@ class _Searcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         trial = self.active.pop(trial_id, None)
-        if trial and error and not trial[0].batch.future.done():
+        if trial and error and not trial.dispatched.batch.future.done():
             self.proposed.put(trial)  # Its actor died. It goes on where it was, as a new trial.
 
     def save(self, checkpoint_path: str) -> None:
@@ -150,7 +170,7 @@ class _Searcher(Searcher):
         return Searcher, ()
 
     def _send_step(self, trial_id: str) -> None:
-        dispatched, _ = self.active[trial_id]
+        dispatched = self.active[trial_id].dispatched
         stages = dispatched.batch.jobs()[0].stages
         position = stages[-1].position if stages else 0
         self._pool.dispatcher.send.remote(trial_id, (position, dispatched.in_flight))
