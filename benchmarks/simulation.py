@@ -167,7 +167,7 @@ class Simulation:
         ids = [f"{stream.seed} {run.order.name} {run.seed}"]
         by_task = zip(*(getattr(settings, name) for name in PER_TASK), strict=True)
         for position, values in enumerate(islice(by_task, run.until), start=1):
-            key = ids[-1], values
+            key = ids[-1], values, settings.target_modules
             if key not in self._ids:
                 in_effect = OLoRA.in_effect(settings.stage(position), position)
                 self._ids[key] = stage_id(

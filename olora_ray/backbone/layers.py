@@ -13,9 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from olora_ray.backbone.kernels import frozen_rms_norm
 from olora_ray.backbone.products import Linear
-
-ALL_LINEAR = "all-linear"
-"""As in PEFT, the target that stands for every linear layer but the output head."""
+from olora_ray.settings.declarations import ALL_LINEAR
 
 # Layers that give queries, keys and values at once. In a state-space model it is `in_proj`.
 _FUSED = ("c_attn", "query_key_value", "qkv_proj", "Wqkv", "wqkv", "W_pack", "qkv", "in_proj")

@@ -18,7 +18,6 @@ from olora_ray.backbone.checkpoint import Checkpoint
 from olora_ray.backbone.generation import end_tokens
 from olora_ray.backbone.hub import LOGGING_IN, was_denied
 from olora_ray.backbone.layers import (
-    ALL_LINEAR,
     blocks,
     family_names,
     position_limit,
@@ -30,7 +29,7 @@ from olora_ray.data.prompts import Frame, chat_frame
 from olora_ray.domain.ids import demo_model_revision
 from olora_ray.domain.stage import ModelSpec
 from olora_ray.runs import model_checks
-from olora_ray.settings.declarations import Precision
+from olora_ray.settings.declarations import ALL_LINEAR, Precision
 from olora_ray.store.models import folder_checksum
 from olora_ray.utils.errors import InputError, quote
 from olora_ray.utils.text import counted, first_line

@@ -9,19 +9,32 @@ from itertools import chain
 from olora_ray.domain.labels import Label
 from olora_ray.runs.run import Run, RunResult
 from olora_ray.runs.settings import Settings
+from olora_ray.search.noise import training_noise
 from olora_ray.search.problem import Executor, Problem, TrialResult, accept_as_they_end, is_complete
 from olora_ray.search.space.space import Space, value_at
-from olora_ray.settings.declarations import PER_TASK
+from olora_ray.settings.declarations import ALL_LINEAR, PER_TASK
 
 OnEachOrder = list[TrialResult]
 """One trial for each problem of a pool."""
 
 
 def constants_of(problem: Problem) -> list[TrialResult]:
-    """List the problem's complete trials of constants, the best first."""
+    """List the problem's complete trials of constants, the best first.
+
+    Adapters on more layers make every later stage slower, which the budget does not count. So a
+    constant that has them goes last, unless it clearly leads those with fewer.
+    """
     whole = filter(is_complete, problem.ended)
     found = [trial for trial in whole if problem.space.is_constant(trial[0].run.settings)]
-    return sorted(found, key=problem.merit, reverse=True)
+
+    def earns_its_layers(trial: TrialResult) -> bool:
+        narrower = [other for other in found if _adapts_more_layers(trial, other)]
+        if not narrower:
+            return True
+        rival = max(narrower, key=problem.merit)
+        return problem.objective.gain(trial, rival, training_noise([trial, rival])).is_clear
+
+    return sorted(found, key=lambda own: (earns_its_layers(own), problem.merit(own)), reverse=True)
 
 
 def best_constant(problem: Problem, executor: Executor) -> OnEachOrder | None:
@@ -81,6 +94,11 @@ def same_kind(problem: Problem, kind: Space, other: Problem) -> Space:
 
 def flat(trials: Iterable[Sequence[RunResult]]) -> list[RunResult]:
     return list(chain.from_iterable(trials))
+
+
+def _adapts_more_layers(trial: TrialResult, other: TrialResult) -> bool:
+    ours, theirs = (set(own[0].run.settings.target_modules) for own in (trial, other))
+    return ours > theirs or ALL_LINEAR in ours - theirs
 
 
 def _train_on_the_others(problem: Problem, executor: Executor, constant: Settings) -> None:

@@ -41,6 +41,9 @@ Projection = Literal["none", "nullspace", "inflora", "random"]
 Retrieval = Literal["graph", "nearest", "random"]
 OptimizerName = Literal["adamw", "adafactor", "sgd"]
 
+ALL_LINEAR = "all-linear"
+"""As in PEFT, the target that stands for every linear layer but the output head."""
+
 _EACH_TASK = object()
 PerTask = Annotated[T, _EACH_TASK]
 """Marks a setting that takes one value for all tasks, or a list with one for each."""

@@ -40,6 +40,31 @@ def test_real_gains_at_single_tasks_are_found_and_win_their_contest():
     assert {o.run.splits for o in trials.recorded.values()} == {("validation",)}
 
 
+class MoreLayers(FlatStream):
+    """Adapters on any layers but q and v add `gain` to each task."""
+
+    def __init__(self, seed, order, gain):
+        super().__init__(seed, 6, order)
+        self.gain = gain
+
+    def stage_effect(self, task, settings):
+        effect = super().stage_effect(task, settings)
+        effect[task:, task] += self.gain * (settings.target_modules != ("q", "v")) - 20
+        return effect
+
+
+@pytest.mark.parametrize("wider", ["all-linear", ["q", "k", "v"]])
+@pytest.mark.parametrize(("gain", "least", "most"), [(0, 0, 3), (12, 20, 20)])
+def test_more_layers_go_on_to_the_other_orders_only_if_they_clearly_lead(wider, gain, least, most):
+    space = {"target_modules": {"choice": [["q", "v"], wider]}}
+    taken = 0
+    for seed in range(20):
+        (first, other), _ = searched([MoreLayers(seed, n, gain) for n in (4, 5)], 3, space)
+        assert len({trial[0].run.settings.target_modules for trial in first.ended}) == 2
+        taken += other.winner[0].run.settings.target_modules != ("q", "v")
+    assert least <= taken <= most
+
+
 class OnlyOnOneSeed(Simulation):
     """On every seed but the search's, the tasks respond as in another stream."""
 
