@@ -16,8 +16,8 @@ from tabulate import tabulate
 from benchmarks.simulation import (
     RECIPE_SPACE,
     AlikeStream,
+    AnyRateStream,
     FlatStream,
-    RecipeStream,
     Simulation,
     Stream,
     searched,
@@ -42,7 +42,8 @@ SEARCHES: dict[str, Search] = {
     "joint": whole_schedules,
     "random": partial(whole_schedules, random_starts=10**9),  # pruned like joint
     "alike": lambda seed, trials: searched([AlikeStream(seed)], trials),
-    "recipe": lambda seed, trials: searched([RecipeStream(seed)], trials, RECIPE_SPACE),
+    "recipe": lambda seed, trials: searched([AnyRateStream(seed)], trials, RECIPE_SPACE),
+    "same-recipe": lambda seed, trials: searched([Stream(seed)], trials, RECIPE_SPACE),
     "flat": lambda seed, trials: searched([FlatStream(seed)], trials),
 }
 BUDGETS = {"stagewise": [4, 6, 8, 16], "three-orders": [5], "alike": [8, 16]}

@@ -127,15 +127,25 @@ class AlikeStream(Stream):
 class RecipeStream(AlikeStream):
     """Tasks that learn more with another recipe, of which one part is free and one costs tokens.
 
-    Three times the default learning rate gains 6 points, and each doubling of the epochs gains 3.
-    The best recipe adds nothing to `effect`, so `best` still holds.
+    A learning rate three times off the best costs 6 points, and each doubling of the epochs gains
+    3. The best recipe adds nothing to `effect`, so `best` still holds.
     """
+
+    best_rate = 0.003
 
     def stage_effect(self, task: int, settings: Settings) -> np.ndarray:
         effect, own = super().stage_effect(task, settings), settings.at(task + 1)
-        miss = np.log(own["learning_rate"] / 0.003) / np.log(3)
+        miss = np.log(own["learning_rate"] / self.best_rate) / np.log(3)
         effect[task:, task] += 3 * np.log2(own["epochs"] / 4) - 6 * min(miss**2, 4)
         return effect
+
+
+class AnyRateStream(RecipeStream):
+    """The same, with a best rate between a third of the default and ten times it."""
+
+    def __init__(self, seed: int, length: int = 15, order: int = 5) -> None:
+        super().__init__(seed, length, order)
+        self.best_rate = 0.001 * 10 ** np.random.default_rng([seed, 1]).uniform(-0.5, 1)
 
 
 class FlatStream(Stream):

@@ -1,6 +1,6 @@
-"""Whole trials of the constants of one kind: first its ladder, and then what Optuna proposes."""
+"""Whole trials of the constants of one kind: recipes, its ladder, and what Optuna proposes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -9,7 +9,7 @@ from optuna.trial import TrialState
 from olora_ray.runs.run import Run
 from olora_ray.runs.settings import Settings
 from olora_ray.search.budget import Budget
-from olora_ray.search.constants import carried, constant_runs
+from olora_ray.search.constants import carried, constant_runs, ended_trial
 from olora_ray.search.contest import LADDER_RUNGS
 from olora_ray.search.problem import (
     Executor,
@@ -19,6 +19,7 @@ from olora_ray.search.problem import (
     accept_as_they_end,
     is_complete,
 )
+from olora_ray.search.recipes import bolder_recipes
 from olora_ray.search.sampler import Observation, proposals
 from olora_ray.search.space.ranges import Point
 from olora_ray.search.space.space import Space
@@ -34,6 +35,7 @@ class ConstantTrials:
     def __init__(self, problem: Problem, executor: Executor, budget: Budget, kind: Space) -> None:
         self._problem, self._executor, self._budget, self._kind = problem, executor, budget, kind
         self._history: list[Observation] = []
+        self._recipe: Point = {}
 
     def affords(self, settings: Settings, reserve: float) -> bool:
         """Tell whether a constant leaves `reserve` passes, even if it goes on to all the orders."""
@@ -49,28 +51,42 @@ class ConstantTrials:
         self._budget.pay(self._problem.try_all(self._executor, [runs]))
         return True
 
+    def choose_recipe(self, beside: Mapping[Pending, Problem]) -> None:
+        """Try the first strength with each recipe. The other strengths then get the best one."""
+        first, recipes = self._kind.ladder()[0], [{}, *bolder_recipes(self._kind)]
+        if raced := ended_trial(self._problem, self._executor, self._kind.settings(first)):
+            self._history.append(self._observe(first, raced))
+        self._try_together(self._new(first | recipe for recipe in recipes), beside)
+        best = self._best_point(default=first)
+        self._recipe = next(recipe for recipe in recipes if first | recipe == best)
+
     def try_more(self, count: int, beside: Mapping[Pending, Problem] | None = None) -> None:
         """Try up to `count` new constants: the ladder's, and then those that TPE proposes.
 
         Args:
             beside: trials under way, which are accepted as they end, with the first constants.
         """
-        submitted = dict(beside or {})
         while True:
-            batch = list(islice(self._new(), min(max(count, 0), CONSTANTS_AT_ONCE)))
-            futures = {self._executor.submit(runs): point for point, runs in batch}
-            accept_as_they_end(self._executor, submitted | dict.fromkeys(futures, self._problem))
-            if not batch:
+            batch = islice(self._new(self._points()), min(max(count, 0), CONSTANTS_AT_ONCE))
+            if not (tried := self._try_together(batch, beside or {})):
                 return
-            self._budget.pay(future.result() for future in futures)
-            self._history += [self._observe(p, future.result()) for future, p in futures.items()]
-            submitted, count = {}, count - len(batch)
+            beside, count = None, count - tried
 
-    def _new(self) -> Iterator[tuple[Point, list[Run]]]:
-        """Yield new constants, all of which the budget can pay for together."""
+    def _try_together(
+        self, batch: Iterable[tuple[Point, list[Run]]], beside: Mapping[Pending, Problem]
+    ) -> int:
+        """Train constants side by side, and return how many they were."""
+        futures = {self._executor.submit(runs): point for point, runs in list(batch)}
+        accept_as_they_end(self._executor, {**beside, **dict.fromkeys(futures, self._problem)})
+        self._budget.pay(future.result() for future in futures)
+        self._history += [self._observe(p, future.result()) for future, p in futures.items()]
+        return len(futures)
+
+    def _new(self, points: Iterable[Point]) -> Iterator[tuple[Point, list[Run]]]:
+        """Yield the new constants among the points, as far as the budget pays for all together."""
         problem, kind, known = self._problem, self._kind, self._known()
         chosen: list[list[Run]] = []
-        for point in self._points():
+        for point in points:
             runs = constant_runs(problem, kind.settings(point), problem.next_number + len(chosen))
             if self._last_stage(runs) not in known and self._left([*chosen, runs]) >= 0:
                 known.add(self._last_stage(runs))
@@ -80,15 +96,12 @@ class ConstantTrials:
     def _points(self) -> Iterator[Point]:
         """Yield the ladder, Optuna's proposals, and last a point that every budget pays for."""
         kind, history = self._kind, self._history
-        ladder, dimensions, start = kind.ladder(), kind.dimensions(tied=True), {}
+        ladder = [rung | self._recipe for rung in kind.ladder()]
+        dimensions, start = kind.dimensions(tied=True), {}
         # Siblings try the other settings for less, so those stay as in the best trial.
         if kind.is_free and (whole_run := kind.whole_run_dimensions()):
-            best = max(history, key=lambda seen: seen.values or (), default=None)
-            ladder, dimensions, start = (
-                ladder[:LADDER_RUNGS],
-                whole_run,
-                best.point if best else ladder[0],
-            )
+            ladder, dimensions = ladder[:LADDER_RUNGS], whole_run
+            start = self._best_point(default=ladder[0])
             history = [
                 replace(o, point={n: o.point[n] for n in o.point.keys() & whole_run})
                 for o in history
@@ -97,6 +110,10 @@ class ConstantTrials:
         drawn = proposals(dimensions, history, self._problem.seed_for("constants", len(history)))
         yield from (start | point for point in islice(drawn, _MAX_DRAWS))
         yield {}
+
+    def _best_point(self, default: Point) -> Point:
+        best = max(self._history, key=lambda seen: seen.values or (), default=None)
+        return best.point if best else default
 
     def _left(self, trials: Sequence[list[Run]]) -> float:
         """Return the passes left after these trials, if the dearest goes on to all the orders."""

@@ -48,7 +48,8 @@ def best_constant(problem: Problem, executor: Executor) -> OnEachOrder | None:
         if not everywhere:
             _train_on_the_others(problem, executor, settings)
         twins = [
-            _ended(other, executor, carried(problem, other, settings)) for other in problem.others
+            ended_trial(other, executor, carried(problem, other, settings))
+            for other in problem.others
         ]
         if all(twin and is_complete(twin) for twin in twins):
             everywhere.append([trial, *filter(None, twins)])
@@ -92,6 +93,13 @@ def same_kind(problem: Problem, kind: Space, other: Problem) -> Space:
     return next((other.space.branches[name] for name in names), other.space)
 
 
+def ended_trial(problem: Problem, executor: Executor, settings: Settings) -> TrialResult | None:
+    """Return the problem's trial that trained the same stages as these settings would."""
+    wanted = executor.stage_ids(problem.runs(settings, Label.CONSTANT)[0])[-1]
+    same = (trial for trial in problem.ended if executor.stage_ids(trial[0].run)[-1] == wanted)
+    return next(same, None)
+
+
 def flat(trials: Iterable[Sequence[RunResult]]) -> list[RunResult]:
     return list(chain.from_iterable(trials))
 
@@ -106,13 +114,6 @@ def _train_on_the_others(problem: Problem, executor: Executor, constant: Setting
     submitted = {
         executor.submit(constant_runs(other, settings)): other
         for other, settings in schedules
-        if not _ended(other, executor, settings)
+        if not ended_trial(other, executor, settings)
     }
     accept_as_they_end(executor, submitted)
-
-
-def _ended(problem: Problem, executor: Executor, settings: Settings) -> TrialResult | None:
-    """Return the problem's trial that trained the same stages as these settings would."""
-    wanted = executor.stage_ids(problem.runs(settings, Label.CONSTANT)[0])[-1]
-    same = (trial for trial in problem.ended if executor.stage_ids(trial[0].run)[-1] == wanted)
-    return next(same, None)

@@ -1,6 +1,6 @@
 """Find the best constant schedule, then look for tasks that are better off with other values.
 
-1. Race the kinds of constraint, and try a few strengths of the best one.
+1. Race the kinds of constraint, and try a few recipes and strengths of the best one.
 2. Survey: train siblings of the best constant, of one stage each. A model of all stages so far
    says which constant to try next, and which changes at single tasks look real.
 3. Give those changes a second look on fresh seeds, in a contest with the best constant.
@@ -17,6 +17,7 @@ from olora_ray.search.constants import OnEachOrder, best_constant, flat
 from olora_ray.search.contest import LADDER_RUNGS, rounds
 from olora_ray.search.problem import Executor, Problem
 from olora_ray.search.race import entrant_count, race
+from olora_ray.search.recipes import bolder_recipes
 from olora_ray.search.second_look import SecondLook
 from olora_ray.search.space.space import Space
 from olora_ray.search.survey import Survey
@@ -54,9 +55,12 @@ def search(problem: Problem, executor: Executor) -> None:
     published = {executor.submit(member.baseline_runs()): member for member in problem.pool}
     kind = race(problem, executor, budget) if problem.space.branches else problem.space
     constants = ConstantTrials(problem, executor, budget, kind or problem.space)
-    raced = int(kind is not problem.space)  # The race has tried the first constant.
-    passes = int(budget.left()) + raced - len(problem.others)
-    constants.try_more(_first_constants(kind, passes) - raced if kind else 0, beside=published)
+    tried = int(kind is not problem.space)  # The race has tried the first constant.
+    passes = int(budget.left()) + tried - len(problem.others)
+    if kind and bolder_recipes(kind):
+        constants.choose_recipe(beside=published)
+        tried, published = 1, {}
+    constants.try_more(_first_constants(kind, passes) - tried if kind else 0, beside=published)
     if not (kind and (best := _best(problem, executor, budget))):
         return
     if kind.is_free and kind.contains(best[0][0].run.settings):
