@@ -58,7 +58,7 @@ class EpochsHelp(Stream):
 
 
 def test_free_changes_get_their_second_look_although_the_dear_ones_cannot():
-    (problem,), trials = searched([EpochsHelp(8, 10)], 8, EPOCHS)
+    (problem,), trials = searched([EpochsHelp(8, 10)], 14, EPOCHS)
     (challenger,) = [r.run for r in trials.recorded.values() if r.run.label == "challenger"]
     constant = problem.best_constant[0].run.settings
     assert challenger.settings.lambda1 != constant.lambda1
