@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.simulation import RECIPE_SPACE, RecipeStream, Simulation, Stream, searched
+from olora_ray.plugins.registry import STRATEGIES
 from olora_ray.search.recipes import bolder_recipes
 
 LAMBDA1 = {"lambda1": {"log": [0.05, 50]}}
@@ -93,3 +94,12 @@ def test_the_other_strengths_are_tried_with_the_best_recipe(stream, executor, ra
     tried = [(trials[n].lambda1[-1], *recipe_of(trials[n])[::2]) for n in range(1, 7)]
     assert tried[1:4] == [(5, 0.001, 1), (5, 0.003, 1), (5, 0.003, 2)]
     assert {(0.5, rate, epochs), (50, rate, epochs)} <= set(tried)  # Trial 1 has λ1 = 0.5.
+
+
+@pytest.mark.parametrize("trials", range(1, 9))
+def test_the_strengths_that_the_dry_run_counts_on_are_tried(trials):
+    (problem,), _ = searched([RecipeStream(0, 4)], trials, RECIPE_SPACE)
+    tried = {trial[0].run.settings.lambda1[-1] for trial in problem.ended}
+    assert len(tried) >= STRATEGIES["stagewise"].tries_constants(problem) > 0
+    if trials <= 3:
+        assert {recipe_of(t[0].run.settings) for t in problem.ended} == {(0.001, "constant", 1)}

@@ -34,11 +34,19 @@ def _first_constants(space: Space, passes: int) -> int:
     return min(passes // 2, LADDER_RUNGS + len(space.whole_run_dimensions()) * max(passes // 8, 1))
 
 
+def _tries_recipes(space: Space, passes: int) -> bool:
+    """Say whether to try recipes. The smallest budgets go to the strength alone."""
+    return passes > LADDER_RUNGS and bool(bolder_recipes(space))
+
+
 def _certain_constants(problem: Problem) -> int:
     """Count the constant values of λ1 that are tried, whatever they score."""
     space = problem.space
-    is_plain = "lambda1" in space.rules and not space.branches
-    return min(_first_constants(space, problem.streams), LADDER_RUNGS) if is_plain else 0
+    if "lambda1" not in space.rules or space.branches:
+        return 0
+    if _tries_recipes(space, problem.streams):
+        return 1  # A recipe of more epochs may leave too little for the other strengths.
+    return min(_first_constants(space, problem.streams), LADDER_RUNGS)
 
 
 @strategy(
@@ -57,7 +65,7 @@ def search(problem: Problem, executor: Executor) -> None:
     constants = ConstantTrials(problem, executor, budget, kind or problem.space)
     tried = int(kind is not problem.space)  # The race has tried the first constant.
     passes = int(budget.left()) + tried - len(problem.others)
-    if kind and bolder_recipes(kind):
+    if kind and _tries_recipes(kind, passes):
         constants.choose_recipe(beside=published)
         tried, published = 1, {}
     constants.try_more(_first_constants(kind, passes) - tried if kind else 0, beside=published)
