@@ -20,7 +20,7 @@ from olora_ray.search.problem import (
 from olora_ray.search.space.space import Space
 
 HOPELESS_POINTS = 5.0
-"""A kind is dropped when it trails the leader by more than this, and by two standard errors."""
+"""A kind is far behind when it trails the leader by more than this, and by two standard errors."""
 _FIRST_JUDGED_POSITION = 3  # Forgetting takes a few tasks to show.
 _LEGS = 5  # The order is cut into this many parts, with a comparison between each two.
 
@@ -36,6 +36,8 @@ class Entrant:
     """The entrant's runs, as they stand."""
     earlier_runs: set[str] = field(default_factory=set)
     """The ids of the shorter runs that trained the entrant's first stages."""
+    was_far_behind: bool = False
+    """How it stood at the last comparison."""
 
 
 def entrant_count(problem: Problem) -> int:
@@ -101,13 +103,19 @@ def _judged_positions(length: int) -> list[int]:
 
 
 def _contenders(entrants: list[Entrant], objective: Objective) -> list[Entrant]:
-    """Keep the entrants that have not failed, and are not hopelessly behind the leader."""
+    """Keep the entrants that have not failed, and are not far behind for the second time in a row.
+
+    One comparison is too little. A stage can tip the answers of all tasks with like labels one way,
+    and the next stage can tip them back. That is far more than the usual noise of training.
+    """
     sound = [entrant for entrant in entrants if has_no_error(entrant.results)]
     leader = max((entrant.results for entrant in sound), key=objective.value, default=[])
     noise = training_noise(entrant.results for entrant in sound)
-    gains = [objective.gain(entrant.results, leader, noise) for entrant in sound]
-    return [
-        entrant
-        for entrant, gain in zip(sound, gains, strict=True)
-        if -gain.mean <= max(HOPELESS_POINTS, 2 * gain.standard_error)
-    ]
+    staying = []
+    for entrant in sound:
+        gain = objective.gain(entrant.results, leader, noise)
+        is_far_behind = -gain.mean > max(HOPELESS_POINTS, 2 * gain.standard_error)
+        if not (is_far_behind and entrant.was_far_behind):
+            staying.append(entrant)
+        entrant.was_far_behind = is_far_behind
+    return staying

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.simulation import Simulation, Stream
+from benchmarks.simulation import AlikeStream, Simulation, Stream
 from olora_ray.search import sampler
 from olora_ray.search.problem import StoppedError, is_complete
 from olora_ray.search.strategies import joint, stagewise
@@ -37,9 +37,35 @@ def test_a_hopeless_kind_is_dropped_after_a_few_tasks_and_the_best_is_refined(sp
     runs = [
         (o.run.settings.form, o.run.label, o.status, o.position) for o in trials.recorded.values()
     ]
-    assert [run for run in runs if run[0] == "nlora"] == [("nlora", "constant", "pruned", 3)]
+    assert [run for run in runs if run[0] == "nlora"] == [("nlora", "constant", "pruned", 4)]
     assert runs.count(("kfac", "constant", "complete", 10)) > 1
     assert {form for form, label, *_ in runs if label == "candidate"} == {"kfac"}
+    assert problem.winner[0].run.settings.form == "kfac"
+
+
+class SwingingStream(AlikeStream):
+    """Under `kfac`, the first two tasks lose 60 points for the length of one stage."""
+
+    def __init__(self, swings_after):
+        super().__init__(0)
+        self.swings_after = swings_after
+
+    def stage_effect(self, task, settings):
+        effect = super().stage_effect(task, settings)
+        if settings.form == "kfac" and task + 1 == self.swings_after:
+            effect[task, :2] -= 60
+        return effect
+
+
+@pytest.mark.parametrize("position", [3, 6, 9])
+def test_a_swing_that_passes_does_not_drop_the_best_kind(position):
+    stream = SwingingStream(position)
+    kinds = {
+        "good": {"constraint": "kfac", "lambda1": {"log": [0.3, 3]}, "lambda2": 0},
+        "a little worse": {"constraint": "olora", "lambda1": {"log": [0.3, 3]}, "lambda2": 0.4},
+    }  # Here λ2 = 0.4 does nothing but cost 4.8 points.
+    problem = stream.problem(4, {"kinds": kinds})
+    stagewise.search(problem, Simulation(stream))
     assert problem.winner[0].run.settings.form == "kfac"
 
 
