@@ -75,3 +75,19 @@ def test_the_plan_that_confirms_the_winner_has_its_values():
     shipped = ScheduleFile.read("t5-small-plasticity").for_order(Order.of(ORDERS[4]))
     assert winner.keys() == shipped.keys() - {"constraint", "lambda2", "rank"}
     assert winner == {name: shipped[name][-1] for name in winner}
+
+
+def test_the_winners_lead_on_test_is_that_of_its_confirmation():
+    results = analysis.load(FOLDER, "confirmation")
+    page = (ROOT / "docs/results/findings.md").read_text().replace("−", "-")
+    rows = list(table_rows(page))
+    runs = results.metrics.query("split == 'test'")
+    for label, name in (("winner", "searched recipe"), ("base", "`kfac`'s default")):
+        means = runs[runs.label == label].groupby("task_order").average_accuracy.mean()
+        cells = {f"order {order}": f"{mean:.1f}" for order, mean in means.items()}
+        assert {"average": name, **cells, "all": f"{means.mean():.1f}"} in rows
+    leads = analysis.compare(results, "confirmation/winner", "confirmation/base")
+    leads = leads.set_index("metric")
+    for metric in ("average_accuracy", "learning_accuracy", "backward_transfer"):
+        lead = "{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**leads.loc[metric])
+        assert lead in " ".join(page.split())
