@@ -106,7 +106,7 @@ def _contenders(entrants: list[Entrant], objective: Objective) -> list[Entrant]:
     """Keep the entrants that have not failed, and are not far behind for the second time in a row.
 
     One comparison is too little. A stage can tip the answers of all tasks with like labels one way,
-    and the next stage can tip them back. That is far more than the usual noise of training.
+    and later stages can tip them back. That is far more than the usual noise of training.
     """
     sound = [entrant for entrant in entrants if has_no_error(entrant.results)]
     leader = max((entrant.results for entrant in sound), key=objective.value, default=[])

@@ -21,7 +21,7 @@ from olora_ray.runs.settings import Settings
 from olora_ray.runs.shipped import SCHEDULES
 from olora_ray.settings.declarations import PER_TASK
 from olora_ray.studies.ablate.plan import Plan
-from tests.findings.pages import ROOT, table_rows
+from tests.findings.pages import ROOT, interval, table_rows
 
 BENCHMARK = ROOT.parent / "shared" / "CL_Benchmark"
 METRICS = {
@@ -67,11 +67,6 @@ def is_stated(*figures, pages=PAGES):
 
 def levels(runs):
     return {name: f"{runs[metric].mean():z.1f}" for name, metric in METRICS.items()}
-
-
-def interval(row):
-    # A mean can lie exactly between two figures, and then the order of its sum must not decide.
-    return f"{round(row.difference, 9):+z.1f} ({row.low:+z.1f} to {row.high:+z.1f})"
 
 
 def variants(results):

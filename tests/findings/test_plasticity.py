@@ -7,7 +7,7 @@ from olora_ray.data.benchmarks.olora import ORDERS
 from olora_ray.data.orders import Order
 from olora_ray.runs.schedules import ScheduleFile
 from olora_ray.studies.ablate.plan import Plan
-from tests.findings.pages import ROOT, table_rows
+from tests.findings.pages import ROOT, interval, table_rows
 
 FOLDER = ROOT / "findings/plasticity"
 PAGE = (ROOT / "docs/results/search.md").read_text()
@@ -89,5 +89,4 @@ def test_the_winners_lead_on_test_is_that_of_its_confirmation():
     leads = analysis.compare(results, "confirmation/winner", "confirmation/base")
     leads = leads.set_index("metric")
     for metric in ("average_accuracy", "learning_accuracy", "backward_transfer"):
-        lead = "{difference:+.1f} ({low:+.1f} to {high:+.1f})".format(**leads.loc[metric])
-        assert lead in " ".join(page.split())
+        assert interval(leads.loc[metric]) in " ".join(page.split())
