@@ -101,6 +101,9 @@ class ConstantTrials:
         # Siblings try the other settings for less, so those stay as in the best trial.
         if kind.is_free and (whole_run := kind.whole_run_dimensions()):
             ladder, dimensions = ladder[:LADDER_RUNGS], whole_run
+            if any(self._new(ladder)):  # The best trial is not known until the ladder has ended.
+                yield from ladder
+                return
             start = self._best_point(default=ladder[0])
             history = [
                 replace(o, point={n: o.point[n] for n in o.point.keys() & whole_run})

@@ -65,6 +65,21 @@ def test_more_layers_go_on_to_the_other_orders_only_if_they_clearly_lead(wider, 
     assert least <= taken <= most
 
 
+def test_more_layers_are_tried_at_the_best_strength():
+    layers = {"choice": [["q", "v"], "all-linear"]}
+    space = {"lambda1": {"log": [0.05, 500]}, "target_modules": layers}
+    best_rungs = []
+    for seed in range(10):
+        [problem], _ = searched([Stream(seed, 6)], 8, space)
+        trials = sorted(problem.ended, key=lambda trial: trial[0].run.trial)
+        *ladder, wider = [t for t in trials if t[0].run.label == "constant"][:4]
+        best = max(ladder, key=problem.merit)
+        best_rungs.append(ladder.index(best))
+        assert wider[0].run.settings.target_modules == ("all-linear",)
+        assert wider[0].run.settings.lambda1 == best[0].run.settings.lambda1
+    assert any(best_rungs), "The first strength must not always be the best."
+
+
 class OnlyOnOneSeed(Simulation):
     """On every seed but the search's, the tasks respond as in another stream."""
 
