@@ -46,7 +46,7 @@ SEARCHES: dict[str, Search] = {
     "same-recipe": lambda seed, trials: searched([Stream(seed)], trials, RECIPE_SPACE),
     "flat": lambda seed, trials: searched([FlatStream(seed)], trials),
 }
-BUDGETS = {"stagewise": [4, 6, 8, 16], "three-orders": [5], "alike": [8, 16]}
+BUDGETS = {"stagewise": [4, 6, 8, 16], "three-orders": [5], "alike": [8, 16], "recipe": [4, 8]}
 
 
 def main() -> None:
