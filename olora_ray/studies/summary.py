@@ -15,6 +15,7 @@ from olora_ray.domain.accuracy_matrix import is_learned
 from olora_ray.domain.examples import Split
 from olora_ray.runs.run import RunSummary
 from olora_ray.runs.settings import Settings
+from olora_ray.search.space.space import value_at
 from olora_ray.settings.declarations import PER_TASK
 from olora_ray.utils.text import listed, printable
 
@@ -27,17 +28,32 @@ _SAMPLED = _METRICS | {"forgetting": "forgetting (sampled)"}
 _NOT_LEARNED = "not learned"
 
 
-def schedules(order: Order, best: Settings, published: Settings, names: Iterable[str]) -> str:
-    """Make a table of a winner's per-task settings beside the published ones."""
-    per_task = [name for name in names if name in PER_TASK]
-    rows = [
+def schedules(order: Order, best: Settings, published: Settings, names: Collection[str]) -> str:
+    """Make tables of a winner's settings beside the published ones.
+
+    A setting has columns only if it differs between tasks. Each of the others takes one row.
+    """
+    by_task = [
+        name
+        for name in names
+        if name in PER_TASK and any(len(set(getattr(own, name))) > 1 for own in (best, published))
+    ]
+    tasks = [
         {"position": position, "task": task}
-        | {name: f"{_plain(best.at(position)[name])}" for name in per_task}
-        | {f"published {name}": _plain(published.at(position)[name]) for name in per_task}
+        | {name: _plain(best.at(position)[name]) for name in by_task}
+        | {f"published {name}": _plain(published.at(position)[name]) for name in by_task}
         for position, task in enumerate(order.tasks, start=1)
     ]
-    whole = [f"{name}: {getattr(best, name)}" for name in names if name not in PER_TASK]
-    return "\n".join([rows_as_terminal(rows), *whole])
+    shared = [
+        {
+            "for all tasks": name,
+            "value": _plain(value_at(best, name, 1)),
+            "published": _plain(value_at(published, name, 1)),
+        }
+        for name in names
+        if name not in by_task
+    ]
+    return "\n\n".join(rows_as_terminal(rows) for rows in (tasks, shared) if rows)
 
 
 def metrics(scored: RunSummary, split: Split) -> dict[str, float]:
@@ -186,4 +202,8 @@ def total_failure(runs: Sequence[RunSummary]) -> str | None:
 
 
 def _plain(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_plain, value))
+    if value is None:
+        return "unset"
     return f"{value:g}" if isinstance(value, float) else str(value)
