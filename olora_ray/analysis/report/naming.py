@@ -165,6 +165,7 @@ def _acts(name: str, own: Values) -> bool:
 
 
 def _is_default(name: str, value: Any) -> bool:
+    value = tuple(value) if isinstance(value, list) else value  # As the declarations have it.
     return name in BUILT_IN and name != "lambda1" and value == BUILT_IN[name].default
 
 
